@@ -1,0 +1,98 @@
+"""Memory, intake, export and browsing, on real CartPole packets repeated under new ids."""
+
+import dataclasses
+import itertools
+import pickle
+import time
+import uuid
+
+import numpy as np
+
+import rlinspect
+from benchmarks.measure import interleaved, ratio, show
+from benchmarks.sampling import cartpole
+from rlinspect.store.store import Store
+from tests.support.dashboards import ask
+
+
+def recorded_packets():
+    algo = cartpole(1).build_algo()
+    ins, packets = rlinspect.attach(algo), []
+    ins._store.add = lambda packet: packets.append(pickle.dumps(packet))
+    for _ in range(5):
+        algo.env_runner.sample(num_timesteps=4000, force_reset=True)
+    algo.stop()
+    return [packet for packet in packets if pickle.loads(packet).steps]
+
+
+def filled(packets, steps):
+    """An inspector holding about `steps` steps, and the CPU seconds that taking them in took."""
+    store, seconds = Store(4 * 10**9), 0.0
+    for iteration, pickled in enumerate(itertools.cycle(packets)):
+        if store.recorded_steps >= steps:
+            return rlinspect.Inspector(store), seconds
+        packet = pickle.loads(pickled)
+        segments = [segment._replace(episode_id=uuid.uuid4().hex) for segment in packet.segments]
+        pickled = pickle.dumps(dataclasses.replace(packet, segments=segments, iteration=iteration))  # noqa: PLW2901
+        started = time.process_time()
+        store.add(pickle.loads(pickled))
+        seconds += time.process_time() - started
+    raise AssertionError
+
+
+def export(ins):
+    table = ins.episodes.to_dataframe()
+    arrays = [getattr(column.array, "codes", column.to_numpy()) for _, column in table.items()]
+    pieces = [[part.copy() for part in np.array_split(array, 250)] for array in arrays]
+    jobs = {
+        "floor": lambda: [np.concatenate(parts) for parts in pieces],
+        "export": ins.episodes.to_dataframe,
+    }
+    seconds = interleaved(jobs, 15)
+    show("a million steps to a DataFrame", f"{np.median(seconds['export']) * 1000:.0f} ms")
+    show(
+        "  against bare concatenation of its columns",
+        f"{ratio(seconds, 'export', 'floor'):.1f}",
+        "at most 5",
+    )
+
+
+def browsing(small, large):
+    requests = {
+        "open an episode": lambda n: ("pick", {"key": n}),
+        "turn a page": lambda n: ("page", {"page": n}),
+        "filter": lambda n: ("filter", {"query": f"length > {20 + n % 5}"}),
+    }
+    for what, request in requests.items():
+
+        def job(ins, request=request):
+            numbers = itertools.count(1)
+
+            def run():
+                action, arguments = request(next(numbers))
+                ask(ins.dashboard, "episodes", action, **arguments)
+
+            return run
+
+        seconds = interleaved({"small": job(small), "large": job(large)}, 15)
+        figure = f"{ratio(seconds, 'large', 'small'):.1f}"
+        show(
+            f"{what}: 10M steps ({np.median(seconds['large']) * 1000:.0f} ms) against 100k",
+            figure,
+            "at most 3",
+        )
+
+
+def run():
+    packets = recorded_packets()
+    ins, seconds = filled(packets, 10**6)
+    status = ins.status
+    length = status.held_steps / status.held_episodes
+    show(
+        f"bytes per step, {length:.0f}-step episodes",
+        f"{status.memory_bytes / status.held_steps:.1f}",
+        "at most 80",
+    )
+    show("steps a second that the driver takes in", f"{status.held_steps / seconds:,.0f}")
+    export(ins)
+    browsing(filled(packets, 10**5)[0], filled(packets, 10**7)[0])

@@ -1,0 +1,42 @@
+"""See the episodes and batches of a live RLlib run in Jupyter.
+
+>>> ins = rlinspect.attach(algo)
+>>> algo.train()
+>>> ins.episodes.best(5).to_dataframe()
+"""
+
+from .attaching import attach
+from .episodes import AgentEpisode, Episode, Episodes
+from .errors import (
+    ArgumentError,
+    DetachedError,
+    NotFoundError,
+    RLInspectError,
+    RLInspectWarning,
+    UnsupportedError,
+    UserFunctionError,
+)
+from .inspector import Inspector
+from .magic import load_ipython_extension
+from .namespace import running_shell as _running_shell
+from .status import Status
+
+__all__ = [
+    "AgentEpisode",
+    "ArgumentError",
+    "DetachedError",
+    "Episode",
+    "Episodes",
+    "Inspector",
+    "NotFoundError",
+    "RLInspectError",
+    "RLInspectWarning",
+    "Status",
+    "UnsupportedError",
+    "UserFunctionError",
+    "attach",
+    "load_ipython_extension",
+]
+
+if (_shell := _running_shell()) is not None:
+    load_ipython_extension(_shell)

@@ -1,0 +1,113 @@
+"""`attach`, and the checks on its options."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .errors import ArgumentError, suggestion
+from .inspector import Inspector
+from .rllib.recognise import require_algorithm
+from .sizes import parse_memory
+from .store.store import Store
+
+_DEFAULTS = {"memory": "1GB", "state": None, "render": False}
+_ATTACHED = "_rlinspect_inspector"
+
+
+class _Default:
+    """Tells an option that was left out from one given its default, which matters the second time."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return repr(_DEFAULTS[self._name])
+
+
+_UNSET: Mapping[str, Any] = {name: _Default(name) for name in _DEFAULTS}
+
+
+def attach(
+    algo: Any,
+    *,
+    memory: int | str = _UNSET["memory"],
+    state: Callable[[Any], Any] | None = _UNSET["state"],
+    render: bool | int | str = _UNSET["render"],
+    **unknown: Any,
+) -> Inspector:
+    """Record all that a built RLlib Algorithm samples from now on.
+
+    Attaching again returns the same inspector, and changes only the options that are given.
+
+    Args:
+        algo: The algorithm, trained or not. Neither it nor its config needs any change.
+        memory: The most that the recording may take: bytes, or a size such as "200MB".
+        state: Gets the unwrapped env after each reset and step; a copy of its result is kept.
+        render: Which episodes get frames: False, "eval", True, or N for every Nth.
+    """
+    given = {"memory": memory, "state": state, "render": render, **unknown}
+    options = checked_options({k: v for k, v in given.items() if not isinstance(v, _Default)})
+    require_algorithm(algo)
+
+    # Imported here, so that importing rlinspect loads neither Ray nor torch.
+    from .rllib.connection import Connection, Options
+
+    inspector = attached_to(algo)
+    if inspector is not None:
+        connection = inspector._live("attach")
+        if options:
+            connection.set_options(dataclasses.replace(connection.options, **options))
+        return inspector
+    first = Options(**checked_options(_DEFAULTS) | options)
+    connection = Connection(algo, Store(first.memory), first)
+    inspector = Inspector(connection.store, connection)
+    setattr(algo, _ATTACHED, inspector)
+    connection.on_close.append(lambda: delattr(algo, _ATTACHED))
+    return inspector
+
+
+def attached_to(algo: Any) -> Inspector | None:
+    return vars(algo).get(_ATTACHED)
+
+
+def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    for name in given.keys() - _DEFAULTS.keys():
+        raise ArgumentError(
+            f"attach() has no option {name!r}.{suggestion(name, _DEFAULTS)} "
+            f"Its options are {', '.join(_DEFAULTS)}."
+        )
+    checks: dict[str, Callable[[Any], Any]] = {
+        "memory": parse_memory,
+        "state": _state,
+        "render": _render,
+    }
+    return {name: checks[name](value) for name, value in given.items()}
+
+
+def _state(state: Any) -> Any:
+    try:
+        if state is not None:
+            inspect.signature(state).bind("env")
+    except TypeError:
+        raise ArgumentError(
+            f"state={state!r} is not a function of one env. For example: state=lambda env: env.state."
+        ) from None
+    except ValueError:
+        # A built-in such as `vars` has no signature to check.
+        pass
+    return state
+
+
+def _render(render: Any) -> Any:
+    if isinstance(render, bool) or (isinstance(render, str) and render == "eval"):
+        return render
+    if isinstance(render, numbers.Integral) and int(render) > 0:
+        return int(render)
+    raise ArgumentError(
+        f"render={render!r} is not understood. Give False, True, 'eval' for evaluation episodes "
+        "only, or a number N of 1 or more for every Nth episode."
+    )

@@ -1,0 +1,217 @@
+"""One episode, and one agent's part in it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import UnsupportedError
+from ..figures.episode import channels, default_channels, episode_figure
+from ..figures.style import as_plotly
+from ..store.columns import Array, Columns, Dense, Path
+from ..store.index import ENV_CLOCK, PHASES, STATUSES
+from ..store.packet import ACTION, ENV_T, FRAME, INFO, OBS, REWARD, STATE, TERMINATED, TRUNCATED
+from ..store.snapshot import Rows, Snapshot, Steps
+from ..store.values import to_values
+from ..tables.steps import step_table
+from ..tables.timeline import Timeline
+from .sequences import as_sequence
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+
+class _Record:
+    """The steps on one clock, frozen when the record was made."""
+
+    def __init__(self, snapshot: Snapshot, clock: int) -> None:
+        self._snapshot, self._clock = snapshot, clock
+
+    @property
+    def id(self) -> str:
+        """RLlib's id of the episode."""
+        return self._snapshot.episodes["id"][0].decode()
+
+    @cached_property
+    def observations(self) -> Any:
+        """The T + 1 observations, the first from the reset."""
+        return self._read(self._arrivals, OBS)
+
+    @cached_property
+    def actions(self) -> Any:
+        """The T actions that the env received."""
+        return self._read(self._steps.after, ACTION)
+
+    @cached_property
+    def rewards(self) -> Array:
+        """The T rewards that the env paid."""
+        return self._read(self._steps.after, REWARD) if len(self._steps) else np.zeros(0)
+
+    @cached_property
+    def infos(self) -> list[Any]:
+        """The T + 1 infos. `infos[t + 1]` came back from action t."""
+        rows = self._arrivals
+        return [info or {} for info in to_values(rows.columns(INFO), INFO, len(rows))]
+
+    @cached_property
+    def states(self) -> Any:
+        """The T + 1 results of `attach`'s `state` function, or None if there are none."""
+        return self._optional(self._arrivals.columns(STATE), STATE)
+
+    @cached_property
+    def frames(self) -> Any:
+        """The T + 1 rendered frames, or None if the episode was not rendered."""
+        return self._optional(self._frame_columns(), FRAME)
+
+    def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
+        """One row for each step. `columns` picks groups, such as `["obs", "reward"]`."""
+        return step_table(self._snapshot, columns)
+
+    def plot(self, columns: Iterable[str] | None = None) -> go.Figure:
+        """Observations, actions, rewards, infos and states on one time axis."""
+        timeline = Timeline.of(self._snapshot, columns)
+        shown = default_channels(timeline) if columns is None else list(channels(timeline))
+        return as_plotly(episode_figure(timeline, shown, self._agents_shown()))
+
+    @cached_property
+    def _steps(self) -> Steps:
+        return self._snapshot.track(self._clock)
+
+    @cached_property
+    def _arrivals(self) -> Rows:
+        return self._steps.arrivals()
+
+    def _agents_shown(self) -> list[Hashable] | None:
+        return None if self._clock == ENV_CLOCK else [self._snapshot.agents[self._clock]]
+
+    def _frame_columns(self) -> Columns:
+        return self._arrivals.columns(FRAME)
+
+    def _read(self, rows: Rows, root: Path) -> Any:
+        return as_sequence(rows.columns(root), root, len(rows))
+
+    def _optional(self, columns: Columns, root: Path) -> Any:
+        if not any(column.mask().any() for column in columns.values()):
+            return None
+        return as_sequence(columns, root, len(self._arrivals))
+
+
+class AgentEpisode(_Record):
+    """One agent's decisions in a multi-agent episode. T counts those decisions."""
+
+    @property
+    def agent_id(self) -> Hashable:
+        return self._snapshot.agents[self._clock]
+
+    @property
+    def module_id(self) -> Hashable:
+        return self._snapshot.modules[self._own("module")[0]]
+
+    @property
+    def episode_return(self) -> float:
+        return float(self._own("reward").sum())
+
+    @property
+    def status(self) -> str:
+        """How the agent's part ended; until it has, the episode's status."""
+        ending = int(np.bitwise_or.reduce(self._own("ending")))
+        if ending & (TERMINATED | TRUNCATED):
+            return "terminated" if ending & TERMINATED else "truncated"
+        return STATUSES[self._snapshot.episodes["status"][0]]
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
+        """One row for each of the agent's decisions."""
+        table = super().to_dataframe(columns)
+        return table[table["agent_id"] == self.agent_id].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return (
+            f"<AgentEpisode {self.agent_id!r}: {len(self)} decisions, "
+            f"return {self.episode_return:g}, {self.status}>"
+        )
+
+    def _own(self, field: str) -> Array:
+        segments = self._snapshot.segments
+        return segments[field][segments["agent"] == self._clock]
+
+    def _frame_columns(self) -> Columns:
+        # Frames are kept once, on the env's clock.
+        if ENV_T not in self._arrivals.paths:
+            return {}
+        env, clock = self._snapshot.track(ENV_CLOCK), self._arrivals.column(ENV_T)
+        assert isinstance(clock, Dense)
+        rows = np.where(clock.mask(), clock.values - env.segments["t"][0], len(env)).clip(0)
+        return {path: c.take(rows) for path, c in env.arrivals().columns(FRAME).items()}
+
+
+class Episode(_Record):
+    """An episode of T env steps, as it was when it was taken from the recording."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot, ENV_CLOCK)
+
+    @property
+    def status(self) -> str:
+        """`running`, `terminated`, `truncated`, or `abandoned` if RLlib dropped it unfinished."""
+        return STATUSES[self._field("status")]
+
+    @property
+    def episode_return(self) -> float:
+        """The sum of the rewards of the held steps, over all agents."""
+        return self._field("return")
+
+    @property
+    def iteration(self) -> int:
+        """The iteration that sampled its first step."""
+        return self._field("iteration")
+
+    @property
+    def phase(self) -> str:
+        return PHASES[self._field("phase")]
+
+    @property
+    def from_start(self) -> bool:
+        """False if its first steps came before `attach`, or were evicted."""
+        return self._field("from_start")
+
+    @cached_property
+    def agents(self) -> Mapping[Hashable, AgentEpisode]:
+        """Each agent's record. Empty for a single-agent episode."""
+        snapshot = self._snapshot
+        codes = [c for c in np.unique(snapshot.segments["agent"]).tolist() if c != ENV_CLOCK]
+        return MappingProxyType({snapshot.agents[c]: AgentEpisode(snapshot, c) for c in codes})
+
+    def __len__(self) -> int:
+        return self._field("length")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Episode) and (self.id, len(self)) == (other.id, len(other))
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        agents = f", agents {list(self.agents)}" if self.agents else ""
+        return (
+            f"<Episode {self.id}: {len(self)} steps, return {self.episode_return:g}, "
+            f"{self.status}, {self.phase} iteration {self.iteration}{agents}>"
+        )
+
+    def _field(self, name: str) -> Any:
+        return self._snapshot.episodes[name][0].item()
+
+    def _read(self, rows: Rows, root: Path) -> Any:
+        if root != REWARD and self.agents:
+            raise UnsupportedError(
+                "In a multi-agent episode, observations and actions belong to the agents. "
+                f"Take one from episode.agents, which has {list(self.agents)}."
+            )
+        return super()._read(rows, root)

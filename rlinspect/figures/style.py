@@ -1,0 +1,67 @@
+"""What all figures share."""
+
+from __future__ import annotations
+
+import html
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..store.columns import Array
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+# plotly's "data" and "layout". Arrays are numpy's.
+Figure = dict[str, Any]
+
+# Legible on light and dark backgrounds.
+COLORS = ("#3b82d6", "#e8833a", "#2fa878", "#d1495b", "#9a6fd8", "#c2a015", "#28a9c4", "#d569b0")
+PHASE_COLORS = {"train": COLORS[0], "eval": COLORS[1], "offline": COLORS[2]}
+_MAX_LABEL = 32
+
+
+def label(text: object) -> str:
+    """Users' text, shortened, and made safe from plotly's tags and templates."""
+    text = str(text)
+    if len(text) > _MAX_LABEL:
+        text = f"{text[: _MAX_LABEL // 2 - 1]}…{text[-_MAX_LABEL // 2 :]}"
+    return html.escape(text, quote=False).replace("%{", "%&#123;")
+
+
+def axis(title: object, **settings: Any) -> dict[str, Any]:
+    return {
+        "title": {"text": label(title), "standoff": 6},
+        "automargin": True,
+        "zeroline": False,
+        **settings,
+    }
+
+
+def floats(values: Any) -> Array:
+    """A numpy or pandas column as floats, with NaN for what is missing or infinite."""
+    if hasattr(values, "to_numpy"):
+        values = values.to_numpy(float, na_value=np.nan)
+    values = np.asarray(values, float)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def thin(values: Array, limit: int) -> Array:
+    """At most about `limit` positions, in order: the ends, and each stretch's lowest and highest."""
+    count = len(values)
+    if count <= limit:
+        return np.arange(count)
+    width = -(-count // max(limit // 2 - 1, 1))
+    padded = np.full(-(-count // width) * width, np.nan)
+    padded[:count] = values
+    stretches = padded.reshape(-1, width)
+    absent, starts = np.isnan(stretches), np.arange(len(stretches)) * width
+    lowest = np.where(absent, np.inf, stretches).argmin(axis=1)
+    highest = np.where(absent, -np.inf, stretches).argmax(axis=1)
+    return np.unique(np.concatenate([[0, count - 1], starts + lowest, starts + highest]))
+
+
+def as_plotly(figure: Figure) -> go.Figure:
+    import plotly.graph_objects as go
+
+    return go.Figure(figure["data"], figure["layout"])

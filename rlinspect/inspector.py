@@ -1,0 +1,133 @@
+"""The facade: it wires the parts together and does no work itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .episodes import Episode, Episodes
+from .errors import ArgumentError, DetachedError
+from .status import Status
+from .store.store import Store
+from .tables.summary import curve_table
+
+if TYPE_CHECKING:
+    from .rllib.connection import Connection
+    from .widgets.dashboard import Dashboard
+
+
+class Inspector:
+    """A recording, with the algorithm that it comes from while that is attached.
+
+    `rlinspect.attach` makes one. In a notebook it shows as the dashboard.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        connection: Connection | None = None,
+        *,
+        title: str = "",
+        iteration: int = 0,
+    ) -> None:
+        self._store, self._connection = store, connection
+        self._title, self._last_iteration = title, iteration
+        self._selection = Episodes(store, np.zeros(0, np.int64))
+        self._on_select: list[Callable[[], None]] = []
+        if connection is not None:
+            self._title = connection.title
+            connection.on_close.append(self._let_go)
+
+    @property
+    def episodes(self) -> Episodes:
+        """The held episodes in the order they began, running ones included."""
+        self._catch_up()
+        return Episodes(self._store)
+
+    @property
+    def status(self) -> Status:
+        """How many steps were recorded, evicted and dropped, the memory in use, and any errors."""
+        self._catch_up()
+        return Status.of(self._store)
+
+    @property
+    def selection(self) -> Episodes:
+        """The episodes selected in the dashboard. Assigning to it moves the dashboard."""
+        return self._selection
+
+    @selection.setter
+    def selection(self, episodes: Episodes | Episode | list[Any] | None) -> None:
+        if episodes is None or isinstance(episodes, (Episode, str, list)):
+            listed = episodes if isinstance(episodes, list) else [episodes]
+            episodes = self.episodes[[item for item in listed if item is not None]]
+        if not isinstance(episodes, Episodes) or episodes._store is not self._store:
+            given = (
+                "those of another" if isinstance(episodes, Episodes) else type(episodes).__name__
+            )
+            raise ArgumentError(
+                "The selection takes episodes of this inspector, such as ins.episodes.best(5), and "
+                f"was given {given}."
+            )
+        self._selection = episodes
+        for listener in self._on_select:
+            listener()
+
+    def learning_curve(self) -> pd.DataFrame:
+        """Returns and lengths by the iteration in which episodes finished, evicted ones included."""
+        self._catch_up()
+        with self._store.lock:
+            return curve_table(self._store)
+
+    def foreach_env(self, fn: Callable[[Any], Any]) -> list[Any]:
+        """Call `fn(unwrapped_env)` on each training env of each runner, and list the results."""
+        return self._live("foreach_env").foreach_env(fn)
+
+    def detach(self) -> None:
+        """Take every hook out of the algorithm. The recording stays readable."""
+        if self._connection is not None:
+            self._connection.close()
+
+    @cached_property
+    def dashboard(self) -> Dashboard:
+        """The widget that the inspector shows as."""
+        from .widgets.dashboard import Dashboard
+
+        return Dashboard(self)
+
+    def __enter__(self) -> Inspector:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.detach()
+
+    def __repr__(self) -> str:
+        state = "" if self._connection else ", not attached"
+        counts = repr(Status.of(self._store)).replace("\n", "\n  ")
+        return f"Inspector of {self._title}, iteration {self._iteration}{state}\n  {counts}"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return self.dashboard.bundle(repr(self))
+
+    @property
+    def _iteration(self) -> int:
+        connection = self._connection
+        return self._last_iteration if connection is None else connection.iteration
+
+    def _live(self, call: str) -> Connection:
+        if self._connection is None:
+            raise DetachedError(
+                f"{call} needs a live algorithm, and this inspector has none: it was detached, or "
+                "its algorithm was stopped. Call rlinspect.attach(algo) for a new one."
+            )
+        return self._connection
+
+    def _catch_up(self) -> None:
+        if (connection := self._connection) is not None:
+            connection.catch_up()
+
+    def _let_go(self) -> None:
+        self._last_iteration, self._connection = self._iteration, None

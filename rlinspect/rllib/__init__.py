@@ -1,0 +1,1 @@
+"""The only code that imports Ray or touches RLlib's private attributes."""

@@ -1,0 +1,194 @@
+"""The hooks on a live Algorithm: they label what is sampled, and fetch it into the store."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..errors import ArgumentError, UnsupportedError
+from ..store.store import Store
+from . import shipping
+from .remote import tap
+from .remote.patches import Patches
+from .remote.probe import Options
+from .remote.wire import Failure
+from .runners import Runners
+
+__all__ = ["Connection", "Options"]
+
+# Within a long iteration, steps are fetched this often.
+_POLL_SECONDS = 0.5
+# The end of a train step waits this long for a busy runner, and a read waits for the rest.
+_TRAINING_PATIENCE = 2.0
+_READING_PATIENCE = 60.0
+
+
+class Connection:
+    def __init__(self, algo: Any, store: Store, options: Options) -> None:
+        if not algo.config.enable_env_runner_and_connector_v2:
+            raise UnsupportedError(
+                "This algorithm runs on RLlib's old API stack, which rlinspect does not record. "
+                "Build it without config.api_stack(enable_env_runner_and_connector_v2=False)."
+            )
+        self.algo, self.store = algo, store
+        # The iteration under way, or the last one finished.
+        self.iteration: int = algo.iteration
+        # Held while the algorithm trains or evaluates. Take it to act between two steps.
+        self.gap = threading.RLock()
+        self.closed = False
+        # Called, newest first, when the connection closes.
+        self.on_close: list[Callable[[], None]] = []
+        self._in_iteration = False
+        self._last_poll = 0.0
+        groups = {"train": algo.env_runner_group, "eval": algo.eval_env_runner_group}
+        self._runners = {r: Runners(g, r, store) for r, g in groups.items() if g is not None}
+        self.set_options(options)
+        self._patches = Patches()
+        self._patches.wrap(algo, "step", self._around_step)
+        self._patches.wrap(algo, "training_step", self._around_training_step)
+        self._patches.wrap(algo, "evaluate", self._around_evaluate)
+        self._patches.wrap(algo, "restore_env_runners", self._around_restore)
+        self._patches.wrap(algo, "cleanup", self._around_cleanup)
+
+    @property
+    def title(self) -> str:
+        env = self.algo.config.env
+        name = env if isinstance(env, str) else getattr(env, "__name__", None)
+        return type(self.algo).__name__ + (f" on {name}" if name else "")
+
+    def set_options(self, options: Options) -> None:
+        with self.gap:
+            for role, runners in self._runners.items():
+                evaluates_too = options.render == "eval" and "eval" not in self._runners
+                runners.check(options, "eval" if evaluates_too else role)
+            self.store.resize(options.memory)
+            self.options = options
+            self._label_all(prompt=True)
+            self._collect(_READING_PATIENCE)
+
+    def catch_up(self) -> None:
+        """Wait for steps still on their way, unless another thread is training."""
+        if self.gap.acquire(blocking=False):
+            try:
+                if not (self.closed or self._in_iteration):
+                    self.iteration = max(self.iteration, self.algo.iteration)
+                    self._collect(_READING_PATIENCE)
+            finally:
+                self.gap.release()
+
+    def foreach_env(self, function: Callable[[Any], Any]) -> list[Any]:
+        if not callable(function):
+            raise ArgumentError(
+                f"foreach_env takes a function of an env, not {function!r}. "
+                "For example: ins.foreach_env(lambda env: env.state)."
+            )
+        if self.algo.config.num_env_runners:
+            shipping.require_picklable(function, "The function given to foreach_env")
+        with self.gap:
+            training = self._runners.get("train")
+            answers = training.call(tap.call_on_envs, function) if training else []
+        if any(answer is None for answer in answers):
+            raise UnsupportedError(
+                "foreach_env needs single envs, and a vector_entry_point env has none. "
+                "Use gym_env_vectorize_mode='sync'."
+            )
+        results = [r for a in answers for r in (a if isinstance(a, list) else [a])]
+        for result in results:
+            if isinstance(result, Failure):
+                raise shipping.user_error(result, "The function given to foreach_env")
+        return results
+
+    @contextmanager
+    def iterating(self, iteration: int) -> Iterator[None]:
+        """Label all that is sampled inside with `iteration`, and have it stored by the end."""
+        with self.gap:
+            self.iteration, self._in_iteration = iteration, True
+            self._last_poll = time.monotonic()
+            with self.guarded():
+                self._label_all(prompt=False)
+            try:
+                yield
+            finally:
+                self._in_iteration = False
+                with self.guarded():
+                    if not self.closed:
+                        self._label_all(prompt=True)
+                        self._collect(_TRAINING_PATIENCE)
+                    self.store.changed()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Keeps a fault of ours out of the user's training, and reports it."""
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001
+            message = f"rlinspect failed, and the recording may lack data. {Failure.of(error)}"
+            self.store.problems.error(f"driver:{type(error).__name__}", message)
+
+    def close(self) -> None:
+        with self.gap:
+            if self.closed:
+                return
+            self.closed = True
+            self._patches.undo()
+            for runners in self._runners.values():
+                with self.guarded():
+                    runners.close(_READING_PATIENCE)
+            while self.on_close:
+                with self.guarded():
+                    self.on_close.pop()()
+            self.store.changed()
+
+    def _label_all(self, *, prompt: bool) -> None:
+        for role, runners in self._runners.items():
+            runners.configure(self.options, role, self.iteration, prompt=prompt)
+
+    def _collect(self, timeout: float) -> None:
+        for runners in self._runners.values():
+            runners.collect(timeout)
+
+    def _around_step(self, step: Callable[[], Any]) -> Any:
+        with self.iterating(self.algo.iteration + 1):
+            return step()
+
+    def _around_training_step(self, training_step: Callable[[], Any]) -> Any:
+        if time.monotonic() - self._last_poll > _POLL_SECONDS and "train" in self._runners:
+            self._last_poll = time.monotonic()
+            with self.guarded():
+                self._runners["train"].collect(0)
+                self._runners["train"].fetch(only_idle=True)
+        return training_step()
+
+    def _around_evaluate(self, evaluate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not self._in_iteration:
+            with self.iterating(max(self.iteration, self.algo.iteration)):
+                return self._around_evaluate(evaluate, *args, **kwargs)
+        training = self._runners.get("train")
+        if training is None or self.algo.config.evaluation_parallel_to_training:
+            return evaluate(*args, **kwargs)
+        with self.guarded():
+            # This stores the iteration's training episodes ahead of its evaluation. Without
+            # evaluation runners, RLlib evaluates on the training runner.
+            phase = "train" if "eval" in self._runners else "eval"
+            training.configure(self.options, phase, self.iteration, prompt=False)
+            training.collect(_TRAINING_PATIENCE)
+        try:
+            return evaluate(*args, **kwargs)
+        finally:
+            with self.guarded():
+                training.configure(self.options, "train", self.iteration, prompt=False)
+
+    def _around_restore(self, restore: Callable[[Any], list[int]], env_runner_group: Any) -> Any:
+        restored = restore(env_runner_group)
+        if restored:
+            with self.guarded():
+                role = "train" if env_runner_group is self.algo.env_runner_group else "eval"
+                self._runners[role].fetch()
+        return restored
+
+    def _around_cleanup(self, cleanup: Callable[[], None]) -> None:
+        self.close()
+        cleanup()

@@ -1,0 +1,43 @@
+"""What the tap asks of a log of env steps."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...store.packet import Packet
+from ...store.values import Copier, Row
+
+# Adds each env's state and frame to its row; the first argument marks envs that were just reset.
+Look = Callable[[Sequence[bool], list[Row | None]], None]
+
+
+class Log(ABC):
+    """Steps seen at one vector env's boundary since the last cut."""
+
+    def __init__(self, runner: Any, copier: Copier, look: Look) -> None:
+        # Env steps since the last cut.
+        self.steps = 0
+        # False until the log knows what each env is showing.
+        self.started = False
+        self._runner, self._copier, self._look = runner, copier, look
+
+    @abstractmethod
+    def begin(self, observations: Any, infos: Sequence[Any]) -> None:
+        """Start from a reset of all envs."""
+
+    @abstractmethod
+    def join(self) -> None:
+        """Start in the middle of the runner's episodes, if the envs' last output can be had."""
+
+    @abstractmethod
+    def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None: ...
+
+    @abstractmethod
+    def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
+        """Log what came back, and return how many envs stepped rather than reset."""
+
+    @abstractmethod
+    def cut(self, packet: Packet, *, last: bool) -> None:
+        """Move the steps so far into `packet`. With `last`, no running episode will go on."""

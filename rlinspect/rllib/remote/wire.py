@@ -1,0 +1,58 @@
+"""Pickling between the driver and a worker, where this package goes by another name."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+from ray import cloudpickle
+
+WORKER_PREFIX = "_rlinspect_"
+_PACKAGE = __name__.partition(".")[0]
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        package, dot, rest = module.partition(".")
+        if package == "rlinspect" or package.startswith(WORKER_PREFIX):
+            module = _PACKAGE + dot + rest
+        return super().find_class(module, name)
+
+
+def dumps(value: Any) -> bytes:
+    return cloudpickle.dumps(value)
+
+
+def loads(data: bytes) -> Any:
+    return _Unpickler(io.BytesIO(data)).load()
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception as data: raised inside a worker, it would take the worker out of service."""
+
+    summary: str
+    traceback: str
+    # The nearest built-in class, since the exception's own may not exist on the driver.
+    kind: type[Exception] = Exception
+
+    @staticmethod
+    def of(error: Exception) -> Failure:
+        kind = next(c for c in type(error).__mro__ if c.__module__ == "builtins")
+        text = "".join(traceback.format_exception(error)).rstrip()
+        return Failure(f"{type(error).__name__}: {error}", text, kind)
+
+    def __str__(self) -> str:
+        return f"{self.summary}\n\n{self.traceback}"
+
+
+def serve(target: Any, request: bytes) -> bytes:
+    """Run a pickled call on the worker's actor, and pickle its result or its failure."""
+    try:
+        function, arguments = loads(request)
+        return dumps(function(target, *arguments))
+    except Exception as error:  # noqa: BLE001 - sent back to the driver
+        return dumps(Failure.of(error))

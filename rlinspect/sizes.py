@@ -1,0 +1,40 @@
+"""Byte counts as people write and read them."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+
+from .errors import ArgumentError
+
+MIN_MEMORY = 50_000
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def parse_memory(size: object) -> int:
+    """Turn a number of bytes, or a size such as "200MB" or "1.5GiB", into bytes."""
+    if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
+        number, prefix, binary = match.groups()
+        power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+        count = float(number) * (1024 if binary else 1000) ** power
+    elif isinstance(size, numbers.Real) and not isinstance(size, bool) and math.isfinite(size):
+        count = float(size)
+    else:
+        raise ArgumentError(
+            f"memory={size!r} is not a size. Give a number of bytes, or a size such as '200MB'."
+        )
+    if count < MIN_MEMORY:
+        raise ArgumentError(
+            f"memory={size!r} is too small to hold a recording. Give at least "
+            f"{format_bytes(MIN_MEMORY)}, for example memory='200MB'."
+        )
+    return int(count)
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} TB"

@@ -1,0 +1,1 @@
+"""Recorded data in memory: columns, episodes and the memory budget."""

@@ -1,0 +1,211 @@
+"""Immutable columns. Runners import this file too, so it needs only numpy and pyarrow."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import struct
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+# Where a value sits, such as ("obs", "goal"). A position in a tuple is written (i,).
+Path = tuple[Hashable, ...]
+Codec = Literal["text", "image", "object"]
+
+# Larger arrays stay whole in one table column.
+MAX_SPREAD = 64
+_IMAGE_HEADER = struct.Struct("<4s3I")
+_ZSTD = pa.Codec("zstd", 3)
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+def is_image(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+    if len(shape) not in (2, 3) or math.prod(shape) <= MAX_SPREAD or dtype.kind not in "buif":
+        return False
+    has_channels = len(shape) == 3 and min(shape[0], shape[2]) <= 4
+    return has_channels or dtype == np.uint8
+
+
+def encode(codec: Codec, value: Any) -> bytes:
+    if codec == "text":
+        return value.encode("utf-8", "backslashreplace")
+    if codec == "object":
+        return pickle.dumps(value, protocol=4)
+    header = _IMAGE_HEADER.pack(value.dtype.str.encode(), *(*value.shape, 0)[:3])
+    return header + _ZSTD.compress(np.ascontiguousarray(value).view(np.uint8), asbytes=True)
+
+
+def decode(codec: Codec, blob: bytes) -> Any:
+    if codec == "text":
+        return blob.decode()
+    if codec == "object":
+        try:
+            return pickle.loads(blob)
+        except Exception as error:  # noqa: BLE001 - a user's class may fail in any way
+            return f"<a recorded object that this process cannot rebuild: {error}>"
+    code, *sides = _IMAGE_HEADER.unpack_from(blob)
+    dtype, shape = np.dtype(code.rstrip(b"\0").decode()), [side for side in sides if side]
+    pixels = _ZSTD.decompress(blob[_IMAGE_HEADER.size :], math.prod(shape) * dtype.itemsize)
+    return np.frombuffer(pixels, dtype).reshape(shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Dense:
+    """Numbers of one shape and type. `present` is None when no row lacks its value."""
+
+    values: Array
+    present: Array | None = None
+    # The values were Python lists, and are given back as lists.
+    listed: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape[1:]
+
+    @property
+    def layout(self) -> Hashable:
+        return self.shape, self.values.dtype, self.listed
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + (0 if self.present is None else self.present.nbytes)
+
+    def bytes_before(self, rows: Array) -> Array:
+        return rows * (self.nbytes // max(len(self), 1))
+
+    def mask(self) -> Array:
+        return np.ones(len(self), bool) if self.present is None else self.present
+
+    def take(self, rows: Array) -> Dense:
+        present = None if self.present is None else self.present[rows]
+        return dense(self.values.take(rows, axis=0), present, self.listed)
+
+    def tolist(self) -> list[Any]:
+        """The rows as values. Those that `mask` marks as absent hold a filler."""
+        return list(self.values) if self.shape and not self.listed else self.values.tolist()
+
+
+@dataclass(frozen=True, slots=True)
+class Blobs:
+    """One byte string a row, decoded on demand. Absent rows are null."""
+
+    codec: Codec
+    blobs: pa.LargeBinaryArray
+
+    def __len__(self) -> int:
+        return len(self.blobs)
+
+    @property
+    def layout(self) -> Hashable:
+        return self.codec
+
+    @property
+    def nbytes(self) -> int:
+        return self.blobs.get_total_buffer_size()
+
+    def bytes_before(self, rows: Array) -> Array:
+        offsets = np.frombuffer(self.blobs.buffers()[1], np.int64)
+        return offsets[rows + self.blobs.offset] + rows * offsets.itemsize
+
+    def mask(self) -> Array:
+        return self.blobs.is_valid().to_numpy(zero_copy_only=False)
+
+    def take(self, rows: Array) -> Blobs:
+        return Blobs(self.codec, self.blobs.take(rows))
+
+    def tolist(self) -> list[Any]:
+        return [None if b is None else decode(self.codec, b) for b in self.blobs.to_pylist()]
+
+
+Column = Dense | Blobs
+Columns = dict[Path, Column]
+
+
+def dense(values: Array, present: Array | None = None, listed: bool = False) -> Dense:
+    """A `Dense` that holds no mask if every row is present."""
+    return Dense(values, None if present is None or present.all() else present, listed)
+
+
+def blobs(codec: Codec, encoded: Sequence[bytes | None]) -> Blobs:
+    # Arrow's builder leaves spare capacity that it does not report; concatenating drops it.
+    return Blobs(codec, pa.concat_arrays([pa.array(encoded, pa.large_binary())]))
+
+
+def from_array(values: Array, present: Array | None = None) -> Column:
+    """The column for an array with one entry a row. Images are compressed."""
+    if values.dtype.kind in "biufc" and not is_image(values.shape[1:], values.dtype):
+        return dense(values, present)
+    codec: Codec = "object"
+    if values.dtype.kind in "biuf":
+        codec = "image"
+    elif values.dtype.kind == "U" and values.ndim == 1:
+        codec = "text"
+    wanted = np.ones(len(values), bool) if present is None else present
+    return blobs(codec, [encode(codec, v) if w else None for v, w in zip(values, wanted)])
+
+
+def common_dtype(arrays: Sequence[Array]) -> np.dtype[Any] | None:
+    """The type that holds every value of `arrays` exactly, if there is one."""
+    dtypes = {array.dtype for array in arrays}
+    if len(dtypes) == 1:
+        return dtypes.pop()
+    if any(dtype.kind == "b" for dtype in dtypes):
+        return None
+    common = np.result_type(*dtypes)
+    if common.kind in "fc":
+        whole = [array for array in arrays if array.dtype.kind in "iu" and array.size]
+        if any(max(int(a.max()), -int(a.min())) > _LARGEST_EXACT_FLOAT for a in whole):
+            return None
+    return common
+
+
+def concat(pieces: Sequence[Column | int]) -> Column:
+    """Join columns end to end. A number stands for that many absent rows."""
+    columns = [piece for piece in pieces if not isinstance(piece, int)]
+    first = columns[0]
+    if len(pieces) == 1:
+        return first
+    if isinstance(first, Dense):
+        alike = [c.values for c in columns if isinstance(c, Dense) and c.shape == first.shape]
+        if len(alike) == len(columns) and (dtype := common_dtype(alike)) is not None:
+            return _concat_dense(pieces, first, dtype)
+    codec: Codec = "object"
+    if isinstance(first, Blobs) and all(column.layout == first.codec for column in columns):
+        codec = first.codec
+    return Blobs(codec, pa.concat_arrays([_as_blobs(piece, codec) for piece in pieces]))
+
+
+def _concat_dense(pieces: Sequence[Any], first: Dense, dtype: np.dtype[Any]) -> Dense:
+    values = np.concatenate(
+        [np.zeros((p, *first.shape), dtype) if isinstance(p, int) else p.values for p in pieces],
+        dtype=dtype,
+    )
+    if not any(isinstance(p, int) or p.present is not None for p in pieces):
+        return Dense(values, None, first.listed)
+    present = [np.zeros(p, bool) if isinstance(p, int) else p.mask() for p in pieces]
+    return dense(values, np.concatenate(present), first.listed)
+
+
+def _as_blobs(piece: Column | int, codec: Codec) -> pa.LargeBinaryArray:
+    if isinstance(piece, int):
+        return pa.nulls(piece, pa.large_binary())
+    if isinstance(piece, Blobs) and piece.codec == codec:
+        return piece.blobs
+    rows = zip(piece.tolist(), piece.mask())
+    return blobs(codec, [encode(codec, value) if there else None for value, there in rows]).blobs
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """The runs start, start + 1, ... of the given lengths, end to end."""
+    offsets = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    offsets += np.arange(len(offsets))
+    return offsets

@@ -1,0 +1,53 @@
+"""The learning curve, kept apart from the episodes so that it outlives their eviction."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+_POINT_BYTES = 400
+
+
+class Point(NamedTuple):
+    """The episodes that finished in a span of iterations, of which `iteration` is the last."""
+
+    iteration: int
+    episodes: int
+    return_sum: float
+    return_min: float
+    return_max: float
+    length_sum: int
+
+    def merge(self, other: Point) -> Point:
+        return Point(
+            max(self.iteration, other.iteration),
+            self.episodes + other.episodes,
+            self.return_sum + other.return_sum,
+            min(self.return_min, other.return_min),
+            max(self.return_max, other.return_max),
+            self.length_sum + other.length_sum,
+        )
+
+
+class Curve:
+    """One point for each iteration and phase; neighbours merge when it outgrows its bytes."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.points: dict[tuple[str, int], Point] = {}
+        self._max_points = max(max_bytes // _POINT_BYTES, 8)
+        self._span = 1
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.points) * _POINT_BYTES
+
+    def add(self, phase: str, point: Point) -> None:
+        self._merge(phase, point)
+        while len(self.points) > self._max_points:
+            self._span *= 2
+            finer, self.points = self.points, {}
+            for (old_phase, _), old in finer.items():
+                self._merge(old_phase, old)
+
+    def _merge(self, phase: str, point: Point) -> None:
+        key = phase, point.iteration // self._span
+        self.points[key] = self.points[key].merge(point) if key in self.points else point

@@ -1,0 +1,129 @@
+"""Growing tables with one row for each episode or segment, and no Python object for either."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .columns import Array
+
+PHASES = ("train", "eval", "offline")
+STATUSES = ("running", "terminated", "truncated", "abandoned")
+RUNNING, ENDED_TERMINATED, ENDED_TRUNCATED, ABANDONED = range(4)
+
+# `serial` counts up and is never reused, so it names an episode across evictions.
+EPISODE_FIELDS = {
+    "serial": "i8",
+    "id": "S1",
+    "iteration": "i4",
+    "phase": "i1",
+    "runner": "i4",
+    "env_index": "i4",
+    "status": "i1",
+    "from_start": "?",
+    # Steps at the end were not kept.
+    "cut_short": "?",
+    "pinned": "?",
+    "length": "i8",
+    "return": "f8",
+    "bytes": "i8",
+    "first_packet": "i4",
+    "last_packet": "i4",
+}
+
+# `episode` is a serial, or REPLACED. `agent` and `module` are codes of the store's labels.
+SEGMENT_FIELDS = {
+    "episode": "i8",
+    "packet": "i4",
+    "agent": "i4",
+    "module": "i4",
+    "block": "i4",
+    "row": "i4",
+    "length": "i4",
+    "t": "i8",
+    "iteration": "i4",
+    "phase": "i1",
+    "ending": "i1",
+    "reward": "f8",
+    "bytes": "i8",
+}
+REPLACED = -1
+ENV_CLOCK = 0
+
+Fields = dict[str, Array]
+
+
+class Index:
+    """Named arrays of one length, with room to grow."""
+
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        self._arrays: Fields = {name: np.zeros(0, dtype) for name, dtype in fields.items()}
+        self._length = self._capacity = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name][: self._length]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._arrays.values())
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(array.itemsize for array in self._arrays.values())
+
+    def set_type(self, name: str, dtype: Any) -> None:
+        """Change a field's type, or add the field filled with zeros."""
+        old = self._arrays.get(name)
+        self._arrays[name] = np.zeros(self._capacity, dtype) if old is None else old.astype(dtype)
+
+    def extend(self, count: int, values: Mapping[str, Any]) -> None:
+        """Add `count` rows. Fields that `values` lacks are zero."""
+        start, stop = self._length, self._length + count
+        if stop > self._capacity:
+            self._capacity = stop + stop // 8
+            for name, array in self._arrays.items():
+                self._arrays[name] = np.zeros(self._capacity, array.dtype)
+                self._arrays[name][:start] = array[:start]
+        for name, value in values.items():
+            self._arrays[name][start:stop] = value
+        self._length = stop
+
+    def keep(self, mask: Array) -> None:
+        self._arrays = {name: self[name][mask] for name in self._arrays}
+        self._length = self._capacity = int(mask.sum())
+
+    def take(self, rows: Array, names: Mapping[str, Any]) -> Fields:
+        return {name: self[name][rows] for name in names}
+
+
+class Labels:
+    """Small integer codes for agent and module ids. None is code 0."""
+
+    def __init__(self) -> None:
+        self.values: list[Hashable] = [None]
+        self._codes: dict[Hashable, int] = {None: ENV_CLOCK}
+
+    @property
+    def nbytes(self) -> int:
+        return 200 * len(self.values)
+
+    def code(self, label: Hashable) -> int:
+        if label not in self._codes:
+            self._codes[label] = len(self.values)
+            self.values.append(label)
+        return self._codes[label]
+
+
+def is_finished(status: Array) -> Array:
+    return (status == ENDED_TERMINATED) | (status == ENDED_TRUNCATED)
+
+
+def is_ranked(episodes: Index | Fields) -> Array:
+    """Which episodes have a return that can be compared: finished, whole and a number."""
+    whole = episodes["from_start"] & ~episodes["cut_short"]
+    return is_finished(episodes["status"]) & whole & ~np.isnan(episodes["return"])

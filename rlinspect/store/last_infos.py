@@ -1,0 +1,96 @@
+"""The last value of each scalar info in each episode, kept as fields of the episode index."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from .columns import Array, Column, Dense, Path, common_dtype
+from .index import Fields, Index
+from .packet import ENV_T, INFO, Block, under
+from .values import MAX_KEYS, path_name
+
+_MAX_TEXT = 200
+
+
+class LastInfos:
+    def __init__(self, episodes: Index) -> None:
+        self.names: dict[str, None] = {}
+        self.text_bytes = 0
+        self._episodes = episodes
+
+    def get(self, name: str) -> tuple[Array, Array]:
+        """Every episode's value, and whether it has one."""
+        return self._episodes[name], self._episodes[f"has {name}"]
+
+    def update(self, blocks: Sequence[Block], segments: Fields, owners: Array) -> None:
+        """Take in new segments. `owners` gives the position of each one's episode."""
+        found: dict[Path, list[tuple[Array, Array, Array]]] = defaultdict(list)
+        for number, block in enumerate(blocks):
+            infos = {p: c for p, c in block.columns.items() if under(p, INFO) and _is_scalar(c)}
+            if not infos:
+                continue
+            mine = segments["block"] == number
+            last = (segments["row"] + segments["length"])[mine]
+            # A later segment's first row only repeats what the one before it ended with.
+            first = (segments["row"] + (segments["t"] > 0))[mine]
+            clock = block.columns.get(ENV_T)
+            for path, column in infos.items():
+                marked = np.where(column.mask(), np.arange(block.rows), -1)
+                rows = np.maximum.accumulate(marked)[last]
+                who, rows = owners[mine][rows >= first], rows[rows >= first]
+                values, scalar = _scalars(column.take(rows))
+                when = clock.values[rows] if isinstance(clock, Dense) else rows
+                if scalar.any():
+                    found[path].append((when[scalar], who[scalar], values[scalar]))
+        for path, parts in found.items():
+            self._assign(path_name(path), parts)
+
+    def recount_text(self) -> None:
+        fields = (self._episodes[name] for name in self.names)
+        self.text_bytes = sum(_object_bytes(field) for field in fields)
+
+    def _assign(self, name: str, parts: list[tuple[Array, Array, Array]]) -> None:
+        arrays = [values for _, _, values in parts]
+        if name not in self.names:
+            if len(self.names) >= MAX_KEYS:
+                return
+            self.names[name] = None
+            self._episodes.set_type(name, arrays[0].dtype)
+            self._episodes.set_type(f"has {name}", bool)
+        dtype = common_dtype([self._episodes[name], *arrays]) or np.dtype(object)
+        if dtype != self._episodes[name].dtype:
+            self._episodes.set_type(name, dtype)
+            self.recount_text()
+        # Where several agents report a key, the one that reported it last wins.
+        order = np.argsort(np.concatenate([when for when, _, _ in parts]), kind="stable")
+        who = np.concatenate([who for _, who, _ in parts])[order]
+        field, has = self.get(name)
+        changed = np.unique(who)
+        self.text_bytes -= _object_bytes(field[changed[has[changed]]])
+        field[who] = np.concatenate([array.astype(dtype) for array in arrays])[order]
+        has[who] = True
+        self.text_bytes += _object_bytes(field[changed])
+
+
+def _is_scalar(column: Column) -> bool:
+    return not column.shape if isinstance(column, Dense) else column.codec != "image"
+
+
+def _scalars(column: Column) -> tuple[Array, Array]:
+    if isinstance(column, Dense):
+        return column.values, column.mask()
+    values, scalar = np.zeros(len(column), object), np.zeros(len(column), bool)
+    for row, value in enumerate(column.tolist()):
+        if isinstance(value, (str, int, float, np.number, np.bool_)):
+            long = isinstance(value, str) and len(value) > _MAX_TEXT
+            values[row], scalar[row] = f"{str(value)[:_MAX_TEXT]}…" if long else value, True
+    numbers = np.array(values.tolist()) if not any(isinstance(v, str) for v in values) else values
+    return numbers, scalar
+
+
+def _object_bytes(values: Array) -> int:
+    return sum(map(sys.getsizeof, values)) if values.dtype == object else 0

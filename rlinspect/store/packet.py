@@ -1,0 +1,121 @@
+"""What a runner or a file reader hands to the store. Runners import this file too.
+
+A block's row is an arrival: an observation with its info, state and frame, and the action, reward
+and model outputs that led to it. A segment of n steps takes n + 1 rows; its first row has no action
+or reward, and repeats the last row of the segment before it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from .columns import Array, Columns, Path, concat
+
+OBS: Path = ("obs",)
+ACTION: Path = ("action",)
+REWARD: Path = ("reward",)
+INFO: Path = ("info",)
+STATE: Path = ("state",)
+FRAME: Path = ("frame",)
+ENV_T: Path = ("env_t",)
+MODEL: Path = ("model",)
+MODEL_OBS: Path = ("model", "obs")
+MODEL_ACTION: Path = ("model", "action")
+WEIGHTS_SEQ_NO: Path = ("model", "weights_seq_no")
+
+# Bits of Segment.ending.
+TERMINATED = 1
+TRUNCATED = 2
+# A decision whose outcome is still open. The episode's next packet replaces it.
+PROVISIONAL = 4
+
+# What Python spends on a block and on each of its columns, beside the data.
+_BLOCK_OVERHEAD = 500
+_COLUMN_OVERHEAD = 400
+
+
+def under(path: Path, root: Path) -> bool:
+    return path[: len(root)] == root
+
+
+def ending(terminated: object, truncated: object) -> int:
+    return (TERMINATED if terminated else 0) | (TRUNCATED if truncated else 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Columns of equal length."""
+
+    columns: Columns
+    rows: int
+
+    @property
+    def nbytes(self) -> int:
+        return _BLOCK_OVERHEAD + sum(c.nbytes + _COLUMN_OVERHEAD for c in self.columns.values())
+
+    @property
+    def layout(self) -> Hashable:
+        """Equal for blocks that can be joined without changing any column's type."""
+        return frozenset((path, column.layout) for path, column in self.columns.items())
+
+    def bytes_between(self, starts: Array, stops: Array) -> Array:
+        total = np.zeros(len(starts), np.int64)
+        for column in self.columns.values():
+            total += column.bytes_before(stops) - column.bytes_before(starts)
+        return total
+
+    def take(self, rows: Array) -> Block:
+        return Block({path: column.take(rows) for path, column in self.columns.items()}, len(rows))
+
+    @staticmethod
+    def join(blocks: Sequence[Block]) -> Block:
+        paths = dict.fromkeys(path for block in blocks for path in block.columns)
+        return Block(
+            {path: concat([b.columns.get(path, b.rows) for b in blocks]) for path in paths},
+            sum(block.rows for block in blocks),
+        )
+
+
+class Segment(NamedTuple):
+    """Consecutive steps of one episode on one clock.
+
+    `agent` is None for the env's own clock, which is all that a single-agent episode has. A
+    multi-agent episode has an env segment in every packet, ahead of its agents' segments.
+    """
+
+    episode_id: str
+    env_index: int
+    block: int
+    row: int
+    length: int
+    t: int
+    reward: float
+    ending: int = 0
+    agent: Hashable = None
+    module: Hashable = None
+
+
+@dataclass(slots=True)
+class Packet:
+    """Segments, ordered by when their episodes began, with the blocks that they point into."""
+
+    # Names the sender. Its episodes that are neither finished nor in `running` are abandoned.
+    source: str
+    runner: int
+    phase: str
+    iteration: int
+    blocks: list[Block] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    running: list[str] = field(default_factory=list)
+
+    @property
+    def steps(self) -> int:
+        return sum(segment.length for segment in self.segments if segment.agent is None)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(block.nbytes for block in self.blocks)

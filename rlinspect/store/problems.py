@@ -1,0 +1,52 @@
+"""Faults and notices, each told to the user once."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import warnings
+
+from ..errors import RLInspectWarning
+
+_MAX_EACH = 50
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._errors: dict[str, str] = {}
+        self._notices: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def errors(self) -> list[str]:
+        with self._lock:
+            return list(self._errors.values())
+
+    @property
+    def notices(self) -> list[str]:
+        with self._lock:
+            return list(self._notices.values())
+
+    def error(self, key: str, message: str) -> None:
+        """Something failed. Later messages with the same key are ignored."""
+        self._tell(self._errors, key, message)
+
+    def notice(self, key: str, message: str) -> None:
+        """A stated limit changed what is kept."""
+        self._tell(self._notices, key, message)
+
+    def _tell(self, told: dict[str, str], key: str, message: str) -> None:
+        with self._lock:
+            if len(told) >= _MAX_EACH and key not in told:
+                key, message = (
+                    "more",
+                    f"There are more than these {_MAX_EACH}; the rest are not listed.",
+                )
+            if key in told:
+                return
+            told[key] = message
+        try:
+            warnings.warn(message, RLInspectWarning, stacklevel=2)
+        except RLInspectWarning:
+            # A filter that turns warnings into errors must not end the user's train step.
+            logging.getLogger("rlinspect").warning(message)

@@ -1,0 +1,268 @@
+"""Copies of users' nested values, and the way from them to columns and back.
+
+Runners import this file too.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import reprlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .columns import (
+    MAX_SPREAD,
+    Array,
+    Codec,
+    Column,
+    Columns,
+    Dense,
+    Path,
+    blobs,
+    common_dtype,
+    decode,
+    dense,
+    encode,
+    is_image,
+)
+
+MAX_DEPTH = 16
+MAX_KEYS = 512
+MAX_VALUE_BYTES = 32_000_000
+# Keys past MAX_KEYS share this one column, as a dict by their full names.
+OVERFLOW_KEY = "__more__"
+
+_SCALARS = frozenset({bool, int, float, np.bool_, np.float32, np.float64, np.int32, np.int64})
+_LEAF_BYTES = 64
+
+# One row before it becomes columns.
+Row = dict[Path, Any]
+
+
+class _Encoded(NamedTuple):
+    codec: Codec
+    blob: bytes
+
+
+class _Listed(NamedTuple):
+    values: Array
+
+
+def path_name(path: Path) -> str:
+    """The table's name for a path, such as `obs.goal` or `obs[1]`."""
+    steps = (f"[{key[0]}]" if isinstance(key, tuple) else f".{key}" for key in path[1:])
+    return str(path[0]) + "".join(steps)
+
+
+def _children(value: Any) -> list[tuple[Hashable, Any]]:
+    if isinstance(value, Mapping):
+        return [(_plain_key(key), item) for key, item in value.items()]
+    if isinstance(value, tuple):
+        if hasattr(value, "_fields"):
+            return list(zip(value._fields, value))
+        return [((i,), item) for i, item in enumerate(value)] if len(value) <= MAX_SPREAD else []
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    return []
+
+
+def _plain_key(key: Any) -> Hashable:
+    if type(key) is str:
+        return key
+    return int(key) if isinstance(key, (int, np.integer)) else str(key)
+
+
+def leaves(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    """The arrays inside a value of a Gymnasium space, or inside a batch of such values."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from leaves(item, (*path, _plain_key(key)))
+    elif isinstance(value, tuple):
+        for i, item in enumerate(value):
+            yield from leaves(item, (*path, (i,)))
+    else:
+        yield path, value
+
+
+class Copier:
+    """Flattens values into rows that share nothing with the originals, within the limits above."""
+
+    def __init__(self, notify: Callable[[str, str], None]) -> None:
+        # A running estimate of what the copies take; the owner resets it.
+        self.nbytes = 0
+        self._notify = notify
+        self._known: dict[Hashable, set[Path]] = defaultdict(set)
+
+    def copy(self, value: Any, path: Path, row: Row) -> Row:
+        """Add `value` to `row` under `path`, and return the row."""
+        self._walk(value, path, row, ())
+        return row
+
+    def _walk(self, value: Any, path: Path, row: Row, parents: tuple[int, ...]) -> None:
+        known = self._known[path[0]]
+        if type(value) in _SCALARS and path in known:
+            self.nbytes += _LEAF_BYTES
+            row[path] = value
+            return
+        children = _children(value)
+        if children and id(value) in parents:
+            row[path] = self._as_text(value, path, "contains itself")
+        elif children and len(path) > MAX_DEPTH:
+            row[path] = self._as_text(value, path, f"is nested more than {MAX_DEPTH} deep")
+        elif children:
+            parents = (*parents, id(value))
+            for key, item in children:
+                self._walk(item, (*path, key), row, parents)
+        elif path in known or len(known) < MAX_KEYS:
+            known.add(path)
+            row[path] = self._leaf(value, path)
+        else:
+            self._notify(
+                f"keys:{path[0]}",
+                f"{path[0]} has had more than {MAX_KEYS} different keys. Later ones are kept "
+                f"together under {path[0]}.{OVERFLOW_KEY}. Put changing names in values, not keys.",
+            )
+            more = row.setdefault((path[0], OVERFLOW_KEY), {})
+            more[path_name(path)] = _restore(self._leaf(value, path))
+
+    def _leaf(self, value: Any, path: Path) -> Any:
+        self.nbytes += _LEAF_BYTES
+        if type(value) in _SCALARS or isinstance(value, np.number):
+            return value
+        if isinstance(value, enum.Enum):
+            value = value.value if isinstance(value, (int, str)) else value.name
+            return self._leaf(value, path)
+        if hasattr(value, "detach") and hasattr(value, "numpy"):
+            value = value.detach().cpu().numpy()
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+            return self._array(value, path)
+        if type(value) is list and value and set(map(type, value)) <= _SCALARS:
+            numbers = _numbers(value)
+            if numbers is not None and numbers.nbytes <= MAX_VALUE_BYTES:
+                self.nbytes += numbers.nbytes
+                return _Listed(numbers)
+        return self._encoded("text" if isinstance(value, str) else "object", value, path)
+
+    def _array(self, value: Array, path: Path) -> Any:
+        if value.nbytes > MAX_VALUE_BYTES:
+            return self._too_large(value.nbytes, path)
+        if is_image(value.shape, value.dtype):
+            return self._encoded("image", value, path)
+        self.nbytes += value.nbytes
+        return np.array(value) if value.ndim else value[()]
+
+    def _encoded(self, codec: Codec, value: Any, path: Path) -> _Encoded:
+        try:
+            blob = encode(codec, value)
+        except Exception:  # noqa: BLE001 - pickling runs the user's code
+            return self._as_text(value, path, f"({type(value).__name__}) cannot be pickled")
+        if len(blob) > MAX_VALUE_BYTES:
+            return self._too_large(len(blob), path)
+        self.nbytes += len(blob)
+        return _Encoded(codec, blob)
+
+    def _too_large(self, nbytes: int, path: Path) -> _Encoded:
+        name, limit = path_name(path), MAX_VALUE_BYTES // 10**6
+        self._notify(
+            f"large:{name}",
+            f"{name} is over the limit of {limit} MB for one value, so only its size is kept.",
+        )
+        return _Encoded("text", f"<{nbytes:,} bytes, not kept>".encode())
+
+    def _as_text(self, value: Any, path: Path, reason: str) -> _Encoded:
+        name = path_name(path)
+        self._notify(f"text:{name}", f"{name} {reason}, so it is kept as text.")
+        short = reprlib.Repr()
+        short.maxlevel, short.maxother, short.maxstring = 3, 200, 200
+        return _Encoded("text", encode("text", short.repr(value)))
+
+
+def _restore(leaf: Any) -> Any:
+    if isinstance(leaf, _Encoded):
+        return decode(*leaf)
+    return leaf.values.tolist() if isinstance(leaf, _Listed) else leaf
+
+
+def _numbers(scalars: Sequence[Any]) -> Array | None:
+    """The scalars as one array, unless that would change any of them."""
+    kinds = set(map(type, scalars))
+    groups = [scalars] if len(kinds) == 1 else [[s for s in scalars if type(s) is k] for k in kinds]
+    arrays = [np.array(group) for group in groups]
+    # Python's integers have no upper limit, and numpy turns a mix of huge ones into floats.
+    if any(type(g[0]) is int and a.dtype.kind not in "iu" for g, a in zip(groups, arrays)):
+        return None
+    dtype = common_dtype(arrays)
+    if dtype is None:
+        return None
+    return arrays[0] if len(arrays) == 1 else np.array(scalars, dtype)
+
+
+def to_columns(rows: Sequence[Row | None]) -> Columns:
+    """Turn rows made by a `Copier` into columns."""
+    found: dict[Path, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for index, row in enumerate(rows):
+        if row:
+            for path, leaf in row.items():
+                places, items = found[path]
+                places.append(index)
+                items.append(leaf)
+    return {path: _column(places, items, len(rows)) for path, (places, items) in found.items()}
+
+
+def _column(places: list[int], items: list[Any], length: int) -> Column:
+    kinds = set(map(type, items))
+    stacked = _stack(items, kinds)
+    if stacked is not None and len(places) == length:
+        return Dense(stacked, None, _Listed in kinds)
+    # Filling the gaps between rare large arrays would take far more than the arrays do.
+    if stacked is not None and (stacked[0].nbytes <= 64 or len(places) * 2 >= length):
+        values, present = (
+            np.zeros((length, *stacked.shape[1:]), stacked.dtype),
+            np.zeros(length, bool),
+        )
+        values[places], present[places] = stacked, True
+        return dense(values, present, _Listed in kinds)
+    codecs = {item.codec if isinstance(item, _Encoded) else "object" for item in items}
+    codec: Codec = codecs.pop() if len(codecs) == 1 else "object"
+    encoded: list[bytes | None] = [None] * length
+    for place, item in zip(places, items):
+        ready = isinstance(item, _Encoded) and item.codec == codec
+        encoded[place] = item.blob if ready else encode(codec, _restore(item))
+    return blobs(codec, encoded)
+
+
+def _stack(items: list[Any], kinds: set[type]) -> Array | None:
+    if kinds.isdisjoint({_Encoded, _Listed, np.ndarray, dict}):
+        return _numbers(items)
+    if kinds not in ({_Listed}, {np.ndarray}):
+        return None
+    arrays = [item.values for item in items] if _Listed in kinds else items
+    if len({array.shape for array in arrays}) > 1 or (dtype := common_dtype(arrays)) is None:
+        return None
+    return np.array(arrays, dtype)
+
+
+def to_values(columns: Columns, root: Path, length: int) -> list[Any]:
+    """Rebuild each row's nested value under `root`. A row that has none gets None."""
+    rows: list[Row] = [{} for _ in range(length)]
+    for path, column in columns.items():
+        if path[: len(root)] == root:
+            for row, value, present in zip(rows, column.tolist(), column.mask()):
+                if present:
+                    row[path[len(root) :]] = value
+    return [_nest(row) if row else None for row in rows]
+
+
+def _nest(row: Row) -> Any:
+    if () in row:
+        return row[()]
+    branches: dict[Any, Row] = defaultdict(dict)
+    for path, value in row.items():
+        branches[path[0]][path[1:]] = value
+    if all(isinstance(key, tuple) for key in branches):
+        return tuple(_nest(branches[key]) for key in sorted(branches))
+    return {key: _nest(branch) for key, branch in branches.items()}

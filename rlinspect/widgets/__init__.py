@@ -1,0 +1,1 @@
+"""The dashboard: one anywidget, with a Python file and a JavaScript module for each view."""

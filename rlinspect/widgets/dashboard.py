@@ -1,0 +1,164 @@
+"""The one widget. It routes the browser's requests to the views, and refreshes them on changes."""
+
+from __future__ import annotations
+
+import functools
+import gzip
+import importlib.resources
+import threading
+import time
+import traceback
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anywidget
+import traitlets
+
+from ..errors import ArgumentError, RLInspectError, suggestion
+from ..namespace import running_shell, variables
+from .episodes_view import EpisodesView
+from .header_view import HeaderView
+from .payload import shorten
+from .view import View
+
+if TYPE_CHECKING:
+    from ..inspector import Inspector
+
+VIEWS: tuple[type[View], ...] = (HeaderView, EpisodesView)
+
+_STATIC = Path(__file__).parent / "static"
+_MIN_REFRESH_SECONDS = 0.4
+# Slow refreshes come less often, so that they take at most this share of the time.
+_MAX_REFRESH_SHARE = 0.02
+
+
+@functools.cache
+def _packed_plotly() -> bytes:
+    source = importlib.resources.files("plotly") / "package_data/plotly.min.js"
+    return gzip.compress(source.read_bytes(), 6)
+
+
+def _part() -> Any:
+    return traitlets.Any(None).tag(sync=True)
+
+
+_Parts: Any = type(
+    "_Parts",
+    (anywidget.AnyWidget,),
+    {f"{view.name}_{part}": _part() for view in VIEWS for part in view.parts},
+)
+
+
+class Dashboard(_Parts):
+    """The dashboard of an `Inspector`."""
+
+    _esm = (_STATIC / "loader.js").read_text("utf-8")
+    _css = "\n".join(file.read_text("utf-8") for file in sorted(_STATIC.glob("*.css")))
+    # These are state, not answers to requests, because a busy kernel answers none.
+    modules, plotly, shell, failure = _part(), _part(), _part(), _part()
+
+    def __init__(self, inspector: Inspector) -> None:
+        modules = {file.name: file.read_text("utf-8") for file in _STATIC.glob("*.js")}
+        super().__init__(modules=modules, plotly=_packed_plotly())
+        self._lock, self._timer_lock = threading.RLock(), threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._next_refresh = 0.0
+        self._inspector = inspector
+        self.views = {view.name: view(self, inspector) for view in VIEWS}
+        self._tab = EpisodesView.name
+        self.on_msg(self._on_request)
+        inspector._store.listeners.append(self.refresh_soon)
+        self.refresh()
+
+    def bundle(self, text: str) -> dict[str, Any]:
+        """What IPython displays: the widget where it can be shown, and `text` elsewhere."""
+        self.refresh()
+        view = {"version_major": 2, "version_minor": 1, "model_id": self.model_id}
+        return {"text/plain": text, "application/vnd.jupyter.widget-view+json": view}
+
+    def show(self, view: str) -> None:
+        """Switch to a view by its name, such as "episodes"."""
+        tabs = [name for name, v in self.views.items() if v.title and v.available()]
+        if view.lower() not in tabs:
+            raise ArgumentError(
+                f"The dashboard has no view {view!r}.{suggestion(view, tabs)} "
+                f"Its views are {', '.join(tabs)}."
+            )
+        self._tab = view.lower()
+        self.refresh()
+
+    def show_step(self, episode_id: str, t: int = 0, agent_id: Hashable = None) -> None:
+        """Select an episode, and put the cursor on step `t` of the env or of an agent."""
+        episodes = self.views[EpisodesView.name]
+        assert isinstance(episodes, EpisodesView)
+        with self._lock:
+            episodes.go_to(episode_id, t, agent_id)
+            self.show(EpisodesView.name)
+
+    def inspector_name(self) -> str:
+        """How the notebook's code can refer to the inspector."""
+        shell = running_shell()
+        names = variables(shell.user_ns) if shell else {}
+        for name, value in names.items():
+            if value is self._inspector:
+                return name
+        connection = self._inspector._connection
+        algos = [name for name, value in names.items() if connection and value is connection.algo]
+        return f"rlinspect.attach({algos[0]})" if algos else "ins"
+
+    def refresh(self) -> None:
+        with self.acting():
+            shown = [view for view in self.views.values() if view.available()]
+            if self.views[self._tab] not in shown:
+                self._tab = EpisodesView.name
+            self.shell = {"views": [[view.name, view.title] for view in shown], "tab": self._tab}
+            for view in shown:
+                if view.title is None or view.name == self._tab:
+                    view.refresh()
+
+    def refresh_soon(self) -> None:
+        """Refresh on a timer's thread, so that training neither waits nor floods the browser."""
+        with self._timer_lock:
+            if self._timer is None and self.comm is not None:
+                wait = max(self._next_refresh - time.monotonic(), 0.02)
+                self._timer = threading.Timer(wait, self._on_timer)
+                self._timer.daemon = True
+                self._timer.start()
+
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """Hold the lock, and show any exception in place: a widget's would reach only the log."""
+        with self._lock:
+            try:
+                yield
+            except RLInspectError as error:
+                self.failure = shorten(str(error), 4000)
+            except Exception:  # noqa: BLE001
+                self.failure = (
+                    f"The dashboard hit a fault of its own.\n{traceback.format_exc()[-4000:]}"
+                )
+
+    def __repr__(self) -> str:
+        return f"<Dashboard showing {self._tab}>"
+
+    def _on_timer(self) -> None:
+        with self._timer_lock:
+            self._timer = None
+            self._next_refresh = time.monotonic() + _MIN_REFRESH_SECONDS
+        started = time.thread_time()
+        self.refresh()
+        pause = (time.thread_time() - started) / _MAX_REFRESH_SHARE
+        self._next_refresh = time.monotonic() + min(max(_MIN_REFRESH_SECONDS, pause), 5.0)
+
+    def _on_request(self, _: Any, request: dict[str, Any], __: Any) -> None:
+        with self.acting():
+            self.failure = None
+            if request["view"] is None:
+                self.show(request["arguments"].get("tab", self._tab))
+            else:
+                getattr(self.views[request["view"]], f"on_{request['action']}")(
+                    **request["arguments"]
+                )
+        self.send({"answered": request["id"]})

@@ -1,0 +1,152 @@
+"""The open episode: its plot, the exact values at the cursor, and its pictures."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..episodes import Episode
+from ..figures.episode import MAX_AGENTS_SHOWN, channels, default_channels, episode_figure
+from ..tables.steps import is_image_column, within
+from ..tables.timeline import Timeline
+from .payload import figure_payload, shorten
+from .pictures import picture_payload
+from .step_values import values_payload
+
+if TYPE_CHECKING:
+    from ..inspector import Inspector
+
+_MAX_POINTS = 5600
+_MAX_CHOICES = 300
+_FRAME = "frame"
+
+
+class EpisodePanel:
+    parts = ("episode", "figure", "values", "picture")
+
+    def __init__(self, inspector: Inspector, publish: Callable[[str, Any], None]) -> None:
+        self._inspector, self._publish = inspector, publish
+        self._openings = itertools.count()
+        self._episode: Episode | None = None
+        # What the user ticked or unticked holds for the next episode too.
+        self._ticks: dict[str, bool] = {}
+        self._source = _FRAME
+
+    def close(self) -> None:
+        self._episode = None
+        for part in self.parts:
+            self._publish(part, None)
+
+    def open(self, episode: Episode, t: int | None = None, agent_id: Hashable = None) -> None:
+        timeline = Timeline.of(episode._snapshot)
+        if not len(timeline.time):
+            self.close()
+            return
+        self._episode, self._timeline, self._opening = episode, timeline, next(self._openings)
+        self._first = int(episode._steps.segments["t"][0])
+        self._agents = timeline.agents[:MAX_AGENTS_SHOWN]
+        cursor = self._first if t is None else t
+        if agent_id is not None and agent_id in timeline.agents:
+            row = (timeline.agent == timeline.agents.index(agent_id)) & (timeline.t == t)
+            cursor = int(timeline.time[row][0]) if row.any() else self._first
+            self._agents = [agent_id, *(a for a in self._agents if a != agent_id)][
+                :MAX_AGENTS_SHOWN
+            ]
+        last = self._first + len(episode)
+        cursor = min(max(cursor, self._first), last)
+        self._sources = self._picture_sources()
+        facts = [f"{episode.phase}, iteration {episode.iteration}", f"{len(episode):,} steps"]
+        facts += [f"return {episode.episode_return:.6g}", episode.status]
+        facts += ["its start was not kept"] * (not episode.from_start)
+        self._publish(
+            "episode",
+            {
+                "opening": self._opening,
+                "id": episode.id,
+                "facts": facts,
+                "first": self._first,
+                "last": last,
+                "cursor": cursor,
+                "agents": [
+                    None if a is None else shorten(str(a), 40)
+                    for a in timeline.agents[:_MAX_CHOICES]
+                ],
+                "pictures": list(self._sources),
+            },
+        )
+        self.on_zoom()
+        self.on_values(cursor)
+        self.on_picture(cursor, self._source)
+
+    def on_tick(self, name: str, shown: bool) -> None:
+        self._ticks[name] = shown
+        self.on_zoom()
+
+    def on_agent(self, index: int, shown: bool) -> None:
+        agent = self._timeline.agents[index]
+        self._agents = [a for a in self._agents if a != agent] + [agent] * shown
+        self.on_zoom()
+
+    def on_zoom(self, span: tuple[float, float] = (-np.inf, np.inf)) -> None:
+        """Draw the plot, spending its points on the times in `span`."""
+        timeline = self._timeline
+        usual = set(default_channels(timeline))
+        ticked = {name: self._ticks.get(name, name in usual) for name in channels(timeline)}
+        shown = [name for name, on in ticked.items() if on]
+        figure = episode_figure(timeline, shown, self._agents, _MAX_POINTS, span)
+        whole = (self._first - 0.5, self._first + len(self._episode or ()) + 0.5)
+        figure["layout"]["xaxis"]["range"] = span if np.isfinite(span).all() else whole
+        offered = {*shown, *itertools.islice(ticked, _MAX_CHOICES)}
+        self._publish(
+            "figure",
+            {
+                "opening": self._opening,
+                "figure": figure_payload(figure),
+                "channels": [[name, on] for name, on in ticked.items() if name in offered],
+                "agents": [timeline.agents.index(agent) for agent in self._agents],
+            },
+        )
+
+    def on_values(self, time: int) -> None:
+        self._publish("values", values_payload(self._timeline, time) | {"opening": self._opening})
+
+    def on_picture(self, time: int, source: str) -> None:
+        if not self._sources:
+            self._publish("picture", None)
+            return
+        self._source = source if source in self._sources else next(iter(self._sources))
+        pixels = self._sources[self._source](time)
+        picture = {"note": "none at this step"} if pixels is None else picture_payload(pixels)
+        self._publish(
+            "picture", picture | {"opening": self._opening, "time": time, "source": self._source}
+        )
+
+    def _picture_sources(self) -> dict[str, Callable[[int], Any]]:
+        assert self._episode is not None
+        timeline, frames = self._timeline, self._episode.frames
+        sources: dict[str, Callable[[int], Any]] = {}
+        if frames is not None:
+            sources[_FRAME] = lambda time: frames[min(max(time - self._first, 0), len(frames) - 1)]
+        for name, column in timeline.columns.items():
+            if is_image_column(column) and name != _FRAME and not within(name, "next_obs"):
+                for index in np.unique(timeline.agent[column.mask()]).tolist()[:_MAX_CHOICES]:
+                    agent = timeline.agents[index]
+                    sources[name if agent is None else f"{agent}: {name}"] = self._image_at(
+                        name, index
+                    )
+        return sources
+
+    def _image_at(self, name: str, agent: int) -> Callable[[int], Any]:
+        timeline = self._timeline
+        rows = np.flatnonzero(timeline.agent == agent)
+
+        def image(time: int) -> Any:
+            row = rows[timeline.time[rows] <= time][-1:]
+            over = time > timeline.time[-1]
+            column = timeline.columns.get(f"next_{name}" if over else name)
+            return column.take(row).tolist()[0] if column is not None and len(row) else None
+
+        return image

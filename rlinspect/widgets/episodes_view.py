@@ -1,0 +1,269 @@
+"""The Episodes tab: the overview plot, the table, the export bar, and the open episode below."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..episodes import Episodes
+from ..errors import ArgumentError, RLInspectError, UnsupportedError
+from ..figures.overview import overview_figure, time_axis
+from ..figures.style import floats
+from ..namespace import require_variable_name, running_shell, variables
+from ..store.columns import Array
+from ..tables.summary import BASE_COLUMNS, curve_table, summary_column, summary_names, summary_table
+from .episode_panel import EpisodePanel
+from .payload import figure_payload
+from .table import PAGE_ROWS, Table
+from .view import View
+
+if TYPE_CHECKING:
+    from ..inspector import Inspector
+    from .dashboard import Dashboard
+
+_FIRST_COLUMNS = ("episode_id", "iteration", "phase", "status", "length", "episode_return")
+_MAX_MARKS = 600
+
+
+class EpisodesView(View):
+    name = "episodes"
+    title = "Episodes"
+    parts = ("overview", "marks", "table", "export", *EpisodePanel.parts)
+
+    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
+        super().__init__(dashboard, inspector)
+        self._table = Table()
+        self._query = ""
+        self._metric = "episode_return"
+        self._panel = EpisodePanel(inspector, self.publish)
+        self._exported: dict[str, str] = {}
+        self._anchor: int | None = None
+        self._selecting = False
+        # Those that pass the filter, and the table's list of them, which may lag behind.
+        self._matching = self._listed = Episodes(self.store)
+        self._top: int | None = None
+        inspector._on_select.append(self._follow_selection)
+        self._follow_selection()
+
+    def refresh(self) -> None:
+        with self.store.lock:
+            self._matching = self._filtered(self._query)
+            if self._table.sort is None or len(self._listed) < PAGE_ROWS:
+                self._relist()
+            self._keep_top_row()
+        self._publish_overview()
+        self._publish_selection()
+
+    def go_to(self, episode_id: str, t: int, agent_id: Hashable) -> None:
+        episodes = Episodes(self.store)[[episode_id]]
+        self._select(episodes._held())
+        self._reveal(int(episodes._held()[0]))
+        self._panel.open(episodes[0], t, agent_id)
+
+    def on_metric(self, name: str) -> None:
+        self._metric = name
+        self._publish_overview()
+        self._publish_selection()
+
+    def on_filter(self, query: str) -> None:
+        self._table.query, self._table.error = query.strip(), ""
+        try:
+            self._matching = self._filtered(self._table.query)
+        except RLInspectError as error:
+            self._table.error = str(error)
+        else:
+            self._query, self._table.start = self._table.query, 0
+            self._relist()
+            self._publish_overview()
+        self._publish_table()
+
+    def on_sort(self, column: str) -> None:
+        self._table.cycle_sort(column)
+        self.on_relist()
+
+    def on_relist(self) -> None:
+        self._relist()
+        self._publish_table()
+
+    def on_page(self, page: int) -> None:
+        self._table.turn_to(page)
+        self._publish_table()
+
+    def on_pick(self, key: int, mode: str = "only", reveal: bool = False) -> None:
+        """`mode` is "only", "toggle", or "range" for all rows from the one picked before."""
+        picked, current = np.array([key]), self.inspector.selection._held()
+        if reveal:
+            self._reveal(key)
+        if mode == "range" and self._anchor is not None:
+            listed = self._listed._held()
+            ends = np.flatnonzero((listed == key) | (listed == self._anchor))
+            picked = listed[ends[0] : ends[-1] + 1] if len(ends) else picked
+        elif mode == "toggle":
+            picked = current[current != key] if key in current else np.append(current, key)
+        if mode != "range":
+            self._anchor = key
+        self._select(picked)
+        if key in picked:
+            self._open(key)
+
+    def on_box(self, x: list[float], y: list[float]) -> None:
+        """Select every matching episode in the box, those that thinning left undrawn too."""
+        with self.store.lock:
+            serials, values = self._matching._held(), self._values(self._matching)
+            times = time_axis(self._matching._column("iteration"), serials)
+        inside = (times >= min(x)) & (times <= max(x)) & (values >= min(y)) & (values <= max(y))
+        self.inspector.selection = Episodes(self.store, serials[inside])
+
+    def on_select_all(self) -> None:
+        self._relist()
+        self._select(self._listed._held())
+
+    def on_clear(self) -> None:
+        self.inspector.selection = None
+
+    def on_pin(self, pinned: bool) -> None:
+        selection = self.inspector.selection
+        (selection.pin if pinned else selection.unpin)()
+        self._publish_table()
+
+    def on_export(self, name: str) -> None:
+        name, shell = name.strip(), running_shell()
+        require_variable_name(name)
+        if shell is None:
+            raise UnsupportedError(
+                "There is no notebook to export to. Use selection.to_dataframe()."
+            )
+        if not isinstance(shell.user_ns.get(name, pd.DataFrame()), pd.DataFrame):
+            raise ArgumentError(
+                f"{name} already holds a {type(shell.user_ns[name]).__name__}, which exporting "
+                "would overwrite. Choose another name."
+            )
+        table = shell.user_ns[name] = self.inspector.selection.to_dataframe()
+        self._exported = {
+            "name": name,
+            "code": f"{name} = {self.dashboard.inspector_name()}.selection.to_dataframe()",
+            "result": f"{len(table):,} rows × {table.shape[1]} columns",
+        }
+        self._publish_export()
+
+    def on_panel(self, request: str, **arguments: Any) -> None:
+        getattr(self._panel, f"on_{request}")(**arguments)
+
+    def _filtered(self, query: str) -> Episodes:
+        episodes = Episodes(self.store)
+        return episodes._query(query) if query else episodes
+
+    def _relist(self) -> None:
+        with self.store.lock:
+            listed, sort = self._matching, self._table.sort
+            self._listed = (
+                listed
+                if sort is None
+                else listed._narrowed(self._table.order(listed._column(sort)))
+            )
+
+    def _keep_top_row(self) -> None:
+        """Evictions shorten the list, so the page is found again by its first row."""
+        listed = self._listed._held()
+        if self._top is not None and self._table.start:
+            if self._table.sort is None:
+                self._table.start = int(np.searchsorted(listed, self._top))
+            elif len(found := np.flatnonzero(listed == self._top)):
+                self._table.start = int(found[0])
+
+    def _reveal(self, serial: int) -> None:
+        self._matching = self._filtered(self._query)
+        if serial not in self._listed._held():
+            self._relist()
+        if len(found := np.flatnonzero(self._listed._held() == serial)):
+            self._table.turn_to(int(found[0]) // PAGE_ROWS)
+            self._top = None
+
+    def _select(self, serials: Array) -> None:
+        self._selecting = True
+        try:
+            self.inspector.selection = Episodes(self.store, serials)
+        finally:
+            self._selecting = False
+
+    def _follow_selection(self) -> None:
+        with self.dashboard.acting():
+            serials = self.inspector.selection._held()
+            if not self._selecting and len(serials):
+                self._anchor = int(serials[0])
+                self._reveal(self._anchor)
+                self._open(self._anchor)
+            elif not len(serials):
+                self._panel.close()
+            self._exported.pop("code", None)
+            self._publish_selection()
+
+    def _open(self, serial: int) -> None:
+        for episode in Episodes(self.store, np.array([serial])):
+            self._panel.open(episode)
+
+    def _values(self, episodes: Episodes) -> Array:
+        values = episodes._column(self._metric)
+        return floats(pd.to_numeric(values, errors="coerce") if values.dtype == object else values)
+
+    def _publish_overview(self) -> None:
+        with self.store.lock:
+            episodes, curve = self._matching, curve_table(self.store)
+            figure = overview_figure(
+                self._metric,
+                self._values(episodes),
+                episodes._column("iteration"),
+                episodes._column("phase").codes,
+                episodes._held(),
+                curve,
+            )
+            others = [n for n in summary_names(self.store) if n not in BASE_COLUMNS]
+            numeric = [n for n in others if summary_column(self.store, slice(0), n).dtype != object]
+            empty = not len(self.store.episodes)
+        metrics = ["episode_return", "length", *numeric[:200], "runner", "env_index"]
+        self.publish(
+            "overview",
+            {
+                "figure": figure_payload(figure),
+                "metric": self._metric,
+                "metrics": metrics,
+                "empty": empty,
+            },
+        )
+
+    def _publish_selection(self) -> None:
+        with self.store.lock:
+            selection = self.inspector.selection
+            marked = selection[:: max(-(-len(selection) // _MAX_MARKS), 1)]
+            x = time_axis(marked._column("iteration"), marked._held())
+            self.publish("marks", figure_payload({"x": x, "y": self._values(marked)}))
+        self._publish_table()
+        self._publish_export()
+
+    def _publish_table(self) -> None:
+        with self.store.lock:
+            total = len(self._listed)
+            shown = self._listed[self._table.window(total)]
+            keys, page = shown._held(), summary_table(self.store, shown._positions())
+            selected = keys[np.isin(keys, self.inspector.selection._held())].tolist()
+            waiting = len(self._matching) - total
+        self._top = int(keys[0]) if len(keys) else None
+        extra = [name for name in page if name not in BASE_COLUMNS]
+        page = page[list(dict.fromkeys([*_FIRST_COLUMNS, *extra, *BASE_COLUMNS]))]
+        payload = self._table.payload(page, keys.tolist(), total, selected=selected, gaps=extra)
+        self.publish("table", payload | {"waiting": max(waiting, 0)})
+
+    def _publish_export(self) -> None:
+        shell = running_shell()
+        taken = variables(shell.user_ns) if shell else {}
+        names = itertools.chain(["df"], (f"df{number}" for number in itertools.count(2)))
+        with self.store.lock:
+            lengths = self.inspector.selection._column("length")
+        counts = {"episodes": len(lengths), "steps": int(lengths.sum())}
+        self.publish(
+            "export", {"name": next(n for n in names if n not in taken), **self._exported, **counts}
+        )

@@ -1,0 +1,76 @@
+"""Python values as the compact JSON that the browser reads."""
+
+from __future__ import annotations
+
+import base64
+import math
+import reprlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..store.columns import Array
+
+_SHORT = reprlib.Repr()
+_SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = 200
+_SHORT.maxdict, _SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 50, 4, 500, 500
+
+
+def typed_array(values: Array) -> dict[str, str]:
+    """plotly's form of a one-dimensional array."""
+    data = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+    return {"dtype": data.dtype.str[1:], "bdata": base64.b64encode(data.tobytes()).decode()}
+
+
+def figure_payload(value: Any) -> Any:
+    """A figure with its arrays packed, in single precision wherever that draws the same picture."""
+    if isinstance(value, dict):
+        return {key: figure_payload(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [figure_payload(item) for item in value]
+    if isinstance(value, np.ndarray):
+        shape = {"shape": ",".join(map(str, value.shape))} if value.ndim > 1 else {}
+        return typed_array(_narrow(value).ravel()) | shape
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def narrowest_whole(values: Array) -> Array:
+    for dtype in (np.uint8, np.int16, np.int32):
+        if np.array_equal(narrow := values.astype(dtype), values):
+            return narrow
+    return values.astype(float)
+
+
+def _narrow(values: Array) -> Array:
+    if values.dtype.kind in "iub":
+        return narrowest_whole(values)
+    finite = values[np.isfinite(values)]
+    size = float(np.abs(finite).max(initial=0))
+    distinct = not len(finite) or np.ptp(finite) == 0 or np.ptp(finite) > size * 1e-3
+    return values.astype(np.float32 if distinct and size < 1e38 else float)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def exact_text(value: Any, limit: int = 1500) -> str:
+    if isinstance(value, np.ndarray):
+        return shorten(
+            np.array2string(value, threshold=200, separator=", ", floatmode="unique"), limit
+        )
+    return shorten(
+        str(value) if isinstance(value, (str, np.generic)) else _SHORT.repr(value), limit
+    )
+
+
+def cell_text(value: Any) -> str:
+    """A table cell: short, with numbers rounded."""
+    if value is None or value is pd.NA:
+        return ""
+    if isinstance(value, (float, np.floating)):
+        return "NaN" if math.isnan(value) else f"{value:.6g}"
+    return exact_text(value, 60)

@@ -1,0 +1,83 @@
+// The frame around the views: tabs, errors, and the link to the kernel.
+
+import { button, h } from "./dom.js";
+import { loadPlotly } from "./plot.js";
+
+const PATIENCE_MS = 700;
+
+export async function mount(model, el, load) {
+  const cleanups = [];
+  const listen = (event, listener) => {
+    model.on(event, listener);
+    cleanups.push(() => model.off(event, listener));
+  };
+  const watch = (trait, listener) => {
+    listen(`change:${trait}`, () => listener(model.get(trait)));
+    listener(model.get(trait));
+  };
+
+  const top = h(".top");
+  const tabs = h(".tabs", { role: "tablist" });
+  const waiting = h("span.waiting", { hidden: true, role: "status" },
+    "Waiting for the kernel, which takes no clicks while a cell runs.");
+  const failureText = h("pre");
+  const failure = h(".problem.error.failure", { role: "alert" },
+    failureText, button("Dismiss", () => { failure.hidden = true; }));
+  const body = h(".body");
+  const root = h(".root", {}, top, h(".tab-bar", {}, tabs, waiting), failure, body);
+  // Keeps JupyterLab's shortcuts, such as D D to delete the cell, away from our keys.
+  root.dataset.lmSuppressShortcuts = "true";
+  el.append(root);
+
+  const unanswered = new Map();
+  const request = (view, action, args = {}) => new Promise((resolve) => {
+    const id = Math.random().toString(36).slice(2);
+    unanswered.set(id, resolve);
+    setTimeout(() => { waiting.hidden &&= !unanswered.has(id); }, PATIENCE_MS);
+    model.send({ id, view, action, arguments: args });
+  });
+  listen("msg:custom", ({ answered }) => {
+    unanswered.get(answered)?.();
+    unanswered.delete(answered);
+    waiting.hidden ||= unanswered.size === 0;
+  });
+  watch("failure", (text) => {
+    failure.hidden = !text;
+    failureText.textContent = text ?? "";
+  });
+
+  await loadPlotly(model.get("plotly"));
+  const hosts = new Map();
+  const hostOf = (name, title) => {
+    if (!hosts.has(name)) {
+      const host = h(`.view.${name}-view`, title ? { role: "tabpanel", "aria-label": title } : {});
+      hosts.set(name, host);
+      (title ? body : top).append(host);
+      const link = {
+        watch: (part, listener) => watch(`${name}_${part}`, listener),
+        send: (action, args) => request(name, action, args),
+        onClose: (cleanup) => cleanups.push(cleanup),
+      };
+      load(`${name}_view.js`).then(({ build }) => host.append(build(link))).catch((error) => {
+        host.append(h(".problem.error", {}, `The ${name} view failed to start: ${error}`));
+        throw error;
+      });
+    }
+    return hosts.get(name);
+  };
+  watch("shell", (shell) => {
+    if (!shell) return;
+    const shown = shell.views.filter(([name, title]) => !title || name === shell.tab);
+    const visible = new Set(shown.map(([name, title]) => hostOf(name, title)));
+    for (const host of hosts.values()) host.hidden = !visible.has(host);
+    const focused = tabs.contains(document.activeElement);
+    tabs.replaceChildren(...shell.views.filter(([, title]) => title).map(([name, title]) =>
+      h("button.tab", {
+        role: "tab",
+        "aria-selected": name === shell.tab,
+        onclick: () => request(null, "show", { tab: name }),
+      }, title)));
+    if (focused) tabs.querySelector('[aria-selected="true"]').focus();
+  });
+  return () => cleanups.forEach((cleanup) => cleanup());
+}

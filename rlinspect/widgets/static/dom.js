@@ -1,0 +1,41 @@
+// Elements are built from nodes and strings, never from markup, so users' text stays text.
+
+export function h(spec, properties = {}, ...children) {
+  const [tag, ...classes] = spec.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes.map((name) => `rli-${name}`));
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.startsWith("aria-") || name === "role") element.setAttribute(name, value);
+    else element[name] = value;
+  }
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+export function button(text, onclick, properties = {}) {
+  return h("button.button", { type: "button", onclick, ...properties }, text);
+}
+
+// A labelled drop-down. `show` takes [value, text] pairs or plain values, and the chosen value.
+export function picker(label, onpick) {
+  let values = [];
+  let shown = "";
+  const select = h("select", { "aria-label": label, onchange: () => onpick(values[select.selectedIndex]) });
+  return {
+    element: h("label.field", {}, label, select),
+    show(options, chosen) {
+      const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+      values = pairs.map(([value]) => value);
+      // Rebuilding the options would close a list that the user has open.
+      if (shown !== JSON.stringify(pairs)) {
+        shown = JSON.stringify(pairs);
+        select.replaceChildren(...pairs.map(([, text]) => h("option", {}, String(text))));
+      }
+      select.selectedIndex = values.indexOf(chosen);
+    },
+  };
+}
+
+export function count(number, noun) {
+  return `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
+}

@@ -1,0 +1,154 @@
+// The open episode. The cursor moves here; the kernel is asked only for pictures and far-off steps.
+
+import { button, h, picker } from "./dom.js";
+import { createPlot } from "./plot.js";
+import { createTree, readValues } from "./step_tree.js";
+
+const STEPS_PER_SECOND = 20;
+
+// Runs `ask` now, or once more when the run under way is over, so that requests never pile up.
+function oneAtATime(ask) {
+  let running = false;
+  let again = false;
+  return async function run() {
+    again = running;
+    if (running) return;
+    running = true;
+    await ask();
+    running = false;
+    if (again) run();
+  };
+}
+
+function checkbox(text, checked, onchange) {
+  return h("label.choice", {}, h("input", { type: "checkbox", checked, onchange: (e) => onchange(e.target.checked) }), text);
+}
+
+export function createEpisodePanel(link) {
+  const send = (request, args) => link.send("panel", { request, ...args });
+  let episode = null;
+  let values = null;
+  let picture = null;
+  let source = null;
+  let time = 0;
+  let timer = null;
+
+  const heading = h(".row");
+  const slider = h("input.slider", { type: "range", step: 1, "aria-label": "Step", oninput: () => move(Number(slider.value)) });
+  const position = h("b.position");
+  const play = button("Play", () => (timer ? pause() : start()), { className: "rli-button rli-play" });
+  const controls = h(".row", {}, play,
+    button("‹", () => move(time - 1), { "aria-label": "Previous step" }),
+    button("›", () => move(time + 1), { "aria-label": "Next step" }),
+    slider, position);
+
+  const cursor = h(".cursor");
+  const plot = createPlot(link, "The episode's values over time", {
+    plotly_afterplot: placeCursor,
+    plotly_click: ({ points: [point] }) => move(Math.round(point.x)),
+    plotly_relayout: (change) => {
+      if ("xaxis.range[0]" in change) send("zoom", { span: [change["xaxis.range[0]"], change["xaxis.range[1]"]] });
+      else if (change["xaxis.autorange"] || change["xaxis.range"]) send("zoom");
+    },
+  });
+  plot.element.append(cursor);
+  const choices = h(".choices");
+  const chooser = h("details.chooser", {}, h("summary", {}, "Choose what to plot"), choices);
+
+  const image = h("img", { alt: "The picture at this step" });
+  const caption = h("span.muted");
+  const sources = picker("Picture", (name) => {
+    source = name;
+    fetchPicture();
+  });
+  const pictureBox = h(".picture.stack", {}, image, h(".row", {}, sources.element, caption));
+  const tree = createTree();
+
+  const empty = h(".empty", {}, "Click an episode in the plot or the table to step through it.");
+  const content = h(".stack", {}, heading, controls,
+    h(".episode", {}, h(".stack", {}, plot.element, chooser), h(".stack.side", {}, pictureBox, tree.element)));
+
+  const covered = () => values?.opening === episode.opening && time >= values.from && time <= (values.to ?? Infinity);
+  const pictured = () => !episode.pictures.length || (picture?.time === time && picture.source === source);
+  const fetchValues = oneAtATime(() => episode && !covered() && send("values", { time }));
+  const fetchPicture = oneAtATime(() => episode && !pictured() && send("picture", { time, source }));
+
+  function placeCursor() {
+    const area = plot.area();
+    if (!area?.x) return;
+    const x = area.x.l2p(time);
+    cursor.hidden = !(x >= 0 && x <= area.w);
+    Object.assign(cursor.style, { left: `${area.l + x}px`, top: `${area.t}px`, height: `${area.h}px` });
+  }
+
+  function showStep() {
+    slider.value = time;
+    position.textContent = `step ${time} of ${episode.last}`;
+    placeCursor();
+    // Until they arrive, another step's values must not pass for this one's.
+    tree.element.classList.toggle("rli-stale", !covered());
+    image.classList.toggle("rli-stale", !timer && !pictured());
+    if (covered()) tree.show(values, time, episode);
+  }
+
+  function move(to) {
+    time = Math.min(Math.max(to, episode.first), episode.last);
+    showStep();
+    fetchValues();
+    fetchPicture();
+  }
+
+  function pause() {
+    clearInterval(timer);
+    timer = null;
+    play.textContent = "Play";
+  }
+
+  function start() {
+    play.textContent = "Pause";
+    timer = setInterval(() => (time < episode.last ? move(time + 1) : pause()), 1000 / STEPS_PER_SECOND);
+    if (time === episode.last) move(episode.first);
+  }
+
+  link.onClose(pause);
+  link.watch("episode", (state) => {
+    pause();
+    episode = state;
+    empty.hidden = Boolean(state);
+    content.hidden = !state;
+    if (!state) return;
+    heading.replaceChildren(h("strong", {}, "Episode"), h("code", {}, state.id), h("span.muted", {}, state.facts.join(" · ")));
+    Object.assign(slider, { min: state.first, max: state.last });
+    pictureBox.hidden = !state.pictures.length;
+    time = state.cursor;
+    showStep();
+  });
+  link.watch("figure", (state) => {
+    if (!state || !episode) return;
+    plot.show(state.figure);
+    const focused = [...choices.querySelectorAll("input")].indexOf(document.activeElement);
+    const agents = episode.agents[0] === null ? [] : episode.agents;
+    choices.replaceChildren(
+      ...agents.map((name, index) =>
+        checkbox(`agent ${name}`, state.agents.includes(index), (shown) => send("agent", { index, shown }))),
+      ...state.channels.map(([name, on]) => checkbox(name, on, (shown) => send("tick", { name, shown }))));
+    choices.querySelectorAll("input")[focused]?.focus();
+  });
+  link.watch("values", (state) => {
+    values = state && readValues(state);
+    if (episode) showStep();
+  });
+  link.watch("picture", (state) => {
+    const asked = picture?.opening === state?.opening;
+    picture = state;
+    if (!state || !episode) return;
+    if (!asked) source = state.source;
+    sources.show(episode.pictures, source);
+    image.style.visibility = state.url ? "" : "hidden";
+    if (state.url) image.src = state.url;
+    caption.textContent = `step ${state.time}; ${state.note}`;
+    showStep();
+  });
+
+  return h(".panel", {}, empty, content);
+}

@@ -1,0 +1,103 @@
+import { button, count, h, picker } from "./dom.js";
+import { createEpisodePanel } from "./episode_panel.js";
+import { createPlot } from "./plot.js";
+import { createTable } from "./table.js";
+
+const MARKS = {
+  type: "scatter",
+  mode: "markers",
+  name: "selected",
+  hoverinfo: "skip",
+  marker: { symbol: "circle-open", size: 11, color: "#d1495b", line: { width: 2 } },
+};
+
+function createOverview(link) {
+  let figure = null;
+  let marks = null;
+  const metric = picker("Plot", (name) => link.send("metric", { name }));
+  const plot = createPlot(link, "Episodes over training", {
+    plotly_click: ({ points: [point], event }) => {
+      const mode = event.ctrlKey || event.metaKey || event.shiftKey ? "toggle" : "only";
+      if (point.customdata !== undefined) link.send("pick", { key: point.customdata, mode, reveal: true });
+    },
+    plotly_selected: (selection) => {
+      if (!selection?.range) return;
+      link.send("box", { x: selection.range.x, y: selection.range.y });
+      plot.clearBox();
+    },
+  });
+  const draw = () => figure && plot.show({ ...figure, data: [...figure.data, { ...MARKS, ...marks }] });
+  link.watch("marks", (state) => {
+    marks = state?.x.bdata ? state : { x: [], y: [] };
+    draw();
+  });
+  link.watch("overview", (state) => {
+    if (!state) return;
+    metric.show(state.metrics, state.metric);
+    figure = state.figure;
+    draw();
+  });
+  const hint = h("span.muted", {}, "Click a point, or drag a box.");
+  return h(".stack", {}, h(".row", {}, metric.element, hint), plot.element);
+}
+
+function createEpisodeTable(link) {
+  const relist = button("", () => link.send("relist"), { hidden: true });
+  const table = createTable(link.send, {
+    noun: "episode",
+    placeholder: "Filter, such as length > 100 and phase == 'train'",
+    tools: [relist, button("Select all", () => link.send("select_all"))],
+  });
+  link.watch("table", (state) => {
+    table.show(state);
+    relist.hidden = !state?.waiting;
+    relist.textContent = `Sort in ${count(state?.waiting ?? 0, "new episode")}`;
+  });
+  return table.element;
+}
+
+function createExportBar(link) {
+  let typed = false;
+  const send = () => link.send("export", { name: name.value });
+  const name = h("input.variable", {
+    spellcheck: false,
+    "aria-label": "Variable name",
+    oninput: () => { typed = true; },
+    onkeydown: (event) => event.key === "Enter" && !buttons[3].disabled && send(),
+  });
+  const buttons = [
+    button("Clear", () => link.send("clear")),
+    button("Pin", () => link.send("pin", { pinned: true }), { title: "Never evict the selected episodes" }),
+    button("Unpin", () => link.send("pin", { pinned: false })),
+    button("Export to", send, { className: "rli-button rli-primary" }),
+  ];
+  const summary = h("b.selected");
+  const code = h("code");
+  const result = h("span.muted");
+  link.watch("export", (state) => {
+    if (!state) return;
+    summary.textContent = state.episodes
+      ? `${count(state.episodes, "episode")} selected, ${count(state.steps, "step")}`
+      : "Nothing selected";
+    for (const each of buttons) each.disabled = !state.episodes;
+    if (!typed) name.value = state.name;
+    code.hidden = result.hidden = !state.code;
+    code.textContent = state.code ?? "";
+    result.textContent = state.result ?? "";
+  });
+  return h(".row.bar", {}, summary, ...buttons, name, code, result);
+}
+
+export function build(link) {
+  const empty = h(".empty", {}, "No episodes yet. Run ", h("code", {}, "algo.train()"), " or ",
+    h("code", {}, "algo.evaluate()"), ", and they appear here as they are sampled.");
+  const content = h(".stack", {},
+    h(".pair", {}, createOverview(link), createEpisodeTable(link)),
+    createExportBar(link),
+    createEpisodePanel(link));
+  link.watch("overview", (state) => {
+    content.hidden = state?.empty ?? true;
+    empty.hidden = !content.hidden;
+  });
+  return h("div", {}, empty, content);
+}

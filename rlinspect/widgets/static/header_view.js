@@ -1,0 +1,23 @@
+import { h } from "./dom.js";
+
+export function build(link) {
+  const counts = h(".header");
+  const problems = h(".stack");
+
+  link.watch("counts", (state) => state && counts.replaceChildren(
+    h("strong.title", {}, state.title),
+    h(state.live ? "span.badge.live" : "span.badge", {}, state.live ? "recording" : "not attached"),
+    ...state.facts.map(([name, value]) => h("span.fact", {}, h("span.muted", {}, name), " ", h("b", {}, value))),
+  ));
+
+  link.watch("problems", (list) => {
+    problems.hidden = !list?.length;
+    problems.replaceChildren(...(list ?? []).map(([kind, text]) => {
+      const [first, ...rest] = text.split("\n");
+      if (!rest.length) return h(`.problem.${kind}`, {}, first);
+      return h(`details.problem.${kind}`, {}, h("summary", {}, first), h("pre", {}, rest.join("\n").trim()));
+    }));
+  });
+
+  return h(".stack", {}, counts, problems);
+}

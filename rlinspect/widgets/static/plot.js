@@ -1,0 +1,103 @@
+// A plotly figure that follows its container's width and the notebook's theme.
+
+import { h } from "./dom.js";
+
+const SHARED = Symbol.for("rlinspect.plotly");
+let Plotly;
+
+export async function loadPlotly(gzipped) {
+  globalThis[SHARED] ??= (async () => {
+    const stream = new Blob([gzipped]).stream().pipeThrough(new DecompressionStream("gzip"));
+    const module = { exports: {} };
+    const before = globalThis.Plotly;
+    new Function("module", "exports", "define", await new Response(stream).text())(module, module.exports);
+    globalThis.Plotly = before;
+    return module.exports;
+  })();
+  Plotly = await globalThis[SHARED];
+}
+
+const CONFIG = {
+  displaylogo: false,
+  showSendToCloud: false,
+  showTips: false,
+  modeBarButtonsToRemove: ["lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d", "toImage"],
+};
+
+function themed(layout, element) {
+  const style = getComputedStyle(element);
+  const grid = "rgba(128, 128, 128, 0.22)";
+  const clear = "rgba(0, 0, 0, 0)";
+  const result = {
+    ...structuredClone(layout),
+    width: element.clientWidth,
+    paper_bgcolor: clear,
+    plot_bgcolor: "rgba(128, 128, 128, 0.06)",
+    font: { color: style.color, family: style.fontFamily, size: 11 },
+    modebar: { bgcolor: clear, color: "rgba(128, 128, 128, 0.7)", activecolor: style.color },
+  };
+  for (const [name, part] of Object.entries(result)) {
+    if (/^[xy]axis/.test(name)) Object.assign(part, { gridcolor: grid, linecolor: grid });
+    if (/^legend/.test(name)) part.bgcolor = clear;
+  }
+  return result;
+}
+
+// `events` maps plotly's event names to listeners.
+export function createPlot(link, label, events = {}) {
+  const graph = h("div");
+  const element = h(".plot", { role: "img", "aria-label": label }, graph);
+  let figure = null;
+  let bound = false;
+  let held = false;
+  let stale = false;
+  let width = 0;
+
+  async function draw() {
+    // A redraw would cancel a drag that is under way.
+    stale = held;
+    if (!figure || !element.clientWidth || held) return;
+    width = element.clientWidth;
+    await Plotly.react(graph, structuredClone(figure.data), themed(figure.layout, element), CONFIG);
+    if (!bound) {
+      bound = true;
+      for (const [name, listener] of Object.entries(events)) graph.on(name, listener);
+      events.plotly_afterplot?.();
+    }
+  }
+
+  const release = () => setTimeout(() => {
+    held = false;
+    if (stale) draw();
+  });
+  element.addEventListener("pointerdown", () => {
+    held = true;
+    document.addEventListener("pointerup", release, { once: true, capture: true });
+  });
+  const resizes = new ResizeObserver(() => requestAnimationFrame(() => {
+    if (element.clientWidth !== width) {
+      width = element.clientWidth;
+      draw();
+    }
+  }));
+  resizes.observe(element);
+  const themes = new MutationObserver(draw);
+  themes.observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-kind"] });
+  link.onClose(() => {
+    resizes.disconnect();
+    themes.disconnect();
+    Plotly.purge(graph);
+  });
+
+  return {
+    element,
+    show(next) {
+      figure = next;
+      element.hidden = !next;
+      return draw();
+    },
+    clearBox: () => Plotly.update(graph, { selectedpoints: null }, { selections: [] }),
+    // plotly has no public way from data to pixels.
+    area: () => graph._fullLayout && { ...graph._fullLayout._size, x: graph._fullLayout.xaxis },
+  };
+}

@@ -1,0 +1,180 @@
+// A paged, sortable table with a filter box. The kernel holds the rows: see table.py.
+// It sends filter {query}, sort {column}, page {page}, pick {key, mode} and edit {key, column, text}.
+
+import { button, count, h } from "./dom.js";
+
+export function createTable(send, { noun, placeholder, multiple = true, tools = [] }) {
+  let state = null;
+  // The row that the keyboard is on.
+  let active = 0;
+  let editing = false;
+
+  const filter = h("input.filter", {
+    type: "search",
+    placeholder,
+    spellcheck: false,
+    "aria-label": `Filter the ${noun}s`,
+    onkeydown: (event) => event.key === "Enter" && send("filter", { query: filter.value }),
+    oninput: () => filter.value || send("filter", { query: "" }),
+  });
+  const error = h(".problem.error", { hidden: true, role: "alert" });
+  const head = h("tr");
+  const body = h("tbody");
+  const grid = h("table", { role: "grid", "aria-multiselectable": multiple }, h("thead", {}, head), body);
+  const scroller = h(".scroller", { tabIndex: 0, "aria-label": `Table of ${noun}s`, onkeydown }, grid);
+  const turn = (page) => send("page", { page });
+  const pagers = [
+    button("«", () => turn(0), { "aria-label": "First page" }),
+    button("‹", () => turn(state.page - 1), { "aria-label": "Previous page" }),
+    button("›", () => turn(state.page + 1), { "aria-label": "Next page" }),
+    button("»", () => turn(state.pages - 1), { "aria-label": "Last page" }),
+  ];
+  const position = h("span.muted");
+  const element = h(".table", {}, h(".row", {}, filter, ...tools), error, scroller, h(".row", {}, ...pagers, position));
+
+  const hasNext = () => state.start + state.rows.length < state.total;
+
+  function pick(index, mode) {
+    active = index;
+    markActive();
+    if (state.rows[index]) send("pick", { key: state.rows[index].key, mode: multiple ? mode : "only" });
+  }
+
+  function markActive() {
+    [...body.children].forEach((row, index) => row.classList.toggle("rli-active", index === active));
+  }
+
+  async function step(by, event) {
+    let index = active + by;
+    if (index < 0 || index >= state.rows.length) {
+      if (by < 0 ? state.start === 0 : !hasNext()) return;
+      await turn(state.page + by);
+      index = by < 0 ? state.rows.length - 1 : 0;
+    }
+    if (event.ctrlKey || event.metaKey) {
+      active = index;
+      markActive();
+    } else {
+      pick(index, event.shiftKey ? "range" : "only");
+    }
+  }
+
+  function onkeydown(event) {
+    const action = event.target === scroller && state && {
+      ArrowDown: () => step(1, event),
+      ArrowUp: () => step(-1, event),
+      PageDown: () => hasNext() && turn(state.page + 1),
+      PageUp: () => turn(state.page - 1),
+      Home: () => turn(0),
+      End: () => turn(state.pages - 1),
+      Enter: () => pick(active, "only"),
+      " ": () => pick(active, "toggle"),
+      F2: () => body.children[active]?.querySelector(".rli-editable")?.ondblclick(),
+    }[event.key];
+    if (action) {
+      event.preventDefault();
+      event.stopPropagation();
+      action();
+    }
+  }
+
+  function edit(key, index) {
+    const cell = body.children[state.rows.findIndex((row) => row.key === key)].children[index + Number(multiple)];
+    const column = state.columns[index].name;
+    const input = h("input", {
+      value: cell.textContent,
+      "aria-label": `New ${column}`,
+      onclick: (event) => event.stopPropagation(),
+      onblur: () => {
+        editing = false;
+        setTimeout(() => show(state));
+      },
+      onkeydown: (event) => {
+        if (event.key === "Enter") send("edit", { key, column, text: input.value });
+        if (event.key === "Enter" || event.key === "Escape") scroller.focus();
+      },
+    });
+    editing = true;
+    cell.replaceChildren(input);
+    input.focus();
+    input.select();
+  }
+
+  function heading(column) {
+    const sorted = state.sort === column.name;
+    const direction = state.descending ? "descending" : "ascending";
+    return h(column.numeric ? "th.number" : "th", { "aria-sort": sorted ? direction : "none" },
+      h("button.sort", { onclick: () => send("sort", { column: column.name }) },
+        column.name, sorted && (state.descending ? " ▾" : " ▴")));
+  }
+
+  function line(row, index) {
+    const cells = row.cells.map((text, i) => {
+      const column = state.columns[i];
+      const cell = h(column.numeric ? "td.number" : "td", { title: text },
+        column.name === "episode_id" && text.length >= 32 ? text.slice(0, 8) : text);
+      if (column.editable) {
+        cell.classList.add("rli-editable");
+        cell.title = "Double-click to change";
+        cell.ondblclick = () => edit(row.key, i);
+      }
+      return cell;
+    });
+    const box = multiple && h("td", {}, h("input", {
+      type: "checkbox",
+      checked: row.selected,
+      tabIndex: -1,
+      "aria-label": `Select this ${noun}`,
+      onclick: (event) => {
+        event.stopPropagation();
+        pick(index, event.shiftKey ? "range" : "toggle");
+      },
+    }));
+    const onclick = (event) => {
+      const toggles = event.ctrlKey || event.metaKey;
+      // The second click of a double click is for editing.
+      if (event.detail < 2) pick(index, event.shiftKey ? "range" : toggles ? "toggle" : "only");
+    };
+    return h(row.muted ? "tr.muted" : "tr", { "aria-selected": row.selected, onclick }, box, ...cells);
+  }
+
+  // Nodes are replaced only when their content changes, so that focus and clicks survive a refresh.
+  const drawn = new Map();
+  function changed(part, content) {
+    const text = JSON.stringify(content);
+    const differs = drawn.get(part) !== text;
+    drawn.set(part, text);
+    return differs;
+  }
+
+  function show(next) {
+    state = next;
+    if (!state || editing) return;
+    if (changed("query", state.query) && document.activeElement !== filter) filter.value = state.query;
+    error.hidden = !state.error;
+    error.textContent = state.error;
+    if (changed("head", [state.columns, state.sort, state.descending])) {
+      const focused = [...head.querySelectorAll("button")].indexOf(document.activeElement);
+      head.replaceChildren(...(multiple ? [h("th")] : []), ...state.columns.map(heading));
+      head.querySelectorAll("button")[focused]?.focus();
+    }
+    const content = [state.columns, state.rows.map((row) => [row.key, row.cells, row.muted])];
+    if (changed("body", content) || body.querySelector(".rli-editable input")) {
+      body.replaceChildren(...state.rows.map(line));
+    }
+    state.rows.forEach((row, index) => {
+      body.children[index].setAttribute("aria-selected", row.selected);
+      if (multiple) body.children[index].querySelector("input").checked = row.selected;
+    });
+    active = Math.max(Math.min(active, state.rows.length - 1), 0);
+    markActive();
+    pagers[0].disabled = pagers[1].disabled = state.start === 0;
+    pagers[2].disabled = pagers[3].disabled = !hasNext();
+    const range = `${(state.start + 1).toLocaleString("en-US")}–${(state.start + state.rows.length).toLocaleString("en-US")}`;
+    const none = state.query ? `No ${noun} matches the filter.` : `No ${noun}s.`;
+    const more = state.hidden_columns ? `; ${count(state.hidden_columns, "more column")} in Python` : "";
+    position.textContent = state.total ? `${range} of ${count(state.total, noun)}${more}` : none;
+  }
+
+  return { element, show };
+}

@@ -1,0 +1,36 @@
+"""What the dashboard asks of a view."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from ..inspector import Inspector
+    from .dashboard import Dashboard
+
+
+class View:
+    """Publishes parts to `static/<name>_view.js`, whose requests arrive as `on_<action>` calls.
+
+    The dashboard's lock is held for each call, and an exception is shown in the dashboard.
+    """
+
+    name: ClassVar[str]
+    # The text of its tab. A view without one is always shown, above the tabs.
+    title: ClassVar[str | None] = None
+    parts: ClassVar[tuple[str, ...]]
+
+    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
+        self.dashboard, self.inspector, self.store = dashboard, inspector, inspector._store
+
+    def available(self) -> bool:
+        """Whether the view has a place in this dashboard now."""
+        return True
+
+    def refresh(self) -> None:
+        """Publish what has changed, without moving what the user is looking at."""
+        raise NotImplementedError
+
+    def publish(self, part: str, payload: Any) -> None:
+        """Send a part, unless the browser has just that already."""
+        setattr(self.dashboard, f"{self.name}_{part}", payload)

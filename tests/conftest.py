@@ -1,0 +1,60 @@
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.local_ray import local_environment, local_ray
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    stack = ExitStack()
+    stack.enter_context(local_environment())
+    config.add_cleanup(stack.close)
+
+
+@pytest.fixture(scope="session")
+def ray_cluster():
+    with local_ray():
+        yield
+
+
+@pytest.fixture
+def build(ray_cluster):
+    """Builds algorithms from configs, and stops them after the test."""
+    with ExitStack() as stack:
+
+        def build(config):
+            algo = config.build_algo()
+            stack.callback(algo.stop)
+            # RLlib's seed does not reach its replay buffers.
+            if hasattr(algo.local_replay_buffer, "rng"):
+                algo.local_replay_buffer.rng = np.random.default_rng(0)
+            return algo
+
+        yield build
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_faults(request, monkeypatch):
+    """Our faults never raise, so a test has to say that it expects one."""
+    from rlinspect.store.problems import Problems
+
+    seen, report = [], Problems.error
+
+    def error(self, key, message):
+        seen.append(message)
+        report(self, key, message)
+
+    monkeypatch.setattr(Problems, "error", error)
+    yield
+    assert not seen or request.node.get_closest_marker("faulty"), seen[0]

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rlinspect
+from tests.support.configs import per_agent, ppo
+from tests.support.envs import (
+    COME_AND_GO,
+    TOGETHER,
+    TURNS,
+    Game,
+    assert_matches_log,
+    env_log,
+    picture,
+)
+
+
+def game(script, env=Game, **runners):
+    agents = {agent for step in script for agent in step["shown"]}
+    config = ppo(env, {"script": script}, **runners).environment(disable_env_checking=True)
+    return per_agent(config, agents)
+
+
+def test_turns_on_both_clocks(build):
+    algo = build(game(TURNS))
+    ins = rlinspect.attach(algo, state=lambda env: env.clock, render=True)
+    algo.train()
+    episode = ins.episodes[0]
+    a, b = episode.agents["a"], episode.agents["b"]
+    assert (a.rewards.tolist(), b.rewards.tolist()) == ([0, 0, 1], [0, -1])
+    assert (len(episode), len(a), len(b)) == (5, 3, 2)
+    assert (a.status, a.module_id, b.episode_return) == ("terminated", "module_a", -1)
+    assert a.states.tolist() == a.observations[:, 2].tolist() == [0, 2, 4, 5]
+    assert b.infos == [{"clock": t, "__common__": {"round": 0}} for t in (1, 3, 5)]
+    np.testing.assert_array_equal(episode.frames, [picture(0, t) for t in range(6)])
+    np.testing.assert_array_equal(b.frames, [picture(0, t) for t in (1, 3, 5)])
+    steps = episode.to_dataframe()
+    assert steps["agent_id"].tolist() == list("ababa")
+    assert steps["env_t"].tolist() == steps["state"].tolist() == [0, 1, 2, 3, 4]
+    assert steps["t"].tolist() == [0, 0, 1, 1, 2]
+    assert steps["module_id"].tolist() == [f"module_{agent}" for agent in "ababa"]
+    assert steps["model.action_logp"].lt(0).all()
+    assert ins.episodes.summary().loc[0, ["return.a", "return.b"]].tolist() == [1, -1]
+    assert len(ins.episodes.filter("return.a > return.b")) == 12
+    assert {trace.name for trace in episode.plot().data} >= {"a", "b", "a: reward", "b: action"}
+    with pytest.raises(rlinspect.UnsupportedError, match=r"episode\.agents"):
+        _ = episode.observations
+
+
+@pytest.mark.parametrize(
+    ("script", "runners"),
+    [
+        (TOGETHER, {"num_envs_per_env_runner": 2}),
+        (TURNS, {"batch_mode": "complete_episodes"}),
+        (TURNS, {"num_env_runners": 1, "batch": 33}),
+        (COME_AND_GO, {}),
+    ],
+)
+def test_training_is_recorded_exactly(build, script, runners):
+    algo = build(game(script, **runners))
+    ins = rlinspect.attach(algo)
+    for _ in range(2):
+        result = algo.train()
+        assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
+    assert ins.status.recorded_steps == result["env_runners"]["num_env_steps_sampled_lifetime"]
+
+
+@settings(max_examples=15)
+@given(
+    script=st.sampled_from([TURNS, TOGETHER, COME_AND_GO]),
+    num_envs=st.integers(1, 3),
+    chunks=st.lists(st.integers(1, 9), min_size=2, max_size=6),
+)
+def test_any_chunks_with_decisions_left_open(ray_cluster, script, num_envs, chunks):
+    algo = game(script, num_envs_per_env_runner=num_envs).build_algo()
+    ins = rlinspect.attach(algo)
+    for chunk in chunks:
+        algo.env_runner.sample(num_timesteps=chunk)
+        assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
+    algo.stop()
+
+
+def test_agents_that_come_and_go(build):
+    algo = build(game(COME_AND_GO))
+    ins = rlinspect.attach(algo)
+    algo.env_runner.sample(num_episodes=1)
+    episode = ins.episodes[0]
+    rewards = {agent: record.rewards.tolist() for agent, record in episode.agents.items()}
+    assert rewards == {"a": [1, 20, 128], "b": [2, 8], "c": [132, 320]}
+    assert episode.episode_return == 611
+    # The env never showed a its last observation.
+    assert episode.agents["a"].to_dataframe()["next_obs[2]"].isna().tolist() == [False, False, True]
+    assert episode.agents["a"].observations.mask[:, 0].tolist() == [False, False, False, True]
+
+
+def test_late_attach(build):
+    algo = build(game(TURNS))
+    algo.env_runner.sample(num_timesteps=2)
+    ins = rlinspect.attach(algo)
+    ins.foreach_env(lambda env: env.log.clear())
+    algo.env_runner.sample(num_timesteps=9)
+    assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
+    assert not ins.episodes[0].from_start
+
+
+def test_agents_with_different_spaces(build):
+    class Unlike(Game):
+        def __init__(self, config):
+            super().__init__(config)
+            self.observation_spaces["b"] = spaces.Box(-np.inf, np.inf, (2,))
+            self.action_spaces["b"] = spaces.Box(10, 20, (1,))
+
+        def _shown(self):
+            return {a: obs[:2] if a == "b" else obs for a, obs in super()._shown().items()}
+
+        def step(self, actions):
+            return super().step({agent: np.ravel(action)[0] for agent, action in actions.items()})
+
+    algo = build(game(TOGETHER, Unlike))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    steps = ins.episodes.to_dataframe()
+    of_b = steps["agent_id"] == "b"
+    assert steps["obs[1]"].notna().all()
+    assert steps["obs[2]"].isna().equals(of_b)
+    assert steps["action"].isna().equals(of_b)
+    assert steps.loc[of_b, "action[0]"].between(10, 20).all()
+    assert ins.episodes[0].agents["b"].observations.shape == (7, 2)

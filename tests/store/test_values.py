@@ -1,0 +1,89 @@
+import collections
+import dataclasses
+import enum
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlinspect.store import values
+from rlinspect.store.columns import concat, from_array
+from rlinspect.store.packet import INFO
+from rlinspect.store.values import Copier, to_columns, to_values
+from tests.support.packets import inspector_of, packet
+
+SCALARS = (
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=3)
+)
+KEYS = st.sampled_from(["a", "b", "a.b", "_c", 0, 1])
+NESTED = st.recursive(
+    SCALARS,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.tuples(inner, inner) | st.dictionaries(KEYS, inner)
+    ),
+    max_leaves=6,
+)
+
+
+def round_trip(infos):
+    notices = {}
+    copier = Copier(notices.setdefault)
+    columns = to_columns([copier.copy(info, INFO, {}) for info in infos])
+    return to_values(columns, INFO, len(infos)), list(notices.values())
+
+
+@given(st.lists(st.dictionaries(KEYS, NESTED), min_size=2, max_size=8), st.data())
+def test_infos_come_back_whole_wherever_the_episode_was_cut(infos, data):
+    cut = data.draw(st.integers(1, len(infos) - 1))
+    parts = [packet(0, cut, infos=infos.__getitem__, ending=0)]
+    if rest := len(infos) - 1 - cut:
+        parts.append(packet(0, rest, t=cut, infos=infos.__getitem__))
+    episodes = inspector_of(parts).episodes
+    assert episodes[0].infos == infos
+    assert len(episodes.to_dataframe()) == len(infos) - 1
+    assert len(episodes.summary()) == 1
+
+
+def test_structured_objects_become_plain_data():
+    pair, mood = collections.namedtuple("Pair", "x y"), enum.Enum("Mood", "CALM")
+    spot = dataclasses.make_dataclass("Spot", ["z"])
+    kept, _ = round_trip([{"p": pair(1, 2), "m": mood.CALM, "s": spot(np.float32(3))}])
+    assert kept == [{"p": {"x": 1, "y": 2}, "m": "CALM", "s": {"z": 3}}]
+
+
+def test_cycles_and_depth_are_cut_off():
+    loop = {"n": 1}
+    loop["left"] = loop["right"] = loop
+    deep = {}
+    for _ in range(1000):
+        deep = {"down": deep}
+    (kept,), notices = round_trip([{"loop": loop, "deep": deep}])
+    assert kept["loop"]["n"] == 1
+    assert isinstance(kept["loop"]["left"], str)
+    assert ["contains itself" in notice for notice in notices] == [True, True, False]
+    assert "nested more than 16 deep" in notices[2]
+
+
+def test_a_new_key_at_each_step_makes_a_bounded_number_of_columns():
+    kept, notices = round_trip([{f"k{i}": i} for i in range(600)])
+    assert kept[511] == {"k511": 511}
+    assert kept[599] == {"__more__": {"info.k599": 599}}
+    assert len(notices) == 1
+
+
+def test_a_value_past_the_limit_is_replaced_by_its_size():
+    (kept,), (notice,) = round_trip([{"big": np.zeros(values.MAX_VALUE_BYTES + 1, np.uint8)}])
+    assert kept == {"big": "<32,000,001 bytes, not kept>"}
+    assert "info.big is over the limit" in notice
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_images_are_compressed_without_loss(dtype):
+    images = np.zeros((5, 64, 64, 3), dtype)
+    images[:, :4] = np.random.default_rng(0).uniform(0, 255, (5, 4, 64, 3))
+    column = from_array(images[:, ::-1])
+    assert column.nbytes < images.nbytes / 10
+    *kept, absent = concat([column, 1]).tolist()
+    np.testing.assert_array_equal(kept, images[:, ::-1], strict=True)
+    assert absent is None

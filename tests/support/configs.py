@@ -1,0 +1,56 @@
+"""Small, quick configs."""
+
+import numpy as np
+import tree
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.sac import SACConfig
+
+TINY = {"fcnet_hiddens": [8], "head_fcnet_hiddens": [8]}
+
+
+def small(config, env, env_config=None, model=None, **runners):
+    return (
+        config.environment(env, env_config=env_config or {})
+        .env_runners(**{"num_env_runners": 0, **runners})
+        .rl_module(model_config={**TINY, **(model or {})})
+        .reporting(min_time_s_per_iteration=0)
+        .debugging(seed=1, log_sys_usage=False)
+    )
+
+
+def ppo(env, env_config=None, batch=60, model=None, **runners):
+    config = small(PPOConfig(), env, env_config, model, **runners)
+    return config.training(train_batch_size_per_learner=batch, minibatch_size=batch, num_epochs=1)
+
+
+def _off_policy(config, steps):
+    config.training(train_batch_size_per_learner=8, num_steps_sampled_before_learning_starts=16)
+    return config.reporting(min_sample_timesteps_per_iteration=steps)
+
+
+def dqn(env, env_config=None, steps=40, model=None, **runners):
+    return _off_policy(small(DQNConfig(), env, env_config, model, **runners), steps)
+
+
+def sac(env, env_config=None, steps=30, model=None, **runners):
+    return _off_policy(small(SACConfig(), env, env_config, model, **runners), steps)
+
+
+def per_agent(config, agents):
+    """One module for each agent, named after it."""
+    return config.multi_agent(
+        policies={f"module_{agent}" for agent in agents},
+        policy_mapping_fn=lambda agent, *_, **__: f"module_{agent}",
+    )
+
+
+def weights(algo):
+    """All of the learner's weights as one vector."""
+    leaves = tree.flatten(algo.learner_group.get_weights())
+    return np.concatenate([np.ravel(leaf) for leaf in leaves])
+
+
+def attributes(runner):
+    """The names that a hook could leave behind on a runner."""
+    return [sorted(vars(part)) for part in (runner, runner.env, runner.env.unwrapped)]

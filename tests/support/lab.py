@@ -1,0 +1,160 @@
+"""Real JupyterLab on loopback, driven through Chromium."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+_CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+_NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
+
+
+def find_chromium(playwright):
+    on_path = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
+    own = playwright.chromium.executable_path
+    return next(filter(None, on_path), own if Path(own).exists() else None)
+
+
+def launch(playwright, chromium):
+    return playwright.chromium.launch(executable_path=chromium, args=_CHROMIUM_FLAGS)
+
+
+@contextmanager
+def jupyter_server(folder):
+    """Yields the address and the token of a server whose files and settings are all in `folder`."""
+    for name, settings in _SETTINGS.items():
+        file = folder / f".settings/@jupyterlab/{name}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(settings))
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    token = secrets.token_hex(16)
+    private = {
+        f"JUPYTER_{name}_DIR": str(folder / f".{name.lower()}")
+        for name in ("CONFIG", "DATA", "RUNTIME")
+    }
+    private |= {
+        f"JUPYTERLAB_{name}_DIR": str(folder / f".{name.lower()}")
+        for name in ("SETTINGS", "WORKSPACES")
+    }
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+        *(f"--port={port}", f"--IdentityProvider.token={token}", "--expose-app-in-browser"),
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    with (folder / "server.log").open("w") as log:
+        server = subprocess.Popen(
+            command, cwd=folder, env=os.environ | private, stdout=log, stderr=log
+        )
+    address = f"http://127.0.0.1:{port}"
+    try:
+        _wait_for(f"{address}/api/status?token={token}", server, folder / "server.log")
+        yield address, token
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+def _wait_for(url, server, log):
+    for _ in range(600):
+        assert server.poll() is None, log.read_text()
+        try:
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).close()
+            return
+        except OSError:
+            time.sleep(0.2)
+    raise TimeoutError(log.read_text())
+
+
+class Lab:
+    """One notebook in one browser page. `root` finds the dashboard that was shown last."""
+
+    def __init__(self, browser, folder, address, token, width=1400):
+        self.page = page = browser.new_page(viewport={"width": width, "height": 1500})
+        page.set_default_timeout(60_000)
+        self.page_errors, self.outside_requests = [], []
+        page.on("pageerror", lambda error: self.page_errors.append(error.stack or str(error)))
+        page.route(lambda url: not url.startswith((address, "blob:", "data:")), self._block)
+        name = f"{secrets.token_hex(4)}.ipynb"
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        nbformat.write(nbformat.v4.new_notebook(metadata=kernel), folder / name)
+        page.goto(f"{address}/lab/workspaces/{name[:8]}/tree/{name}?token={token}")
+        page.wait_for_function(f"{_NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'")
+        page.evaluate("window.jupyterapp.shell.collapseLeft()")
+        self.root = page.locator(".rli-root").last
+
+    def _block(self, route):
+        self.outside_requests.append(route.request.url)
+        route.abort()
+
+    def run(self, code, wait=True):
+        """Run code as a new cell."""
+        script = f"""async ([source, wait]) => {{
+            const {{ content, model }} = {_NOTEBOOK};
+            model.sharedModel.addCell({{ cell_type: "code", source }});
+            content.activeCellIndex = content.widgets.length - 1;
+            const cell = content.activeCell;
+            const done = window.jupyterapp.commands.execute("notebook:run-cell");
+            if (wait) await done;
+            return cell.model.outputs.toJSON().filter((output) => output.output_type === "error");
+        }}"""
+        for error in self.page.evaluate(script, [code, wait]):
+            raise AssertionError("\n".join(error["traceback"]))
+
+    def value(self, expression):
+        """Evaluate an expression in the kernel. Its value must be JSON."""
+        script = f"""async (asked) => {{
+            const kernel = {_NOTEBOOK}.sessionContext.session.kernel;
+            const request = {{ code: "", silent: true, user_expressions: {{ asked }} }};
+            return (await kernel.requestExecute(request).done).content.user_expressions.asked;
+        }}"""
+        answer = self.page.evaluate(
+            script, f"__import__('json').dumps({expression}).encode().hex()"
+        )
+        assert answer["status"] == "ok", "\n".join(answer["traceback"])
+        return json.loads(bytes.fromhex(answer["data"]["text/plain"].strip("'")))
+
+    def button(self, name):
+        return self.root.get_by_role("button", name=name, exact=True)
+
+    def click_point(self, locator):
+        """plotly takes a click only where the pointer has hovered."""
+        locator.scroll_into_view_if_needed()
+        box = locator.bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        self.page.mouse.move(x - 1, y)
+        self.page.mouse.move(x, y)
+        self.root.locator(".hoverlayer .hovertext").first.wait_for()
+        self.page.mouse.click(x, y)
+
+    def set_theme(self, name):
+        """`name` is "Light" or "Dark"."""
+        change = "theme => window.jupyterapp.commands.execute('apputils:change-theme', { theme })"
+        self.page.evaluate(change, f"JupyterLab {name}")
+        self.page.locator(f"body[data-jp-theme-name='JupyterLab {name}']").wait_for()
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def close(self):
+        self.page.evaluate(f"{_NOTEBOOK}.sessionContext.shutdown()")
+        self.page.close()

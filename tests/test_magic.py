@@ -1,0 +1,57 @@
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+import rlinspect
+from tests.support.configs import ppo
+from tests.support.envs import Ledger
+from tests.support.packets import inspector_of
+
+
+@pytest.fixture
+def shell():
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    shell.run_line_magic("load_ext", "rlinspect")
+    yield shell
+    shell.reset()
+    InteractiveShell.clear_instance()
+
+
+def test_attach_export_status_detach(shell, build):
+    algo = shell.user_ns["algo"] = shell.user_ns["alias"] = build(ppo(Ledger))
+    with pytest.raises(rlinspect.ArgumentError, match="Run %rlinspect first"):
+        shell.run_line_magic("rlinspect", "status")
+    ins = shell.run_line_magic("rlinspect", "--memory 20MB --render --view episodes")
+    assert ins is rlinspect.attach(algo)
+    shell.user_ns["ins"] = ins
+    algo.train()
+    assert ins.episodes[0].frames is not None
+    status = shell.run_line_magic("rlinspect", "status")
+    assert (status.held_steps, status.memory_limit) == (60, 20_000_000)
+
+    with pytest.raises(rlinspect.ArgumentError, match="No episodes are selected"):
+        shell.run_line_magic("rlinspect", "export")
+    ins.selection = ins.episodes[:2]
+    shell.run_line_magic("rlinspect", "export algo -o steps")
+    assert shell.user_ns["steps"].equals(shell.run_line_magic("rlinspect", "export"))
+    assert len(shell.user_ns["steps"]) == 10
+    shell.run_line_magic("rlinspect", "detach")
+    assert "not attached" in repr(ins)
+
+
+@pytest.mark.parametrize(
+    ("names", "line", "message"),
+    [
+        ([], "", "found no Algorithm"),
+        (["one", "two"], "", "found several: one, two"),
+        (["one"], "onr", "no variable 'onr'. Did you mean 'one'"),
+        (["one"], "number", "needs a built RLlib Algorithm"),
+        (["one"], "--memroy 1GB", "unrecognized arguments: --memroy"),
+        (["one"], "--view epsiodes", "Did you mean 'episodes'"),
+        (["one"], "export -o 1x", "cannot be the name of a variable"),
+    ],
+)
+def test_bad_lines(shell, names, line, message):
+    shell.user_ns.update({name: inspector_of([]) for name in names}, number=3)
+    with pytest.raises(rlinspect.RLInspectError, match=message):
+        shell.run_line_magic("rlinspect", line)
