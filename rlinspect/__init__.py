@@ -19,6 +19,7 @@ from .errors import (
 from .inspector import Inspector
 from .magic import load_ipython_extension
 from .namespace import running_shell as _running_shell
+from .opening import browse, load, read
 from .status import Status
 
 __all__ = [
@@ -35,7 +36,10 @@ __all__ = [
     "UnsupportedError",
     "UserFunctionError",
     "attach",
+    "browse",
+    "load",
     "load_ipython_extension",
+    "read",
 ]
 
 if (_shell := _running_shell()) is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,9 +12,13 @@ import pandas as pd
 
 from .episodes import Episode, Episodes
 from .errors import ArgumentError, DetachedError
+from .formats import save_recording
+from .offline import Offline
+from .replay import Replay
 from .status import Status
 from .store.store import Store
 from .tables.summary import curve_table
+from .training import Run, Trainer
 
 if TYPE_CHECKING:
     from .rllib.connection import Connection
@@ -40,6 +45,8 @@ class Inspector:
         self._on_select: list[Callable[[], None]] = []
         if connection is not None:
             self._title = connection.title
+            self._replay, self._offline = Replay(connection), Offline(connection)
+            self._trainer = Trainer(connection)
             connection.on_close.append(self._let_go)
 
     @property
@@ -86,6 +93,46 @@ class Inspector:
         """Call `fn(unwrapped_env)` on each training env of each runner, and list the results."""
         return self._live("foreach_env").foreach_env(fn)
 
+    @property
+    def replay(self) -> Replay:
+        """The algorithm's replay buffer, to list and to edit."""
+        self._live("replay")
+        return self._replay._require()
+
+    @property
+    def offline(self) -> Offline:
+        """The datasets that a BC, MARWIL or CQL trains on, to add to and remove from."""
+        self._live("offline")
+        return self._offline._require()
+
+    def train(
+        self,
+        iterations: int | None = None,
+        *,
+        until: Callable[[Inspector], object] | str | None = None,
+        background: bool = False,
+    ) -> Run:
+        """Train for `iterations`, or until `until` holds or the run is stopped."""
+        self._live("train")
+        return self._trainer.train(
+            iterations, until=self._stop_condition(until), background=background
+        )
+
+    def sample(self, steps: int | None = None) -> list[Any]:
+        """Sample on all runners in parallel, and return RLlib's episodes."""
+        self._live("sample")
+        return self._trainer.sample(steps)
+
+    def learn(self, episodes: Any = None) -> dict[str, Any]:
+        """One update on these episodes, or on a draw from the replay buffer. Returns RLlib's metrics."""
+        self._live("learn")
+        return self._trainer.learn(episodes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole recording to one file, which `rlinspect.load` opens."""
+        self._catch_up()
+        save_recording(self._store, path, title=self._title, iteration=self._iteration)
+
     def detach(self) -> None:
         """Take every hook out of the algorithm. The recording stays readable."""
         if self._connection is not None:
@@ -124,6 +171,16 @@ class Inspector:
                 "its algorithm was stopped. Call rlinspect.attach(algo) for a new one."
             )
         return self._connection
+
+    def _stop_condition(self, until: Any) -> Callable[[], object] | None:
+        if until is None:
+            return None
+        if not callable(until):
+            raise ArgumentError(
+                f"until={until!r} is not understood. Give a function of the inspector, such as "
+                "lambda ins: len(ins.episodes) > 100."
+            )
+        return lambda: until(self)
 
     def _catch_up(self) -> None:
         if (connection := self._connection) is not None:

@@ -7,9 +7,11 @@ import shlex
 from typing import Any, NoReturn
 
 from .attaching import attach, attached_to
+from .episodes import Episodes
 from .errors import ArgumentError, suggestion
 from .inspector import Inspector
 from .namespace import require_variable_name, variables
+from .opening import browse
 from .rllib.recognise import is_algorithm
 
 _COMMANDS = ("export", "status", "detach")
@@ -18,7 +20,7 @@ _USAGE = """\
 %rlinspect export [NAME] [-o VAR]                            the selection's step table
 %rlinspect status|detach [NAME]
 
-NAME is an Algorithm or an Inspector. It can be left out if the notebook has only one."""
+NAME is an Algorithm, an Inspector or Episodes. It can be left out if the notebook has only one."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,6 +57,8 @@ def _target(name: str | None, namespace: dict[str, Any]) -> Any:
     if name in namespace:
         # A hidden name, or else `attach` explains what is wrong with the value.
         value = namespace[name]
+        if isinstance(value, Episodes):
+            return browse(value)
         return value if isinstance(value, Inspector) else attach(value)
     if name is not None:
         raise ArgumentError(

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError, NotFoundError
+from ..figures.states import states_figure
+from ..figures.style import as_plotly
+from ..formats import write_episodes
 from ..store.columns import Array
 from ..store.index import is_ranked
 from ..store.snapshot import Snapshot
@@ -18,7 +22,11 @@ from ..store.store import Store
 from ..tables.query import matches
 from ..tables.steps import step_table
 from ..tables.summary import summary_column, summary_names, summary_table
+from .comparison import Comparison
 from .episode import Episode
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
 _EPISODES_PER_SNAPSHOT = 256
 
@@ -98,6 +106,30 @@ class Episodes(Sequence[Episode]):
     def worst(self, n: int = 1) -> Episodes:
         """The `n` whole, finished episodes with the lowest return, the worst first."""
         return self._extremes(n, 1)
+
+    def compare(self, other: Episodes, names: tuple[str, str] = ("A", "B")) -> Comparison:
+        """These episodes beside others, with the columns that differ most ranked first."""
+        if not isinstance(other, Episodes):
+            raise ArgumentError(
+                f"compare() takes other Episodes, and was given a {type(other).__name__}. "
+                "For example: ins.episodes.best(10).compare(ins.episodes.worst(10))."
+            )
+        return Comparison(self._snapshot(), other._snapshot(), names)
+
+    def plot_states(
+        self,
+        x: str,
+        y: str,
+        *,
+        color: str = "visits",
+        iteration: int | tuple[int, int] | None = None,
+    ) -> go.Figure:
+        """A density map of the steps over two columns, coloured by visits or by another column."""
+        return as_plotly(states_figure(self._snapshot(), x, y, color=color, iteration=iteration))
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write RLlib's episode Parquet, which its offline algorithms train on."""
+        write_episodes(self._snapshot(), path)
 
     def pin(self) -> Episodes:
         """Keep these episodes from eviction."""

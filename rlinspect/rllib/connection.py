@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any
 from ..errors import ArgumentError, UnsupportedError
 from ..store.store import Store
 from . import shipping
+from .gap import Gap
 from .remote import tap
 from .remote.patches import Patches
 from .remote.probe import Options
@@ -28,7 +28,8 @@ _READING_PATIENCE = 60.0
 
 class Connection:
     def __init__(self, algo: Any, store: Store, options: Options) -> None:
-        if not algo.config.enable_env_runner_and_connector_v2:
+        self.new_stack: bool = algo.config.enable_env_runner_and_connector_v2
+        if not self.new_stack and not algo.config.is_offline:
             raise UnsupportedError(
                 "This algorithm runs on RLlib's old API stack, which rlinspect does not record. "
                 "Build it without config.api_stack(enable_env_runner_and_connector_v2=False)."
@@ -37,14 +38,16 @@ class Connection:
         # The iteration under way, or the last one finished.
         self.iteration: int = algo.iteration
         # Held while the algorithm trains or evaluates. Take it to act between two steps.
-        self.gap = threading.RLock()
+        self.gap = Gap()
         self.closed = False
         # Called, newest first, when the connection closes.
         self.on_close: list[Callable[[], None]] = []
         self._in_iteration = False
         self._last_poll = 0.0
         groups = {"train": algo.env_runner_group, "eval": algo.eval_env_runner_group}
-        self._runners = {r: Runners(g, r, store) for r, g in groups.items() if g is not None}
+        self._runners = {
+            r: Runners(g, r, store) for r, g in groups.items() if g is not None and self.new_stack
+        }
         self.set_options(options)
         self._patches = Patches()
         self._patches.wrap(algo, "step", self._around_step)
@@ -71,13 +74,12 @@ class Connection:
 
     def catch_up(self) -> None:
         """Wait for steps still on their way, unless another thread is training."""
-        if self.gap.acquire(blocking=False):
-            try:
-                if not (self.closed or self._in_iteration):
-                    self.iteration = max(self.iteration, self.algo.iteration)
-                    self._collect(_READING_PATIENCE)
-            finally:
-                self.gap.release()
+
+        def collect() -> None:
+            if not (self.closed or self._in_iteration):
+                self._collect(_READING_PATIENCE)
+
+        self.gap.run_if_free(collect)
 
     def foreach_env(self, function: Callable[[Any], Any]) -> list[Any]:
         if not callable(function):

@@ -16,7 +16,7 @@ from ..errors import ArgumentError, RLInspectError, UserFunctionError
 from .remote import wire
 
 # What the files in remote/ may import beside each other.
-SHARED = ("store/columns.py", "store/packet.py", "store/values.py")
+SHARED = ("store/batches.py", "store/columns.py", "store/packet.py", "store/values.py")
 
 
 @functools.cache

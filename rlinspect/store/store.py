@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import ArgumentError
 from ..sizes import format_bytes
 from . import retention
+from .batches import BatchLog, StoredBatch
 from .columns import Array
 from .curve import Curve, Point
 from .heap import Heap
@@ -50,7 +51,7 @@ class _Running:
 
 
 class Store:
-    """Hold `lock` while reading `episodes`, `segments`, `last_infos` or `curve` directly."""
+    """Hold `lock` while reading `episodes`, `segments`, `last_infos`, `curve` or `batches` directly."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -61,6 +62,7 @@ class Store:
         self.agents, self.modules = Labels(), Labels()
         self.last_infos = LastInfos(self.episodes)
         self.curve = Curve(int(min(budget * _MAX_CURVE_SHARE, 10**7)))
+        self.batches = BatchLog()
         self.recorded_steps = self.evicted_steps = self.dropped_steps = 0
         # Positions in `episodes` hold until this changes.
         self.evictions = 0
@@ -68,7 +70,6 @@ class Store:
         self.listeners: list[Callable[[], None]] = []
         self._heap = Heap(self.segments)
         self._running: dict[str, _Running] = {}
-        self._reserved: dict[str, int] = {}
         self._next_serial = self._packets = 0
 
     @property
@@ -82,12 +83,7 @@ class Store:
 
     @property
     def _other_bytes(self) -> int:
-        return (
-            self.curve.nbytes
-            + self.agents.nbytes
-            + self.modules.nbytes
-            + sum(self._reserved.values())
-        )
+        return self.curve.nbytes + self.agents.nbytes + self.modules.nbytes + self.batches.nbytes
 
     def changed(self) -> None:
         for listener in list(self.listeners):
@@ -138,11 +134,17 @@ class Store:
             self.episodes["pinned"][:] = wanted
         self.changed()
 
-    def reserve(self, name: str, nbytes: int) -> None:
-        """Count memory that is held elsewhere, such as train batches, toward the budget."""
+    def add_batch(self, batch: StoredBatch) -> None:
         with self.lock:
-            self._reserved[name] = nbytes
+            self.batches.add(batch)
             self._evict()
+            too_large = not self.batches.held
+        if too_large:
+            self.problems.notice(
+                "large-batch",
+                f"A train batch of {format_bytes(batch.nbytes)} does not fit in the quarter of memory "
+                "that batches may take, so only its statistics are kept. Attach with more memory.",
+            )
 
     def resize(self, budget: int) -> None:
         with self.lock:
@@ -325,6 +327,7 @@ class Store:
         return self.episodes["bytes"] + self.episodes.row_bytes
 
     def _evict(self) -> None:
+        self.batches.fit(self.budget)
         fill = _FILL_AFTER_EVICTION
         while self.nbytes > self.budget and fill > 0.01:
             costs = self._costs()

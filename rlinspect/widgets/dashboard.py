@@ -8,8 +8,9 @@ import importlib.resources
 import threading
 import time
 import traceback
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,15 +19,28 @@ import traitlets
 
 from ..errors import ArgumentError, RLInspectError, suggestion
 from ..namespace import running_shell, variables
+from .compare_view import CompareView
+from .datasets_view import DatasetsView
 from .episodes_view import EpisodesView
 from .header_view import HeaderView
 from .payload import shorten
+from .replay_view import ReplayView
+from .states_view import StatesView
+from .training_view import TrainingView
 from .view import View
 
 if TYPE_CHECKING:
     from ..inspector import Inspector
 
-VIEWS: tuple[type[View], ...] = (HeaderView, EpisodesView)
+VIEWS: tuple[type[View], ...] = (
+    HeaderView,
+    TrainingView,
+    EpisodesView,
+    ReplayView,
+    DatasetsView,
+    CompareView,
+    StatesView,
+)
 
 _STATIC = Path(__file__).parent / "static"
 _MIN_REFRESH_SECONDS = 0.4
@@ -66,6 +80,8 @@ class Dashboard(_Parts):
         self._timer: threading.Timer | None = None
         self._next_refresh = 0.0
         self._inspector = inspector
+        self._pending: list[str] = []
+        self._errands = ThreadPoolExecutor(1, "rlinspect-errand")
         self.views = {view.name: view(self, inspector) for view in VIEWS}
         self._tab = EpisodesView.name
         self.on_msg(self._on_request)
@@ -113,10 +129,37 @@ class Dashboard(_Parts):
             shown = [view for view in self.views.values() if view.available()]
             if self.views[self._tab] not in shown:
                 self._tab = EpisodesView.name
-            self.shell = {"views": [[view.name, view.title] for view in shown], "tab": self._tab}
+            self.shell = {
+                "views": [[view.name, view.title] for view in shown],
+                "tab": self._tab,
+                "pending": list(self._pending),
+            }
             for view in shown:
                 if view.title is None or view.name == self._tab:
                     view.refresh()
+
+    def in_gap(self, label: str, action: Callable[[], object]) -> None:
+        """Run an action that touches the algorithm: now, or as pending if a train step is under way."""
+        connection = self._inspector._connection
+
+        def now() -> None:
+            action()
+            self.refresh()
+
+        def later() -> None:
+            with connection.gap if connection else nullcontext(), self.acting():
+                self._pending.remove(label)
+                try:
+                    action()
+                finally:
+                    self.refresh()
+
+        if connection is None:
+            now()
+        elif self._pending or not connection.gap.run_if_free(now):
+            self._pending.append(label)
+            self.refresh()
+            self._errands.submit(later)
 
     def refresh_soon(self) -> None:
         """Refresh on a timer's thread, so that training neither waits nor floods the browser."""

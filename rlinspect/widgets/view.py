@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 class View:
     """Publishes parts to `static/<name>_view.js`, whose requests arrive as `on_<action>` calls.
 
-    The dashboard's lock is held for each call, and an exception is shown in the dashboard.
+    The dashboard's lock is held for each call, and an exception is shown in the dashboard. So a
+    view never waits for the gap between train steps: it uses `Dashboard.in_gap`.
     """
 
     name: ClassVar[str]

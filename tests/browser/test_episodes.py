@@ -91,7 +91,8 @@ def test_text_stays_text_in_a_long_episode_in_the_dark(lab):
     expect(root.locator(".rli-panel .xtitle")).to_have_css("fill", "rgb(255, 255, 255)")
     lab.page.set_viewport_size({"width": 900, "height": 1500})
     lab.page.wait_for_function(
-        "[...document.querySelectorAll('.rli-plot')].every((p) => p.firstChild.querySelector('svg').clientWidth === p.clientWidth)"
+        "[...document.querySelectorAll('.rli-plot')]"
+        ".every((plot) => plot.querySelector('svg').clientWidth === plot.clientWidth)"
     )
     root.get_by_label("Variable name").fill("ins")
     lab.button("Export to").click()

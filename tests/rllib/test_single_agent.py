@@ -188,7 +188,7 @@ def test_spaces(build, observation_space, action_space, columns):
     algo.train()
     truth = ins.foreach_env(lambda env: (env.shown, env.received))
     for index, (shown, received) in enumerate(truth):
-        episodes = ins.episodes.filter("env_index == @index")
+        episodes = ins.episodes.filter(f"env_index == {index}")
         assert len(episodes) == 6
         for episode, observations, actions in zip(episodes, shown, received):
             for ours, theirs in ((episode.observations, observations), (episode.actions, actions)):

@@ -20,11 +20,12 @@ export async function mount(model, el, load) {
   const tabs = h(".tabs", { role: "tablist" });
   const waiting = h("span.waiting", { hidden: true, role: "status" },
     "Waiting for the kernel, which takes no clicks while a cell runs.");
+  const pending = h("span.waiting", { role: "status" });
   const failureText = h("pre");
   const failure = h(".problem.error.failure", { role: "alert" },
     failureText, button("Dismiss", () => { failure.hidden = true; }));
   const body = h(".body");
-  const root = h(".root", {}, top, h(".tab-bar", {}, tabs, waiting), failure, body);
+  const root = h(".root", {}, top, h(".tab-bar", {}, tabs, pending, waiting), failure, body);
   // Keeps JupyterLab's shortcuts, such as D D to delete the cell, away from our keys.
   root.dataset.lmSuppressShortcuts = "true";
   el.append(root);
@@ -67,6 +68,8 @@ export async function mount(model, el, load) {
   };
   watch("shell", (shell) => {
     if (!shell) return;
+    pending.hidden = !shell.pending.length;
+    pending.textContent = `Pending until this train step ends: ${shell.pending.join(", ")}`;
     const shown = shell.views.filter(([name, title]) => !title || name === shell.tab);
     const visible = new Set(shown.map(([name, title]) => hostOf(name, title)));
     for (const host of hosts.values()) host.hidden = !visible.has(host);

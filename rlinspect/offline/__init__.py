@@ -1,0 +1,11 @@
+from __future__ import annotations
+
+from typing import Any
+
+
+class Offline:
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+
+    def _require(self) -> Offline:
+        raise NotImplementedError

@@ -1,0 +1,45 @@
+"""Which stored step a replay sample came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+# A key of a stored episode's `custom_data`, for one that stands in the buffer under another id
+# than the recorded one: (the recorded id, the step number of its first step).
+RECORDED_AS = "rlinspect_recorded_as"
+
+
+class Origin(NamedTuple):
+    # The buffer's own SingleAgentEpisode, and the place of the sample's first step in it.
+    stored: Any
+    offset: int
+    episode_id: str
+    t: int
+
+
+def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> list[Origin]:
+    """Call this right after `buffer.sample()`. `sequences` says that it had a `batch_length_T`."""
+    evicted, found = buffer._num_episodes_evicted, []
+    # A single-agent prioritized buffer gives its samples random ids.
+    by_leaf = hasattr(buffer, "_tree_idx_to_sample_idx") and not hasattr(
+        buffer, "_module_to_indices"
+    )
+    for number, sample in enumerate(samples):
+        offset = sample.t_started
+        if by_leaf:
+            leaf = buffer._last_sampled_indices[number]
+            whole = stored = buffer.episodes[
+                buffer._indices[buffer._tree_idx_to_sample_idx[leaf]][0] - evicted
+            ]
+        elif sample.multi_agent_episode_id is None:
+            whole = stored = buffer.episodes[buffer.episode_id_to_index[sample.id_] - evicted]
+            offset -= stored.t_started if sequences else 0
+        else:
+            whole = buffer.episodes[
+                buffer.episode_id_to_index[sample.multi_agent_episode_id] - evicted
+            ]
+            stored = whole.agent_episodes[sample.agent_id]
+        episode_id, first = stored.custom_data.get(RECORDED_AS, (whole.id_, stored.t_started))
+        found.append(Origin(stored, offset, episode_id, first + offset))
+    return found
