@@ -1,0 +1,120 @@
+"""Stored columns as an Arrow table and back. Pickles go neither way.
+
+Each field's metadata holds, as JSON under `rlinspect`, the column's `path` and `kind`.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..store.columns import Array, Blobs, Column, Columns, Dense, Path, blobs, dense, encode
+from ..store.values import path_name
+from . import plain
+from .errors import FileError
+
+_KEY = b"rlinspect"
+
+# Called with a column's name and the name of a type whose values were stored as text.
+AsText = Callable[[str, str], None]
+
+
+def to_table(columns: Columns, as_text: AsText = lambda *_: None) -> pa.Table:
+    """Columns of equal length as a table, fit for Arrow's IPC files and for Parquet."""
+    fields, arrays, names = [], [], set()
+    for path, column in columns.items():
+        name = path_name(path).encode(errors="backslashreplace").decode()
+        array, about = _to_array(column, lambda v, name=name: as_text(name, type(v).__name__))  # type: ignore[misc]
+        while name in names:
+            name += "_"
+        names.add(name)
+        fields.append(
+            pa.field(name, array.type, metadata={_KEY: json.dumps({"path": path, **about})})
+        )
+        arrays.append(array)
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def from_table(table: pa.Table) -> Columns:
+    """The columns that `to_table` was given. Fields that it did not write are left out."""
+    columns: Columns = {}
+    for field, chunks in zip(table.schema, table.columns):
+        if _KEY not in (field.metadata or {}):
+            continue
+        try:
+            about = json.loads(field.metadata[_KEY])
+            chunks.validate(full=True)
+            path: Path = tuple(tuple(k) if isinstance(k, list) else k for k in about["path"])
+            columns[path] = _from_array(chunks.combine_chunks(), about)
+        except (ValueError, TypeError, KeyError, AttributeError, pa.ArrowException) as error:
+            raise FileError(f"The column {field.name} is damaged: {error}") from error
+    return columns
+
+
+def _to_array(column: Column, as_text: Callable[[Any], None]) -> tuple[pa.Array, dict[str, Any]]:
+    if isinstance(column, Dense):
+        dtype = column.values.dtype.newbyteorder("=")
+        about = {
+            "kind": "numbers",
+            "dtype": dtype.str,
+            "shape": column.shape,
+            "list": column.listed,
+        }
+        return _numbers(column.values.astype(dtype, copy=False), column.present), about
+    if column.codec == "text":
+        return column.blobs.cast(pa.large_string()), {"kind": "text"}
+    if column.codec == "image":
+        return column.blobs, {"kind": "image"}
+    rows = zip(column.tolist(), column.mask())
+    packed = [plain.dumps(value, as_text) if present else None for value, present in rows]
+    return pa.array(packed, pa.large_binary()), {"kind": "values"}
+
+
+def _in_arrow(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Arrow has no complex or extended floats, so those go as their bytes."""
+    return dtype if dtype.kind in "biuf" and dtype.itemsize <= 8 else np.dtype(np.uint8)
+
+
+def _numbers(values: Array, present: Array | None) -> pa.Array:
+    absent = None if present is None else ~present
+    if values.ndim == 1 and _in_arrow(values.dtype) == values.dtype:
+        return pa.array(values, mask=absent)
+    held = values if present is None else values[present]
+    flat = np.ascontiguousarray(held).reshape(-1).view(_in_arrow(values.dtype))
+    offsets = np.zeros(len(values) + 1, np.int64)
+    offsets[1:] = np.arange(1, len(values) + 1) if present is None else np.cumsum(present)
+    offsets *= len(flat) // max(len(held), 1)
+    return pa.LargeListArray.from_arrays(
+        offsets, pa.array(flat), mask=None if absent is None else pa.array(absent)
+    )
+
+
+def _from_array(array: pa.Array, about: dict[str, Any]) -> Column:
+    kind = about["kind"]
+    if kind == "numbers":
+        return _dense(array, plain.data_dtype(about["dtype"]), about["shape"], about["list"])
+    if kind in ("text", "image"):
+        # The copy lets go of the rest of the file's buffer.
+        return Blobs(kind, pa.concat_arrays([array.cast(pa.large_binary())]))
+    if kind != "values":
+        raise ValueError(f"its kind {kind!r} is unknown")
+    packed = array.to_pylist()
+    return blobs("object", [p if p is None else encode("object", plain.loads(p)) for p in packed])
+
+
+def _dense(array: pa.Array, dtype: np.dtype[Any], shape: list[int], listed: bool) -> Dense:
+    present = array.is_valid().to_numpy(zero_copy_only=False)
+    held = array.flatten() if pa.types.is_large_list(array.type) else array.drop_null()
+    flat = held.to_numpy(zero_copy_only=False)
+    if flat.dtype != _in_arrow(dtype) or flat.nbytes != (
+        int(present.sum()) * math.prod(shape) * dtype.itemsize
+    ):
+        raise ValueError(f"it does not hold {dtype} of shape {tuple(shape)}")
+    values = np.zeros((len(array), *shape), dtype)
+    values[present] = flat.view(dtype).reshape(int(present.sum()), *shape)
+    return dense(values, present, bool(listed))
