@@ -1,20 +1,6 @@
-from __future__ import annotations
+"""Runs that pause and step, and the two calls that a loop of one's own is made of."""
 
-from typing import Any
+from .run import Run
+from .trainer import Trainer
 
-
-class Run: ...
-
-
-class Trainer:
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-
-    def train(self, iterations: int | None, *, until: Any, background: bool) -> Run:
-        raise NotImplementedError
-
-    def sample(self, steps: int | None) -> list[Any]:
-        raise NotImplementedError
-
-    def learn(self, episodes: Any) -> dict[str, Any]:
-        raise NotImplementedError
+__all__ = ["Run", "Trainer"]

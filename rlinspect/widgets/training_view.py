@@ -1,9 +1,94 @@
+"""The training bar above the tabs."""
+
+from __future__ import annotations
+
+import traceback
+
+from ..errors import ArgumentError
+from ..training import Run
+from ..training.progress import facts, status_text
+from .payload import shorten
 from .view import View
+
+_ACTIONS = {
+    "running": ["pause", "stop"],
+    "pausing": ["resume", "stop"],
+    "paused": ["step", "resume", "stop"],
+    "stopping": [],
+    "ended": ["train", "step"],
+}
 
 
 class TrainingView(View):
+    """A click can arrive after the run that it was meant for has ended. It then does nothing."""
+
     name = "training"
-    parts = ()
+    parts = ("run",)
 
     def available(self) -> bool:
-        return False
+        return self.inspector._connection is not None
+
+    def refresh(self) -> None:
+        run = self.inspector._trainer.run
+        if run is None:
+            self.publish("run", {"status": "", "facts": [], "actions": _ACTIONS["ended"]})
+            return
+        state = run.state
+        in_cell = not run.background and state != "ended"
+        status = status_text(run)
+        self.publish(
+            "run",
+            {
+                "status": shorten(status[0].upper() + status[1:], 120),
+                "facts": facts(run) + ["interrupt the kernel to stop"] * in_cell,
+                "actions": [] if in_cell else _ACTIONS[state],
+                "done": len(run.results),
+                "goal": run.iterations,
+                "error": None if run.error is None else _error_texts(run.error),
+            },
+        )
+
+    def on_train(self, iterations: str = "") -> None:
+        text = iterations.strip()
+        if text and not text.isdecimal():
+            raise ArgumentError(
+                f"{shorten(text, 40)!r} is not a number of iterations. Give a whole number, or "
+                "leave the field empty to train until you stop."
+            )
+        self.inspector.train(int(text) if text else None, background=True)
+        self.refresh()
+
+    def on_pause(self) -> None:
+        if run := self._unfinished():
+            run.pause(wait=False)
+        self.refresh()
+
+    def on_step(self) -> None:
+        if run := self._unfinished():
+            run.step(wait=False)
+        else:
+            self.inspector.train(1, background=True)
+        self.refresh()
+
+    def on_resume(self) -> None:
+        if run := self._unfinished():
+            run.resume()
+        self.refresh()
+
+    def on_stop(self) -> None:
+        if run := self._unfinished():
+            run.stop(wait=False)
+        self.refresh()
+
+    def _unfinished(self) -> Run | None:
+        run = self.inspector._trainer.run
+        return run if run is not None and run.reason is None else None
+
+
+def _error_texts(error: BaseException) -> list[str]:
+    # RLlib wraps an env's exception in a RuntimeError that says nothing.
+    told = error
+    while not str(told) and told.__cause__ is not None:
+        told = told.__cause__
+    summary = shorten(f"Training raised {type(told).__name__}: {told}".splitlines()[0], 300)
+    return [summary, "".join(traceback.format_exception(error))[-8000:]]

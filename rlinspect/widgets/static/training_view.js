@@ -1,0 +1,55 @@
+// The training bar. Its buttons never move, so a double click cannot land on another.
+
+import { button, h } from "./dom.js";
+
+const HINTS = {
+  train: "ins.train(iterations, background=True)",
+  pause: "run.pause(): pause after the iteration under way",
+  step: "run.step(): train for one iteration",
+  resume: "run.resume()",
+  stop: "run.stop(): end the run after the iteration under way",
+};
+
+export function build(link) {
+  const iterations = h("input.iterations", {
+    type: "text",
+    inputMode: "numeric",
+    placeholder: "no limit",
+    "aria-label": "Iterations to train",
+    onkeydown: (event) => event.key === "Enter" && buttons.train.click(),
+  });
+  const buttons = Object.fromEntries(Object.entries(HINTS).map(([action, title]) => [
+    action,
+    button(action[0].toUpperCase() + action.slice(1),
+      () => link.send(action, action === "train" ? { iterations: iterations.value } : {}), { title }),
+  ]));
+  buttons.train.classList.add("rli-primary");
+  const status = h("b.run-status", { role: "status" });
+  const progress = h("progress.run-progress", { "aria-label": "Iterations done" });
+  const facts = h("span.muted.run-facts");
+  const summary = h("summary");
+  const traceback = h("pre");
+  const error = h("details.problem.error.run-error", { role: "alert" }, summary, traceback);
+
+  link.watch("run", (run) => {
+    if (!run) return;
+    const focused = Object.values(buttons).find((each) => each === document.activeElement);
+    for (const [action, each] of Object.entries(buttons)) each.disabled = !run.actions.includes(action);
+    iterations.disabled = buttons.train.disabled;
+    // A disabled button would drop the keyboard's place. The status takes no action by mistake.
+    if (focused?.disabled) status.focus({ preventScroll: true });
+    status.textContent = run.status;
+    facts.textContent = run.facts.join(" · ");
+    progress.hidden = !run.goal;
+    if (run.goal) Object.assign(progress, { max: run.goal, value: run.done });
+    error.hidden = !run.error;
+    [summary.textContent, traceback.textContent] = run.error ?? ["", ""];
+  });
+  status.tabIndex = -1;
+
+  const { train, ...others } = buttons;
+  return h(".stack", {},
+    h(".row.bar", { role: "group", "aria-label": "Training" },
+      h("label.field", {}, "Iterations", iterations), train, ...Object.values(others), status, progress, facts),
+    error);
+}
