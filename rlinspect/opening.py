@@ -1,15 +1,61 @@
+"""Opening offline data and saved recordings. None of it needs Ray."""
+
 from __future__ import annotations
 
+import os
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from .episodes import Episodes
+from .errors import ArgumentError
+from .formats import load_recording, read_store
+from .formats.files import Paths
+from .inspector import Inspector
+from .store.restoring import contents_of, restored
+from .store.store import Store
 
-def read(path: Any) -> Any:
-    raise NotImplementedError
+
+class _ReadEpisodes(Episodes):
+    """All the episodes of some files. In a notebook they show as a dashboard."""
+
+    def __init__(self, store: Store, title: str) -> None:
+        super().__init__(store)
+        self._title = title
+
+    @cached_property
+    def _inspector(self) -> Inspector:
+        return Inspector(self._store, title=self._title)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return self._inspector.dashboard.bundle(repr(self))
 
 
-def load(path: Any) -> Any:
-    raise NotImplementedError
+def read(path: Paths) -> Episodes:
+    """The episodes in a file, folder, glob or list of them, in any of RLlib's offline formats.
+
+    In a notebook the result shows as the dashboard. Nothing in a file is ever run as code.
+    """
+    if isinstance(path, (str, os.PathLike)):
+        return _ReadEpisodes(read_store(path), Path(path).name or str(path))
+    return _ReadEpisodes(read_store(path), "offline data")
 
 
-def browse(episodes: Any) -> Any:
-    raise NotImplementedError
+def load(path: str | os.PathLike[str]) -> Inspector:
+    """The recording that `ins.save` wrote, as an inspector with no algorithm."""
+    store, title, iteration = load_recording(path)
+    return Inspector(store, title=title, iteration=iteration)
+
+
+def browse(episodes: Episodes) -> Inspector:
+    """An inspector, and so a dashboard, of these episodes alone, as they are now."""
+    if isinstance(episodes, _ReadEpisodes):
+        return episodes._inspector
+    if not isinstance(episodes, Episodes):
+        raise ArgumentError(
+            f"browse() takes Episodes, and was given a {type(episodes).__name__}. For example: "
+            "rlinspect.browse(rlinspect.read(path).best(10))."
+        )
+    store = restored(contents_of(episodes._store, episodes._held()))
+    last = int(store.episodes["iteration"].max(initial=0))
+    return Inspector(store, title=f"{len(episodes):,} episodes", iteration=last)

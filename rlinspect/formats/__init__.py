@@ -1,11 +1,7 @@
-from __future__ import annotations
+"""Files in and out. Nothing here starts Ray, and no file is ever unpickled."""
 
-from typing import Any
+from .reading import read_store
+from .recording import load_recording, save_recording
+from .writing import write_episodes
 
-
-def write_episodes(snapshot: Any, path: Any) -> None:
-    raise NotImplementedError
-
-
-def save_recording(store: Any, path: Any, *, title: str, iteration: int) -> None:
-    raise NotImplementedError
+__all__ = ["load_recording", "read_store", "save_recording", "write_episodes"]

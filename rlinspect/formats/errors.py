@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from ..errors import RLInspectError
 
 
@@ -11,3 +14,15 @@ class FileError(RLInspectError, ValueError):
 
 class MissingFileError(FileError, FileNotFoundError):
     """A path names no file, or none that holds data."""
+
+
+class ContentError(ValueError):
+    """What is wrong with some data. `located` adds where it is."""
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    try:
+        yield
+    except ContentError as error:
+        raise FileError(f"{where}: {error}") from error.__cause__

@@ -1,0 +1,71 @@
+"""RLlib's offline files as a store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..store.restoring import UNLIMITED
+from ..store.store import Store
+from .errors import FileError, located
+from .files import Paths, data_files
+from .json_lines import read_json
+from .parquet_files import MAGIC, read_parquet
+from .progress import Progress
+from .recording import is_recording
+from .stitching import stitch
+from .transitions import Transitions
+
+
+def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
+    """A store with all the episodes in a file, folder, glob or list of them, and room to spare.
+
+    `names` gives the files' own name for any of RLlib's columns, as `input_read_schema` does.
+    """
+    files = data_files(path)
+    store = Store(UNLIMITED)
+    transitions = Transitions(store.problems.notice, names or {})
+    sizes = [file.stat().st_size for file in files]
+    progress, done, steps = Progress(sum(sizes)), 0, None
+    folders: dict[Path, int] = {}
+    whole = f"{files[0]}" + (f" and {len(files) - 1:,} more files" if len(files) > 1 else "")
+    try:
+        for number, (file, size) in enumerate(zip(files, sizes), 1):
+            transitions.file = number
+            transitions.folder = folders.setdefault(file.parent, len(folders))
+            for position in _read_file(file, transitions):
+                progress.show(done + position, transitions.count)
+            done += size
+        steps = transitions.count
+    finally:
+        progress.close(steps)
+    if not steps:
+        raise FileError(f"There are no steps in {whole}. Sample first, or check the path.")
+    with located(whole):
+        stitch(transitions, store)
+    return store
+
+
+def store_of(batches: Iterable[Mapping[str, Any]]) -> Store:
+    """A store with the episodes in batches that have RLlib's column names."""
+    store = Store(UNLIMITED)
+    transitions = Transitions(store.problems.notice, {})
+    with located("The data"):
+        for batch in batches:
+            transitions.add(batch)
+        stitch(transitions, store)
+    return store
+
+
+def _read_file(file: Path, into: Transitions) -> Iterator[float]:
+    try:
+        if is_recording(file):
+            raise FileError(
+                f"{file} is a recording, not offline data. Open it with rlinspect.load."
+            )
+        with file.open("rb") as opened:
+            parquet = opened.read(len(MAGIC)) == MAGIC or file.suffix.lower() == ".parquet"
+        yield from (read_parquet if parquet else read_json)(file, into)
+    except OSError as error:
+        raise FileError(f"Cannot read {file}: {error.strerror or error}.") from error

@@ -1,0 +1,254 @@
+"""A whole recording in one file: a ZIP of Arrow tables, which docs/formats.md describes."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import suggestion
+from ..store.batches import ModuleBatch, StoredBatch
+from ..store.columns import Array, Columns, Dense, blobs, dense, encode
+from ..store.curve import Point
+from ..store.index import Fields
+from ..store.packet import Block
+from ..store.restoring import (
+    GIVEN_EPISODE_FIELDS,
+    GIVEN_SEGMENT_FIELDS,
+    Contents,
+    contents_of,
+    restored,
+)
+from ..store.store import Store
+from .arrow_columns import AsText, from_table, to_table
+from .atomic import as_path, replacing
+from .errors import FileError, MissingFileError
+
+FORMAT = 1
+_MANIFEST = "recording.json"
+_MOMENTS = ("count", "mean", "squares", "min", "max")
+_IPC = pa.ipc.IpcWriteOptions(compression="zstd")
+_DAMAGE = (
+    *(ValueError, TypeError, LookupError, AttributeError, EOFError, OSError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, pa.ArrowException),
+)
+
+
+class Recording(NamedTuple):
+    store: Store
+    title: str
+    iteration: int
+
+
+def save_recording(
+    store: Store,
+    path: str | os.PathLike[str],
+    *,
+    title: str,
+    iteration: int,
+    serials: Array | None = None,
+) -> None:
+    """Write the store, or only the episodes with `serials`."""
+    contents = contents_of(store, serials)
+
+    def as_text(column: str, kind: str) -> None:
+        store.problems.notice(
+            f"saved as text:{column}",
+            f"{column} holds a {kind}, which is not plain data, so the saved file has its repr.",
+        )
+
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, table in _tables(contents, as_text):
+            with (
+                archive.open(f"{name}.arrow", "w", force_zip64=True) as member,
+                pa.ipc.new_stream(member, table.schema, options=_IPC) as writer,
+            ):
+                writer.write_table(table)
+        manifest = {
+            "format": FORMAT,
+            "title": title,
+            "iteration": iteration,
+            "counts": contents.counts,
+            "facts": contents.facts,
+            "errors": contents.errors,
+            "notices": store.problems.notices,
+            "agents": contents.agents,
+            "modules": contents.modules,
+            "block_rows": [block.rows for block in contents.blocks],
+            "batches_added": contents.batches_added,
+            "batches": [_describe(batch) for batch in contents.batches],
+        }
+        archive.writestr(_MANIFEST, _dumps(manifest))
+
+
+def _dumps(value: Any) -> str:
+    # Agent and module ids may be numpy's numbers, or objects of any kind.
+    return json.dumps(value, default=lambda v: v.item() if isinstance(v, np.generic) else str(v))
+
+
+def _describe(batch: StoredBatch) -> dict[str, Any]:
+    modules = [
+        {"module_id": module.module_id, "rows": module.block.rows, "tensors": module.tensors}
+        for module in batch.modules
+    ]
+    return {"iteration": batch.iteration, "modules": modules}
+
+
+def _tables(contents: Contents, as_text: AsText) -> Any:
+    yield "episodes", _index_table(contents.episodes)
+    yield "segments", _index_table(contents.segments)
+    yield "last_infos", to_table({(n,): _info(*both) for n, both in contents.last_infos.items()})
+    points = [{"phase": phase, **point._asdict()} for phase, point in contents.curve]
+    yield "curve", pa.Table.from_pylist(points)
+    statistics = [
+        {"iteration": iteration, "module_id": _dumps(module), "column": column}
+        | dict(zip(_MOMENTS, moments.tolist()))
+        for (iteration, module, column), moments in contents.statistics.items()
+    ]
+    yield "statistics", pa.Table.from_pylist(statistics)
+    for number, block in enumerate(contents.blocks):
+        yield f"blocks/{number}", to_table(block.columns, as_text)
+    for number, batch in enumerate(contents.batches):
+        for place, module in enumerate(batch.modules):
+            yield f"batches/{number}/{place}", to_table(module.block.columns, as_text)
+
+
+def _index_table(fields: Fields) -> pa.Table:
+    return pa.table(
+        {
+            name: pa.array(values.tolist(), pa.string()) if values.dtype.kind == "S" else values
+            for name, values in fields.items()
+        }
+    )
+
+
+def _info(values: Array, present: Array) -> Any:
+    if values.dtype != object:
+        return dense(values, present)
+    return blobs("object", [encode("object", v) if p else None for v, p in zip(values, present)])
+
+
+def is_recording(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _MANIFEST in archive.namelist()
+    except _DAMAGE:
+        return False
+
+
+def load_recording(given: str | os.PathLike[str]) -> Recording:
+    path = as_path(given)
+    if not path.exists():
+        beside = [other.name for other in path.parent.glob("*")]
+        raise MissingFileError(f"There is no file {path}.{suggestion(path.name, beside)}")
+    if not is_recording(path):
+        raise FileError(
+            f"{path} is not a recording that ins.save wrote, or it is damaged or cut short. "
+            "RLlib's offline files open with rlinspect.read."
+        )
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = json.loads(archive.read(_MANIFEST))
+            version = manifest["format"]
+            if version <= FORMAT:
+                store = restored(_Reader(archive, manifest).contents())
+                return Recording(store, str(manifest["title"]), int(manifest["iteration"]))
+    except _DAMAGE as error:
+        raise FileError(
+            f"{path} is damaged ({type(error).__name__}: {error}). Copy it or save it again."
+        ) from error
+    raise FileError(
+        f"{path} is a recording of format {version}, and this rlinspect reads formats up to "
+        f"{FORMAT}. Upgrade rlinspect to open it."
+    )
+
+
+class _Reader:
+    """Members, keys and columns that it does not know are left alone."""
+
+    def __init__(self, archive: zipfile.ZipFile, manifest: dict[str, Any]) -> None:
+        self._archive, self._manifest = archive, manifest
+
+    def contents(self) -> Contents:
+        manifest = self._manifest
+        statistics = self._table("statistics").to_pylist()
+        return Contents(
+            episodes=self._index("episodes", GIVEN_EPISODE_FIELDS),
+            segments=self._index("segments", GIVEN_SEGMENT_FIELDS),
+            blocks=[self._block(f"blocks/{i}", n) for i, n in enumerate(manifest["block_rows"])],
+            agents=list(map(_label, manifest["agents"])),
+            modules=list(map(_label, manifest["modules"])),
+            last_infos=self._last_infos(from_table(self._table("last_infos"))),
+            curve=[
+                (row["phase"], Point(*(row[name] for name in Point._fields)))
+                for row in self._table("curve").to_pylist()
+            ],
+            batches=[self._batch(i, batch) for i, batch in enumerate(manifest["batches"])],
+            batches_added=int(manifest["batches_added"]),
+            statistics={
+                (row["iteration"], _label(json.loads(row["module_id"])), row["column"]): np.array(
+                    [row[name] for name in _MOMENTS], float
+                )
+                for row in statistics
+            },
+            counts={name: int(count) for name, count in manifest["counts"].items()},
+            facts=dict(manifest["facts"]),
+            errors=list(map(str, manifest["errors"])),
+            notices=list(map(str, manifest["notices"])),
+        )
+
+    def _table(self, name: str) -> pa.Table:
+        # Reading a whole member verifies its checksum.
+        table = pa.ipc.open_stream(self._archive.read(f"{name}.arrow")).read_all()
+        if any(isinstance(field.type, pa.BaseExtensionType) for field in table.schema):
+            # Ray registers one that unpickles its values.
+            raise ValueError(f"{name} has a column of an extension type")
+        table.validate(full=True)
+        return table
+
+    def _index(self, name: str, known: list[str]) -> Fields:
+        table = self._table(name)
+        return {
+            field: np.array([text.encode() for text in column.to_pylist()], "S")
+            if column.type == pa.string()
+            else column.to_numpy()
+            for field, column in zip(table.column_names, table.columns)
+            if field in known
+        }
+
+    def _block(self, name: str, rows: int) -> Block:
+        columns = from_table(self._table(name))
+        if any(len(column) != rows for column in columns.values()):
+            raise ValueError(f"{name} does not have {rows} rows")
+        return Block(columns, int(rows))
+
+    def _batch(self, number: int, described: dict[str, Any]) -> StoredBatch:
+        modules = (
+            ModuleBatch(
+                _label(module["module_id"]),
+                self._block(f"batches/{number}/{place}", module["rows"]),
+                {name: (tuple(shape), dtype) for name, (shape, dtype) in module["tensors"].items()},
+            )
+            for place, module in enumerate(described["modules"])
+        )
+        return StoredBatch(int(described["iteration"]), tuple(modules))
+
+    def _last_infos(self, columns: Columns) -> dict[str, tuple[Array, Array]]:
+        return {
+            str(name): (
+                c.values if isinstance(c, Dense) else np.fromiter(c.tolist(), object, len(c)),
+                c.mask(),
+            )
+            for (name,), c in columns.items()
+        }
+
+
+def _label(value: Any) -> Hashable:
+    return tuple(map(_label, value)) if isinstance(value, list) else value
