@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from .breakpoints import breakpoint_on
+from .checks import Checker, Findings
+from .checks.finding import Place
+from .checks.own import OwnCheck
 from .episodes import Episode, Episodes
+from .episodes.batches import Batches
+from .episodes.predicting import prediction_table
 from .errors import ArgumentError, DetachedError
 from .formats import save_recording
 from .offline import Offline
@@ -42,6 +48,9 @@ class Inspector:
         self._store, self._connection = store, connection
         self._title, self._last_iteration = title, iteration
         self._selection = Episodes(store, np.zeros(0, np.int64))
+        # The step that the dashboard's cursor goes to when it next follows the selection.
+        self._focus: Place | None = None
+        self._checker = Checker(store)
         self._on_select: list[Callable[[], None]] = []
         if connection is not None:
             self._title = connection.title
@@ -82,6 +91,64 @@ class Inspector:
         self._selection = episodes
         for listener in self._on_select:
             listener()
+
+    @property
+    def batches(self) -> Batches:
+        """The recent train batches as the loss saw them, oldest first."""
+        self._catch_up()
+        return Batches(self._store)
+
+    def add_batch_column(
+        self, name: str, fn: Callable[[Any], Any] | None = None, *, default: Any = 0.0
+    ) -> None:
+        """Give the loss `batch[name]`: `info[name]` or `fn(info)`, of the info that the action returned.
+
+        Steps that lack the key get `default`.
+        """
+        with self._live("add_batch_column").reshaping() as shaping:
+            shaping.add_column(name, fn, default)
+
+    def remove_batch_column(self, name: str) -> None:
+        """Undo `add_batch_column`."""
+        with self._live("remove_batch_column").reshaping() as shaping:
+            shaping.remove_column(name)
+
+    def set_reward(self, fn: Callable[[float, Any], float] | None) -> None:
+        """Train on `fn(reward, info)`, or with None on the env's reward again.
+
+        Recorded episodes, the replay buffer and RLlib's metrics keep the env's reward.
+        """
+        with self._live("set_reward").reshaping() as shaping:
+            shaping.set_reward(fn)
+
+    def predict(self, episode: Episode) -> pd.DataFrame:
+        """For each step, what the current weights say: `value`, `q[i]` or `prob[i]`."""
+        if not isinstance(episode, Episode):
+            raise ArgumentError(
+                "predict takes one Episode, such as ins.episodes[0], not a "
+                f"{type(episode).__name__}."
+            )
+        return prediction_table(episode, self._live("predict").predict)
+
+    def check(self) -> Findings:
+        """Look for the classic silent bugs in all that was recorded. Findings come worst first."""
+        self._catch_up()
+        return self._checker.run()
+
+    def add_check(
+        self,
+        fn: Callable[[pd.DataFrame], Any],
+        *,
+        code: str | None = None,
+        severity: str = "warning",
+    ) -> Callable[[pd.DataFrame], Any]:
+        """Add a check: a function from a step table to its offending rows, or to a mask of them.
+
+        Its name becomes the code, and its docstring the advice. This works as a decorator too.
+        """
+        self._checker.add(OwnCheck(fn, code, severity))
+        self._store.changed()
+        return fn
 
     def learning_curve(self) -> pd.DataFrame:
         """Returns and lengths by the iteration in which episodes finished, evicted ones included."""
@@ -175,12 +242,18 @@ class Inspector:
     def _stop_condition(self, until: Any) -> Callable[[], object] | None:
         if until is None:
             return None
+        if isinstance(until, str):
+            return breakpoint_on(until, self._checker, self._store, self._select_step)
         if not callable(until):
             raise ArgumentError(
                 f"until={until!r} is not understood. Give a function of the inspector, such as "
-                "lambda ins: len(ins.episodes) > 100."
+                "lambda ins: len(ins.episodes) > 100, or a finding's code, such as 'non-finite'."
             )
         return lambda: until(self)
+
+    def _select_step(self, place: Place) -> None:
+        self._focus = place
+        self.selection = Episodes(self._store)[[place.episode_id]]
 
     def _catch_up(self) -> None:
         if (connection := self._connection) is not None:

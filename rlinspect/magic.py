@@ -14,11 +14,11 @@ from .namespace import require_variable_name, variables
 from .opening import browse
 from .rllib.recognise import is_algorithm
 
-_COMMANDS = ("export", "status", "detach")
+_COMMANDS = ("export", "status", "check", "detach")
 _USAGE = """\
 %rlinspect [NAME] [--view VIEW] [--memory SIZE] [--render]   attach if need be, show the dashboard
 %rlinspect export [NAME] [-o VAR]                            the selection's step table
-%rlinspect status|detach [NAME]
+%rlinspect status|check|detach [NAME]
 
 NAME is an Algorithm, an Inspector or Episodes. It can be left out if the notebook has only one."""
 
@@ -120,6 +120,8 @@ def run(line: str, namespace: dict[str, Any]) -> Any:
         return _export(target, arguments.output, namespace)
     if arguments.command == "status":
         return target.status
+    if arguments.command == "check":
+        return target.check()
     target.detach()
     return None
 

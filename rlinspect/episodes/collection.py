@@ -5,12 +5,14 @@ from __future__ import annotations
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 
+from ..checks import Checker, Findings
+from ..checks.own import OwnCheck
 from ..errors import ArgumentError, NotFoundError
 from ..figures.states import states_figure
 from ..figures.style import as_plotly
@@ -20,6 +22,7 @@ from ..store.index import is_ranked
 from ..store.snapshot import Snapshot
 from ..store.store import Store
 from ..tables.query import matches
+from ..tables.state_map import passing_through
 from ..tables.steps import step_table
 from ..tables.summary import summary_column, summary_names, summary_table
 from .comparison import Comparison
@@ -107,6 +110,13 @@ class Episodes(Sequence[Episode]):
         """The `n` whole, finished episodes with the lowest return, the worst first."""
         return self._extremes(n, 1)
 
+    def check(self, *own: Callable[[pd.DataFrame], Any]) -> Findings:
+        """Run the checks of env data on these episodes, and any functions as `add_check` takes them."""
+        checker = Checker(self._store, self._held())
+        for function in own:
+            checker.add(OwnCheck(function))
+        return checker.run()
+
     def compare(self, other: Episodes, names: tuple[str, str] = ("A", "B")) -> Comparison:
         """These episodes beside others, with the columns that differ most ranked first."""
         if not isinstance(other, Episodes):
@@ -123,9 +133,32 @@ class Episodes(Sequence[Episode]):
         *,
         color: str = "visits",
         iteration: int | tuple[int, int] | None = None,
+        agent: Hashable = None,
     ) -> go.Figure:
         """A density map of the steps over two columns, coloured by visits or by another column."""
-        return as_plotly(states_figure(self._snapshot(), x, y, color=color, iteration=iteration))
+        return as_plotly(
+            states_figure(
+                self._snapshot(),
+                x,
+                y,
+                color=color,
+                iteration=iteration,
+                agent=agent,
+                store=self._store,
+            )
+        )
+
+    def passing_through(
+        self,
+        box: Mapping[str, tuple[float, float]],
+        *,
+        iteration: int | tuple[int, int] | None = None,
+        agent: Hashable = None,
+    ) -> Episodes:
+        """The episodes with a step inside the box, such as `{"obs[0]": (-1, 0), "obs[1]": (2, 3)}`."""
+        return Episodes(
+            self._store, passing_through(self._snapshot(), box, iteration=iteration, agent=agent)
+        )
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write RLlib's episode Parquet, which its offline algorithms train on."""

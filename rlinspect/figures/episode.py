@@ -17,13 +17,22 @@ from .style import COLORS, Figure, axis, floats, label, thin
 _PANELS = {
     "obs": ("observation", 6),
     "action": ("action", 4),
-    "probability": ("probability", 6),
+    "probability": ("probability", 8),
     "reward": ("reward", 1),
     "info": ("info", 4),
     "state": ("state", 4),
-    "batch": ("in the batch", 4),
-    "now": ("policy now", 4),
+    "value": ("value", 4),
+    "error": ("adv. / TD error", 2),
     "model": ("model", 0),
+}
+# Where the columns from train batches and from today's policy are drawn.
+_JOINS = {
+    "now.prob": "probability",
+    "now.mean": "model",
+    "now": "value",
+    "batch.advantage": "error",
+    "batch.td_error": "error",
+    "batch": "value",
 }
 _STEPPED = ("action", "reward")
 MAX_AGENTS_SHOWN = 3
@@ -34,7 +43,8 @@ _GAP_PIXELS = 16
 
 
 def group_of(name: str) -> str | None:
-    return next((group for group in _PANELS if within(name, group)), None)
+    groups = {**{group: group for group in _PANELS}, **_JOINS}
+    return next((group for start, group in groups.items() if within(name, start)), None)
 
 
 def channels(timeline: Timeline) -> dict[str, Dense]:
@@ -90,7 +100,7 @@ def episode_figure(
         for agent in shown
         for name in names
         if name in available
-        and within(name, group)
+        and group_of(name) == group
         and available[name].mask()[rows_of[agent]].any()
     ][:_MAX_TRACES]
     multi_agent = timeline.agents != [None]
@@ -109,6 +119,7 @@ def episode_figure(
         title = name if agent is None else f"{agent}: {name}"
         trace = _line(title, timeline.time[rows][kept], values[kept], len(panels[group]))
         trace["line"]["shape"] = "hv" if group in _STEPPED else "linear"
+        trace["line"]["dash"] = "dot" if within(name, "now") else "solid"
         panels[group].append(trace)
     return _stacked(panels, lanes, "env step" if multi_agent else "step")
 

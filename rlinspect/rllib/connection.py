@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ..errors import ArgumentError, UnsupportedError
+from ..store.columns import Array
 from ..store.store import Store
 from . import shipping
+from .facts import facts_of
 from .gap import Gap
+from .learners import Learners
 from .remote import tap
 from .remote.patches import Patches
 from .remote.probe import Options
 from .remote.wire import Failure
 from .runners import Runners
+from .shaping import Shaping
 
 __all__ = ["Connection", "Options"]
 
@@ -48,8 +53,12 @@ class Connection:
         self._runners = {
             r: Runners(g, r, store) for r, g in groups.items() if g is not None and self.new_stack
         }
+        self.learners = Learners(algo, store)
         self.set_options(options)
+        with self.guarded():
+            store.facts.update(facts_of(algo, self._runners.values()))
         self._patches = Patches()
+        self._shaping = Shaping(algo, self._patches, store.problems)
         self._patches.wrap(algo, "step", self._around_step)
         self._patches.wrap(algo, "training_step", self._around_training_step)
         self._patches.wrap(algo, "evaluate", self._around_evaluate)
@@ -104,6 +113,19 @@ class Connection:
         return results
 
     @contextmanager
+    def reshaping(self) -> Iterator[Shaping]:
+        """Change the batch columns or the reward function, between two train steps."""
+        with self.gap:
+            yield self._shaping
+            if self._shaping.reward is not None:
+                self.store.facts.setdefault("rewards_rewritten_from", self.iteration + 1)
+            self.set_options(dataclasses.replace(self.options, true_infos=self._shaping.active))
+
+    def predict(self, module_id: Hashable, *steps: list[Any]) -> dict[str, Array]:
+        with self.gap:
+            return self.learners.predict(module_id, *steps)
+
+    @contextmanager
     def iterating(self, iteration: int) -> Iterator[None]:
         """Label all that is sampled inside with `iteration`, and have it stored by the end."""
         with self.gap:
@@ -119,6 +141,7 @@ class Connection:
                     if not self.closed:
                         self._label_all(prompt=True)
                         self._collect(_TRAINING_PATIENCE)
+                        self._shaping.warn_of_unseen_keys()
                     self.store.changed()
 
     @contextmanager
@@ -136,21 +159,26 @@ class Connection:
                 return
             self.closed = True
             self._patches.undo()
-            for runners in self._runners.values():
+            for group in self._groups:
                 with self.guarded():
-                    runners.close(_READING_PATIENCE)
+                    group.close(_READING_PATIENCE)
             while self.on_close:
                 with self.guarded():
                     self.on_close.pop()()
             self.store.changed()
 
+    @property
+    def _groups(self) -> list[Runners | Learners]:
+        return [*self._runners.values(), self.learners]
+
     def _label_all(self, *, prompt: bool) -> None:
         for role, runners in self._runners.items():
             runners.configure(self.options, role, self.iteration, prompt=prompt)
+        self.learners.fetch(self.iteration)
 
     def _collect(self, timeout: float) -> None:
-        for runners in self._runners.values():
-            runners.collect(timeout)
+        for group in self._groups:
+            group.collect(timeout)
 
     def _around_step(self, step: Callable[[], Any]) -> Any:
         with self.iterating(self.algo.iteration + 1):

@@ -1,36 +1,23 @@
-"""The driver's side of the taps on one EnvRunnerGroup.
-
-Remote runners are pulled from, by calls that queue behind their samples. That needs no actor or
-thread of our own, and a slow driver can never make a runner wait.
-"""
+"""The driver's side of the taps on one EnvRunnerGroup."""
 
 from __future__ import annotations
 
-import time
-from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
-
-import ray
 
 from ..errors import UnsupportedError
 from ..store.store import Store
 from . import shipping
+from .mailbox import LOST, Mailbox, tell
 from .remote import tap
 from .remote.probe import Options, objection
 from .remote.wire import Failure
 
 
-def tell(store: Store, messages: list[Any]) -> None:
-    """Pass a worker's errors and notices on to the user."""
-    for kind, key, text in messages:
-        (store.problems.error if kind == "error" else store.problems.notice)(key, text)
-
-
 class Runners:
     def __init__(self, group: Any, role: str, store: Store) -> None:
         self._group, self._role, self._store = group, role, store
-        self._pending: dict[int, deque[tuple[Any, float]]] = defaultdict(deque)
+        self._mailbox = Mailbox(group)
         self._tapped: set[int] = set()
         self._settings: tuple[Options, str, int]
 
@@ -38,25 +25,14 @@ class Runners:
     def _local(self) -> Any:
         return self._group.local_env_runner
 
-    @property
-    def _handles(self) -> dict[int, Any]:
-        manager = self._group._worker_manager
-        return {index: manager.actors()[index] for index in manager.healthy_actor_ids()}
-
     def call(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Run one of remote/'s functions on each live runner. Remote errors come as `Failure`."""
-        refs = [shipping.submit(handle, function, *arguments) for handle in self._handles.values()]
-        results = [] if self._local is None else [function(self._local, *arguments)]
-        for ref in refs:
-            try:
-                results.append(shipping.receive(ref))
-            except ray.exceptions.RayActorError:
-                continue
-        return results
+        local = [] if self._local is None else [function(self._local, *arguments)]
+        return local + self._mailbox.call(self._mailbox.indexes(), function, *arguments)
 
     def check(self, options: Options, phase: str) -> None:
         """Raise if these runners cannot be recorded as asked."""
-        if self._handles:
+        if self._mailbox.indexes():
             shipping.require_picklable(options.state, "The state= function")
         for missing in self.call(tap.missing_attributes):
             if missing:
@@ -87,38 +63,26 @@ class Runners:
         """Ask each runner for its steps, without waiting. A restarted runner gets its tap back."""
         if self._local is not None:
             self._accept(tap.exchange(self._local, self._settings_for(0)))
-        for index, handle in self._handles.items():
-            if not (only_idle and self._pending[index]):
-                self._ask(index, handle, tap.exchange, self._settings_for(index))
+        for index in self._mailbox.indexes():
+            if not (only_idle and self._mailbox.is_waiting(index)):
+                self._mailbox.ask(index, tap.exchange, self._settings_for(index))
 
     def collect(self, patience: float) -> None:
-        """Store the answers, waiting for a live runner until `patience` seconds after asking it."""
-        for index, questions in self._pending.items():
-            while questions:
-                ref, asked = questions[0]
-                left = asked + patience - time.monotonic() if index in self._handles else 0
-                if not ray.wait([ref], timeout=max(left, 0))[0]:
-                    break
-                self._receive(index, questions.popleft()[0])
+        for index, answer in self._mailbox.answers(patience):
+            self._receive(index, answer)
 
     def close(self, patience: float) -> None:
         if self._local is not None:
             self._accept(tap.remove_tap(self._local))
-        for index, handle in self._group._worker_manager.actors().items():
-            self._ask(index, handle, tap.remove_tap)
+        for index in self._mailbox.indexes(healthy=False):
+            self._mailbox.ask(index, tap.remove_tap)
         self.collect(patience)
-        self._pending.clear()
-
-    def _ask(self, index: int, handle: Any, *call: Any) -> None:
-        self._pending[index].append((shipping.submit(handle, *call), time.monotonic()))
 
     def _settings_for(self, index: int) -> tap.Settings:
         return tap.Settings(f"{self._role} runner {index}", *self._settings)
 
-    def _receive(self, index: int, ref: Any) -> None:
-        try:
-            answer = shipping.receive(ref)
-        except ray.exceptions.RayError:
+    def _receive(self, index: int, answer: Any) -> None:
+        if answer is LOST:
             self._lost(index)
             return
         if isinstance(answer, Failure):

@@ -41,6 +41,10 @@ def encode(codec: Codec, value: Any) -> bytes:
     return header + _ZSTD.compress(np.ascontiguousarray(value).view(np.uint8), asbytes=True)
 
 
+def image_dtype(blob: bytes) -> np.dtype[Any]:
+    return np.dtype(_IMAGE_HEADER.unpack_from(blob)[0].rstrip(b"\0").decode())
+
+
 def decode(codec: Codec, blob: bytes) -> Any:
     if codec == "text":
         return blob.decode()
@@ -49,8 +53,7 @@ def decode(codec: Codec, blob: bytes) -> Any:
             return pickle.loads(blob)
         except Exception as error:  # noqa: BLE001 - a user's class may fail in any way
             return f"<a recorded object that this process cannot rebuild: {error}>"
-    code, *sides = _IMAGE_HEADER.unpack_from(blob)
-    dtype, shape = np.dtype(code.rstrip(b"\0").decode()), [side for side in sides if side]
+    dtype, shape = image_dtype(blob), [side for side in _IMAGE_HEADER.unpack_from(blob)[1:] if side]
     pixels = _ZSTD.decompress(blob[_IMAGE_HEADER.size :], math.prod(shape) * dtype.itemsize)
     return np.frombuffer(pixels, dtype).reshape(shape)
 

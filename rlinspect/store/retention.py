@@ -8,6 +8,7 @@ from .columns import Array
 from .index import RUNNING, Index, is_ranked
 
 # Shares of the room that pinned and running episodes leave. An even sample takes the rest.
+_FLAGGED_SHARE = 0.2
 _NEWEST_SHARE = 0.3
 _EXTREME_SHARE = 0.1
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -18,8 +19,11 @@ def spread(serials: Array) -> Array:
     return (serials * _GOLDEN_RATIO) % 1.0
 
 
-def choose(episodes: Index, cost: Array, room: float) -> tuple[Array, Array, float]:
-    """Return the episodes to keep whole, those to keep the end of, and the room for those ends."""
+def choose(episodes: Index, cost: Array, room: float, flagged: Array) -> tuple[Array, Array, float]:
+    """Return the episodes to keep whole, those to keep the end of, and the room for those ends.
+
+    `flagged` are the positions of episodes that findings point at, the most important first.
+    """
     keep = episodes["pinned"].copy()
     room = max(room - cost[keep].sum(), 0.0)
     growing = (episodes["status"] == RUNNING) & ~keep
@@ -30,16 +34,18 @@ def choose(episodes: Index, cost: Array, room: float) -> tuple[Array, Array, flo
     for_growing = min(cost[growing].sum(), room - min(cost[over].sum(), room / 2))
     room -= for_growing
 
-    newest = over[::-1]
+    newest, flagged = over[::-1], flagged[np.isin(flagged, over)]
     ranked = over[is_ranked(episodes)[over]]
     worst = ranked[np.argsort(episodes["return"][ranked], kind="stable")]
     even = over[np.argsort(spread(episodes["serial"][over]))]
     left = room
     for wanted, share in (
         (newest[:1], 1.0),
+        (flagged[:1], 1.0),
         (worst[::-1][:1], 1.0),
         (worst[:1], 1.0),
         (even[:1], 1.0),
+        (flagged, _FLAGGED_SHARE),
         (worst[::-1], _EXTREME_SHARE),
         (worst, _EXTREME_SHARE),
         (newest, _NEWEST_SHARE),

@@ -40,10 +40,13 @@ class Snapshot:
 
     def decisions(self) -> Steps:
         """The steps of single-agent episodes, and the agents' steps of multi-agent ones."""
+        return Steps(self, self.are_decisions())
+
+    def are_decisions(self) -> Array:
         of_agent = self.segments["agent"] != ENV_CLOCK
         multi_agent = np.zeros(len(self), bool)
         multi_agent[self.segments["owner"][of_agent]] = True
-        return Steps(self, of_agent | ~multi_agent[self.segments["owner"]])
+        return of_agent | ~multi_agent[self.segments["owner"]]
 
     def track(self, agent: int) -> Steps:
         """The steps on one clock: an agent's, by its code, or ENV_CLOCK."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -63,6 +64,8 @@ class Store:
         self.last_infos = LastInfos(self.episodes)
         self.curve = Curve(int(min(budget * _MAX_CURVE_SHARE, 10**7)))
         self.batches = BatchLog()
+        # What the checks need to know of the algorithm and its envs, as plain JSON values.
+        self.facts: dict[str, Any] = {}
         self.recorded_steps = self.evicted_steps = self.dropped_steps = 0
         # Positions in `episodes` hold until this changes.
         self.evictions = 0
@@ -71,6 +74,7 @@ class Store:
         self._heap = Heap(self.segments)
         self._running: dict[str, _Running] = {}
         self._next_serial = self._packets = 0
+        self._flagged: Array = np.zeros(0, np.int64)
 
     @property
     def nbytes(self) -> int:
@@ -142,9 +146,16 @@ class Store:
         if too_large:
             self.problems.notice(
                 "large-batch",
-                f"A train batch of {format_bytes(batch.nbytes)} does not fit in the quarter of memory "
-                "that batches may take, so only its statistics are kept. Attach with more memory.",
+                f"A train batch of {format_bytes(batch.nbytes)} does not fit in the quarter of "
+                "memory that batches may take, so only its statistics are kept. Attach with more "
+                "memory.",
             )
+
+    def flag(self, serials: list[int], *, replace: bool) -> None:
+        """Prefer to keep these episodes, the first ones most."""
+        with self.lock:
+            earlier = [] if replace else self._flagged.tolist()
+            self._flagged = np.array(list(dict.fromkeys([*earlier, *serials])), np.int64)
 
     def resize(self, budget: int) -> None:
         with self.lock:
@@ -338,7 +349,9 @@ class Store:
 
     def _shrink_to(self, costs: Array, room: float) -> None:
         episodes, segments = self.episodes, self.segments
-        keep, growing, for_growing = retention.choose(episodes, costs, room)
+        keep, growing, for_growing = retention.choose(
+            episodes, costs, room, self.positions(self._flagged)
+        )
         rows = self.segments_of(np.flatnonzero(growing))[0]
         too_old = rows[np.cumsum(segments["bytes"][rows][::-1])[::-1] > for_growing]
         if len(too_old):

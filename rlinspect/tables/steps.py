@@ -35,16 +35,18 @@ _FLAGS = {"terminated": TERMINATED, "truncated": TRUNCATED}
 def step_table(snapshot: Snapshot, columns: Iterable[str] | None = None) -> pd.DataFrame:
     """The keys, and the named groups or columns; without names, all but the images."""
     steps = snapshot.decisions()
-    table = key_columns(steps)
-    table.update(
-        (name, to_pandas(column)) for name, column in named_columns(steps, columns).items()
-    )
-    frame = pd.DataFrame(table, copy=False)
+    frame = frame_of(steps, columns)
     if "env_t" in frame:
         # Stored agent by agent, but read in the order things happened.
-        order = np.lexsort((table["env_t"], steps.each(steps.segments["owner"])))
+        order = np.lexsort((frame["env_t"], steps.each(steps.segments["owner"])))
         frame = frame.take(order).reset_index(drop=True)
     return frame
+
+
+def frame_of(steps: Steps, columns: Iterable[str] | None = None) -> pd.DataFrame:
+    """The step table in the order of `steps`."""
+    named = {name: to_pandas(column) for name, column in named_columns(steps, columns).items()}
+    return pd.DataFrame(key_columns(steps) | named, copy=False)
 
 
 def named_columns(steps: Steps, columns: Iterable[str] | None = None) -> dict[str, Column]:
@@ -94,8 +96,9 @@ def _require_found(wanted: list[str], table: dict[str, Any], steps: Steps) -> No
         if not known and (len(steps) or not any(within(name, group) for group in GROUPS)):
             stored = [path_name(path) for path in steps.before.paths]
             raise ArgumentError(
-                f"These steps have no column or group {name!r}.{suggestion(name, [*GROUPS, *stored])} "
-                f"The groups are {', '.join(GROUPS)}."
+                "These steps have no column or group "
+                f"{name!r}.{suggestion(name, [*GROUPS, *stored])} The groups are "
+                f"{', '.join(GROUPS)}."
             )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,13 +23,18 @@ class Timeline:
     columns: dict[str, Column]
 
     @staticmethod
-    def of(snapshot: Snapshot, columns: Iterable[str] | None = None) -> Timeline:
+    def of(
+        snapshot: Snapshot,
+        columns: Iterable[str] | None = None,
+        extra: Mapping[str, Column] | None = None,
+    ) -> Timeline:
+        """`extra` columns have a row for each of the snapshot's decisions."""
         steps = snapshot.decisions()
         keys = key_columns(steps)
         time = keys.get("env_t", keys["t"])
         order = np.argsort(time, kind="stable")
         codes, agent = np.unique(steps.each(steps.segments["agent"]), return_inverse=True)
-        named = named_columns(steps, GROUPS if columns is None else columns)
+        named = named_columns(steps, GROUPS if columns is None else columns) | dict(extra or {})
         return Timeline(
             time[order],
             keys["t"][order],

@@ -15,13 +15,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anywidget
+import pandas as pd
 import traitlets
 
-from ..errors import ArgumentError, RLInspectError, suggestion
+from ..errors import ArgumentError, NotFoundError, RLInspectError, suggestion
 from ..namespace import running_shell, variables
+from ..store.batches import StoredBatch
+from .batches_view import BatchesView
 from .compare_view import CompareView
 from .datasets_view import DatasetsView
 from .episodes_view import EpisodesView
+from .findings_view import FindingsView
 from .header_view import HeaderView
 from .payload import shorten
 from .replay_view import ReplayView
@@ -36,8 +40,10 @@ VIEWS: tuple[type[View], ...] = (
     HeaderView,
     TrainingView,
     EpisodesView,
+    BatchesView,
     ReplayView,
     DatasetsView,
+    FindingsView,
     CompareView,
     StatesView,
 )
@@ -112,6 +118,22 @@ class Dashboard(_Parts):
         with self._lock:
             episodes.go_to(episode_id, t, agent_id)
             self.show(EpisodesView.name)
+
+    def show_row(self, row: pd.Series) -> None:
+        """Open the step that a row of a batch or of the step table names."""
+        if pd.isna(row["episode_id"]) or pd.isna(row["t"]):
+            raise NotFoundError(
+                "This row is padding, or came ready-made, so it names no recorded step."
+            )
+        self.show_step(row["episode_id"], int(row["t"]), row.get("agent_id"))
+
+    def show_batch_row(self, batch: StoredBatch, module_id: Hashable, row: int) -> None:
+        batches = self.views[BatchesView.name]
+        assert isinstance(batches, BatchesView)
+        with self._lock:
+            batches.go_to(batch, module_id, row)
+            self._tab = BatchesView.name
+            self.refresh()
 
     def inspector_name(self) -> str:
         """How the notebook's code can refer to the inspector."""

@@ -9,7 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..episodes import Episode
+from ..episodes.predicting import predicted_columns
+from ..errors import UnsupportedError
 from ..figures.episode import MAX_AGENTS_SHOWN, channels, default_channels, episode_figure
+from ..store.columns import Column
+from ..tables.batch_values import batch_values
 from ..tables.steps import is_image_column, within
 from ..tables.timeline import Timeline
 from .payload import figure_payload, shorten
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
 
 _MAX_POINTS = 5600
 _MAX_CHOICES = 300
+_MAX_PREDICTED_STEPS = 5000
 _FRAME = "frame"
 
 
@@ -41,7 +46,9 @@ class EpisodePanel:
             self._publish(part, None)
 
     def open(self, episode: Episode, t: int | None = None, agent_id: Hashable = None) -> None:
-        timeline = Timeline.of(episode._snapshot)
+        predicted, why_not = self._predicted(episode)
+        extra = {**batch_values(self._inspector._store, episode._snapshot), **predicted}
+        timeline = Timeline.of(episode._snapshot, extra=extra)
         if not len(timeline.time):
             self.close()
             return
@@ -60,7 +67,7 @@ class EpisodePanel:
         self._sources = self._picture_sources()
         facts = [f"{episode.phase}, iteration {episode.iteration}", f"{len(episode):,} steps"]
         facts += [f"return {episode.episode_return:.6g}", episode.status]
-        facts += ["its start was not kept"] * (not episode.from_start)
+        facts += ["its start was not kept"] * (not episode.from_start) + why_not
         self._publish(
             "episode",
             {
@@ -123,6 +130,22 @@ class EpisodePanel:
         self._publish(
             "picture", picture | {"opening": self._opening, "time": time, "source": self._source}
         )
+
+    def _predicted(self, episode: Episode) -> tuple[dict[str, Column], list[str]]:
+        """What today's policy says about the episode, or a note on why that is not shown."""
+        connection, found = self._inspector._connection, dict[str, Column]()
+        if connection is None:
+            return {}, []
+        if len(episode) > _MAX_PREDICTED_STEPS:
+            return {}, ["too long to show today's policy: use predict()"]
+        try:
+            free = connection.gap.run_if_free(
+                lambda: found.update(predicted_columns(episode, connection.predict))
+            )
+        except UnsupportedError:
+            return {}, ["today's policy cannot run on it: predict() says why"]
+        notes = [] if free else ["pause training to see today's policy"]
+        return {f"now.{name}": column for name, column in found.items()}, notes
 
     def _picture_sources(self) -> dict[str, Callable[[int], Any]]:
         assert self._episode is not None

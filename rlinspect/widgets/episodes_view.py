@@ -197,6 +197,9 @@ class EpisodesView(View):
                 self._anchor = int(serials[0])
                 self._reveal(self._anchor)
                 self._open(self._anchor)
+                focus, self.inspector._focus = self.inspector._focus, None
+                if focus is not None and focus.episode_id in self.inspector.selection:
+                    self.go_to(*focus)
             elif not len(serials):
                 self._panel.close()
             self._exported.pop("code", None)

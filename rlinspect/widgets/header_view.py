@@ -12,9 +12,14 @@ _MAX_PROBLEMS = 8
 
 class HeaderView(View):
     name = "header"
-    parts = ("counts", "problems")
+    parts = ("counts", "findings", "problems")
+
+    def on_findings(self) -> None:
+        self.dashboard.show("findings")
 
     def refresh(self) -> None:
+        findings = self.inspector._checker.run()
+        self.publish("findings", [len(findings), findings[0].severity if findings else "note"])
         inspector, status = self.inspector, Status.of(self.store)
         facts = [
             ("iteration", f"{inspector._iteration:,}"),

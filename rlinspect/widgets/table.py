@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -126,6 +126,15 @@ class FrameTable(Table):
     def sort_by(self, column: str) -> None:
         self.cycle_sort(column)
         self.filter(self.query)
+
+    def handle(self, request: str, arguments: Mapping[str, Any]) -> None:
+        """Do what the browser's table asks: filter, sort or page."""
+        if request == "filter":
+            self.filter(arguments["query"])
+        elif request == "sort":
+            self.sort_by(arguments["column"])
+        else:
+            self.turn_to(arguments["page"])
 
     def page(self, **marks: Any) -> dict[str, Any]:
         keys = self.rows[self.window(len(self.rows))]

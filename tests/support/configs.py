@@ -54,3 +54,36 @@ def weights(algo):
 def attributes(runner):
     """The names that a hook could leave behind on a runner."""
     return [sorted(vars(part)) for part in (runner, runner.env, runner.env.unwrapped)]
+
+
+LSTM = {"use_lstm": True, "lstm_cell_size": 4, "max_seq_len": 5}
+BUFFERS = {
+    "uniform": {"type": "EpisodeReplayBuffer"},
+    "prioritized": {"type": "PrioritizedEpisodeReplayBuffer", "alpha": 0.6, "beta": 0.4},
+    "multi": {"type": "MultiAgentEpisodeReplayBuffer"},
+    "multi-prioritized": {
+        "type": "MultiAgentPrioritizedEpisodeReplayBuffer",
+        "alpha": 0.6,
+        "beta": 0.4,
+    },
+}
+
+
+def asynchronous(kind, env, env_config=None):
+    """APPO or IMPALA, with one remote runner and a local learner."""
+    config = small(kind(), env, env_config, num_env_runners=1, rollout_fragment_length=20)
+    config.training(train_batch_size_per_learner=40).learners(num_learners=0)
+    return config.reporting(min_sample_timesteps_per_iteration=120)
+
+
+def loss_inputs(algo):
+    """A list that fills with what the local learner's loss gets, module by module."""
+    learner, seen = algo.learner_group._learner, []
+    compute = learner.compute_loss_for_module
+
+    def spy(**kwargs):
+        seen.append(dict(kwargs["batch"]))
+        return compute(**kwargs)
+
+    learner.compute_loss_for_module = spy
+    return seen

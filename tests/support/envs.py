@@ -199,3 +199,41 @@ def assert_matches_log(steps, log):
     # One id for each of the env's episodes, and the other way round.
     pairs = mine[["uid", "episode", "episode_id"]].drop_duplicates()
     assert len(pairs) == pairs["episode_id"].nunique() == len(log.groupby(["uid", "episode"]))
+
+
+class Walk(gym.Env):
+    """A healthy env, until its config plants a bug.
+
+    It shows noise times `scale` in a space of `bound`, pays `pay`, falls with chance `fall`, and
+    `ends` at `limit`. Its reward is NaN at `nan_at`, an (episode, t).
+    """
+
+    def __init__(self, config=None):
+        defaults = {
+            "scale": 1,
+            "bound": np.inf,
+            "pay": 0.1,
+            "fall": 0.05,
+            "limit": 20,
+            "ends": "truncated",
+        }
+        self.config = config = {**defaults, **(config or {})}
+        self.observation_space = gym.spaces.Box(-config["bound"], config["bound"], (2,))
+        self.action_space = config.get("action_space", gym.spaces.Discrete(2))
+        self.episode = -1
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.t = self.episode + 1, 0
+        return self.observe(), {}
+
+    def step(self, action):
+        config = self.config
+        reward = np.nan if (self.episode, self.t) == config.get("nan_at") else config["pay"]
+        self.t += 1
+        fell, late = self.np_random.random() < config["fall"], self.t == config["limit"]
+        terminated = fell or (late and config["ends"] == "terminated")
+        return self.observe(), reward, terminated, late and not terminated, {}
+
+    def observe(self):
+        return (self.np_random.uniform(-1, 1, 2) * self.config["scale"]).astype(np.float32)

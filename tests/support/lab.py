@@ -14,6 +14,8 @@ from pathlib import Path
 
 import nbformat
 
+from tests.support.local_ray import ROOT
+
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "docmanager-extension/plugin": {"autosave": False},
@@ -154,6 +156,10 @@ class Lab:
         self.page.evaluate(change, f"JupyterLab {name}")
         self.page.locator(f"body[data-jp-theme-name='JupyterLab {name}']").wait_for()
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def snap(self, name):
+        """Save a picture of the dashboard in test-results/."""
+        self.root.screenshot(path=ROOT / "test-results" / f"{name}.png")
 
     def close(self):
         self.page.evaluate(f"{_NOTEBOOK}.sessionContext.shutdown()")

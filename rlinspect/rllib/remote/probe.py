@@ -23,6 +23,8 @@ class Options:
     memory: int
     state: Callable[[Any], Any] | None = None
     render: bool | int | str = False
+    # Set while a batch column or a reward function needs the env's own infos.
+    true_infos: bool = False
 
     def renders(self, phase: str) -> bool:
         return phase == "eval" if self.render == "eval" else bool(self.render)

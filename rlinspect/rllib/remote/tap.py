@@ -20,6 +20,7 @@ from .probe import Options, Probe
 from .report import Message, Report
 from .single_agent import SingleAgentLog
 from .sub_envs import SubEnvs, has_sub_envs
+from .true_infos import TrueInfos
 from .wire import Failure
 
 _MARKER = "_rlinspect_tap"
@@ -83,6 +84,7 @@ class Tap:
         self._backlog: deque[tuple[Packet, int]] = deque()
         self._backlog_bytes = self._dropped_steps = 0
         self._overheard: _Overheard | None = None
+        self._noted_infos: TrueInfos | None = None
         self._patches, self._env_patches = Patches(), Patches()
         self._log = self._new_log()
         self.configure(settings)
@@ -154,10 +156,15 @@ class Tap:
     def _around_sample(self, sample: Callable[..., Any], **kwargs: Any) -> Any:
         runner, pipeline = self._runner, self._runner._module_to_env
         runner._module_to_env = self._overheard = _Overheard(pipeline)
+        if self._settings.options.true_infos and self._settings.phase == "train":
+            self._noted_infos = TrueInfos()
         try:
-            return sample(**kwargs)
+            episodes = sample(**kwargs)
+            if self._noted_infos and self._guard(self._cut):
+                self._guard(self._noted_infos.write, episodes)
+            return episodes
         finally:
-            runner._module_to_env, self._overheard = pipeline, None
+            runner._module_to_env, self._overheard, self._noted_infos = pipeline, None, None
             if runner._needs_initial_reset:
                 self._guard(self._cut, True)
             if self.deliver and self.prompt:
@@ -230,6 +237,8 @@ class Tap:
         index = self._runner.worker_index or 0
         packet = Packet(settings.source, index, settings.phase, settings.iteration)
         log.cut(packet, last=last)
+        if self._noted_infos:
+            self._noted_infos.note(packet)
         self._dropped_steps += log.steps - packet.steps
         log.steps = self._copier.nbytes = 0
         size = packet.nbytes
@@ -241,8 +250,9 @@ class Tap:
             self._dropped_steps += oldest.steps
             self._report.notice(
                 "backlog",
-                f"A runner recorded more than {limit // 10**6} MB before it could send any, so its "
-                "oldest steps count in dropped_steps. Attach with more memory, or sample less at once.",
+                f"A runner recorded more than {limit // 10**6} MB before it could send any, so "
+                "its oldest steps count in dropped_steps. Attach with more memory, or sample "
+                "less at once.",
             )
 
     def _take(self) -> Delivery:

@@ -1,0 +1,113 @@
+"""What the checks tell the user."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..errors import NotFoundError
+from ..store.columns import Array
+from ..store.store import Store
+from ..tables.batch_values import StepFinder
+from ..tables.steps import frame_of
+from .evidence import Verdict
+
+SEVERITIES = ("error", "warning", "note")
+
+
+class Place(NamedTuple):
+    episode_id: str
+    t: int
+    agent_id: Hashable
+
+    def __str__(self) -> str:
+        whose = "" if self.agent_id is None else f" of agent {self.agent_id}"
+        return f"step {self.t}{whose} in episode {self.episode_id}"
+
+
+def first_held(store: Store, keys: Array) -> Place | None:
+    with store.lock:
+        held = np.flatnonzero(
+            np.isin(keys[:, 0], store.episodes["serial"][store.positions(np.unique(keys[:, 0]))])
+        )
+        if not len(held):
+            return None
+        serial, agent, t = keys[held[0]].tolist()
+        episode_id = store.episodes["id"][store.positions(np.array([serial]))[0]]
+        return Place(episode_id.decode(), t, store.agents.values[agent])
+
+
+class Finding:
+    """One probable bug.
+
+    Attributes:
+        code: Which check found it, such as "non-finite".
+        severity: "error", "warning" or "note".
+        message: What was seen, why it matters, and what to try.
+    """
+
+    def __init__(self, store: Store, code: str, verdict: Verdict) -> None:
+        self._store, self._keys = store, verdict.marks.keys
+        self._count, self._row = verdict.marks.count, verdict.marks.row
+        exact = first_held(store, self._keys[:1])
+        self._place = exact or first_held(store, self._keys)
+        self.code, self.severity = code, verdict.severity
+        self.message = verdict.message.replace(
+            "{where}", str(exact or "a step that has been evicted")
+        )
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        """The offending rows of the step table, as far as they are held."""
+        snapshot = self._store.snapshot(np.unique(self._keys[:, 0]))
+        steps, serials = snapshot.decisions(), snapshot.episodes["serial"]
+        keys = self._keys[np.isin(self._keys[:, 0], serials)]
+        _, places = StepFinder(steps).locate(
+            np.searchsorted(serials, keys[:, 0]), keys[:, 1], keys[:, 2]
+        )
+        return frame_of(steps).take(np.sort(places)).reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return f"{self.severity} [{self.code}] {self.message}"
+
+
+class Findings(Sequence[Finding]):
+    """Findings, worst first. It takes an index, or a code for the first finding with it."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self._findings = sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+
+    def __len__(self) -> int:
+        return len(self._findings)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return Findings(self._findings[key])
+        codes = [finding.code for finding in self._findings]
+        if not (key in codes if isinstance(key, str) else -len(codes) <= key < len(codes)):
+            raise NotFoundError(f"There is no finding {key!r}. The findings are {codes}.")
+        return self._findings[codes.index(key) if isinstance(key, str) else key]
+
+    def __contains__(self, item: object) -> bool:
+        return any(item is finding or item == finding.code for finding in self._findings)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(map(repr, self)) == list(map(repr, other))
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self._findings)) or "No findings."
+
+    def _repr_html_(self) -> str:
+        items = (
+            f"<li><b>{f.severity}</b> <code>{html.escape(f.code)}</code> "
+            f"{html.escape(f.message)}</li>"
+            for f in self._findings
+        )
+        return f"<ul>{''.join(items)}</ul>" if self._findings else "<p>No findings.</p>"

@@ -1,0 +1,144 @@
+"""Train batches as the user sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ..errors import ArgumentError, NotFoundError, UnsupportedError, suggestion
+from ..figures.batches import distribution_figure, history_figure, values_figure
+from ..figures.style import as_plotly
+from ..store.batches import ModuleBatch, StoredBatch
+from ..store.store import Store
+from ..tables.batches import (
+    batch_table,
+    describe,
+    explained_variance,
+    statistics_table,
+    value_columns,
+)
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+
+class Batch:
+    """What one update of one learner trained on, after all connectors and before any shuffling.
+
+    Where a call takes `module_id`, a batch with one module needs none.
+    """
+
+    def __init__(self, stored: StoredBatch) -> None:
+        self._stored = stored
+
+    @property
+    def iteration(self) -> int:
+        return self._stored.iteration
+
+    @property
+    def module_ids(self) -> list[Hashable]:
+        return [module.module_id for module in self._stored.modules]
+
+    def __len__(self) -> int:
+        return sum(module.block.rows for module in self._stored.modules)
+
+    def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
+        """One row for each batch row, with its episode, step and kind. Images come only when named."""
+        tables = [batch_table(module, columns) for module in self._stored.modules]
+        return pd.concat(tables, ignore_index=True)
+
+    def describe(self, module_id: Hashable = None) -> pd.DataFrame:
+        """Each column's shape, type and spread. `in_batch` is false for what RLlib only computed."""
+        return describe(self._module(module_id))
+
+    def explained_variance(self, module_id: Hashable = None) -> float | None:
+        """How well the value estimates fit their targets, or None if the batch has no targets."""
+        return explained_variance(self._module(module_id))
+
+    def plot(self, column: str, module_id: Hashable = None) -> go.Figure:
+        """A histogram of one column, over the rows that are steps."""
+        module = self._module(module_id)
+        if (figure := distribution_figure(module, column)) is None:
+            raise _no_column(column, value_columns(module))
+        return as_plotly(figure)
+
+    def plot_values(self, module_id: Hashable = None) -> go.Figure:
+        """Value estimates against their targets."""
+        if (figure := values_figure(self._module(module_id))) is None:
+            raise UnsupportedError(
+                "This batch has no value targets. For DQN and SAC, plot('td_error')."
+            )
+        return as_plotly(figure)
+
+    def __repr__(self) -> str:
+        return f"<Batch of iteration {self.iteration}: {len(self):,} rows for {self.module_ids}>"
+
+    def _module(self, module_id: Hashable) -> ModuleBatch:
+        return self._stored.modules[self.module_ids.index(_chosen(module_id, self.module_ids))]
+
+
+class Batches(Sequence[Batch]):
+    """The recent train batches, oldest first."""
+
+    def __init__(self, store: Store, held: Sequence[StoredBatch] | None = None) -> None:
+        self._store = store
+        with store.lock:
+            self._held = list(store.batches.held if held is None else held)
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return map(Batch, self._held)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return Batches(self._store, self._held[key])
+        if not hasattr(key, "__index__"):
+            raise ArgumentError(
+                f"Batches takes an index or a slice, such as -1 for the newest, not {key!r}."
+            )
+        if not -len(self) <= key < len(self):
+            cure = (
+                f"Use 0 to {len(self) - 1}."
+                if self._held
+                else "Train until the learner has updated."
+            )
+            raise NotFoundError(f"There is no batch {key} among {len(self)} batches. {cure}")
+        return Batch(self._held[key])
+
+    def statistics(self) -> pd.DataFrame:
+        """Each column's mean, spread and extremes by iteration and module, since attaching."""
+        with self._store.lock:
+            return statistics_table(self._store.batches)
+
+    def plot(self, column: str, module_id: Hashable = None) -> go.Figure:
+        """How one column moved over training."""
+        table = self.statistics()
+        if column not in set(table["column"]):
+            raise _no_column(column, table["column"].unique())
+        table = table[table["module_id"] == _chosen(module_id, list(table["module_id"].unique()))]
+        return as_plotly(history_figure(table[table["column"] == column], column))
+
+    def __repr__(self) -> str:
+        if not self._held:
+            return "<Batches: none>"
+        first, last = self._held[0].iteration, self._held[-1].iteration
+        return f"<Batches: {len(self)} from iterations {first} to {last}>"
+
+
+def _chosen(module_id: Hashable, known: list[Hashable]) -> Hashable:
+    if module_id is None and len(known) == 1:
+        return known[0]
+    if module_id not in known:
+        raise ArgumentError(f"module_id={module_id!r} names no module here. Give one of {known}.")
+    return module_id
+
+
+def _no_column(name: str, known: Iterable[str]) -> ArgumentError:
+    known = list(known)
+    return ArgumentError(
+        f"The batches have no numeric column {name!r}.{suggestion(name, known)} They have {known}."
+    )

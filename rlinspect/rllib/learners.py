@@ -1,0 +1,72 @@
+"""The driver's side of the taps on the learners."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from ..errors import UnsupportedError
+from ..store.columns import Array
+from ..store.store import Store
+from .mailbox import LOST, Mailbox, tell
+from .remote import learner_tap, prediction
+from .remote.wire import Failure
+
+
+class Learners:
+    def __init__(self, algo: Any, store: Store) -> None:
+        self._store = store
+        self._group = getattr(algo, "learner_group", None)
+        self._mailbox = Mailbox(self._group)
+        # On the old API stack, the local worker's policies learn.
+        self._local = algo.env_runner if self._group is None else self._group._learner
+
+    def fetch(self, iteration: int) -> None:
+        """Ask for the recent batches without waiting, and label later ones with `iteration`."""
+        arguments = iteration, self._store.budget // 4
+        if self._local is not None:
+            self._accept(learner_tap.exchange(self._local, *arguments))
+        for index in self._mailbox.indexes():
+            self._mailbox.ask(index, learner_tap.exchange, *arguments)
+
+    def collect(self, patience: float) -> None:
+        for _, answer in self._mailbox.answers(patience):
+            if isinstance(answer, Failure):
+                message = f"rlinspect could not get a learner's batches. {answer}"
+                self._store.problems.error("learner", message)
+            elif answer is not LOST:
+                self._accept(answer)
+
+    def close(self, patience: float) -> None:
+        if self._local is not None:
+            self._accept(learner_tap.remove_tap(self._local))
+        for index in self._mailbox.indexes(healthy=False):
+            self._mailbox.ask(index, learner_tap.remove_tap)
+        self.collect(patience)
+
+    def predict(self, module_id: Hashable, *steps: list[Any]) -> dict[str, Array]:
+        """What the current weights say about the steps' observations, actions and rewards."""
+        if self._group is None:
+            raise UnsupportedError(
+                "predict needs RLlib's new API stack, and this algorithm is on the old."
+            )
+        if self._local is None:
+            (result,) = self._mailbox.call(
+                self._mailbox.indexes()[:1], prediction.predict, module_id, *steps
+            )
+        else:
+            try:
+                result = prediction.predict(self._local, module_id, *steps)
+            except Exception as error:  # noqa: BLE001 - the user's module
+                result = Failure.of(error)
+        if isinstance(result, Failure):
+            raise UnsupportedError(
+                f"The module {module_id!r} cannot run on this episode. Give it one that was "
+                f"recorded from this algorithm. {result}"
+            )
+        return result
+
+    def _accept(self, delivery: learner_tap.Batches) -> None:
+        for batch in delivery.batches:
+            self._store.add_batch(batch)
+        tell(self._store, delivery.messages)

@@ -1,0 +1,70 @@
+"""Questions to a group's remote actors, and their answers as they come.
+
+The calls queue behind the actors' own work. That needs no actor or thread of ours, and a slow
+driver can never make an actor wait.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import ray
+
+from ..store.store import Store
+from . import shipping
+from .remote.report import Message
+
+# The answer of an actor that died before it gave one.
+LOST = object()
+
+
+def tell(store: Store, messages: list[Message]) -> None:
+    """Pass a worker's errors and notices on to the user."""
+    for kind, key, text in messages:
+        (store.problems.error if kind == "error" else store.problems.notice)(key, text)
+
+
+class Mailbox:
+    def __init__(self, group: Any) -> None:
+        self._manager = getattr(group, "_worker_manager", None)
+        self._pending: dict[int, deque[tuple[Any, float]]] = defaultdict(deque)
+
+    def indexes(self, *, healthy: bool = True) -> list[int]:
+        if self._manager is None:
+            return []
+        return list(self._manager.healthy_actor_ids() if healthy else self._manager.actors())
+
+    def is_waiting(self, index: int) -> bool:
+        return bool(self._pending[index])
+
+    def ask(self, index: int, function: Callable[..., Any], *arguments: Any) -> None:
+        self._pending[index].append((self._submit(index, function, *arguments), time.monotonic()))
+
+    def answers(self, patience: float) -> Iterator[tuple[int, Any]]:
+        """Each actor's answers in order. A live one has `patience` seconds from the asking."""
+        for index, questions in list(self._pending.items()):
+            while questions:
+                ref, asked = questions[0]
+                left = asked + patience - time.monotonic() if index in self.indexes() else 0
+                if not ray.wait([ref], timeout=max(left, 0))[0]:
+                    break
+                yield index, _receive(questions.popleft()[0])
+
+    def call(self, indexes: list[int], function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Wait for each actor's result or `Failure`. An actor that has died is left out."""
+        refs = [self._submit(index, function, *arguments) for index in indexes]
+        return [answer for answer in map(_receive, refs) if answer is not LOST]
+
+    def _submit(self, index: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        assert self._manager is not None
+        return shipping.submit(self._manager.actors()[index], function, *arguments)
+
+
+def _receive(ref: Any) -> Any:
+    try:
+        return shipping.receive(ref)
+    except ray.exceptions.RayError:
+        return LOST

@@ -1,0 +1,296 @@
+"""The hook on one Learner, or on the policies of the old API stack. It never raises.
+
+Each step is numbered in its episode's model outputs, so the number travels through the learner
+connectors like any column. The loss itself never sees it.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
+
+from ...store.batches import StoredBatch
+from .capture import Capture, Chunk, ModuleCapture
+from .patches import Patches
+from .report import Message, Report
+
+# A key of a replay sample's `custom_data`: (episode id, t) of the stored step that it came from.
+ORIGIN = "rlinspect_origin"
+_ROW = "rlinspect_row"
+_MARKER = "_rlinspect_tap"
+_NEEDED = ("_make_batch_if_necessary", "_update", "_weights_seq_no")
+_MAX_BATCHES_PER_ITERATION = 32
+# APPO and IMPALA queue batches, and APPO trains on each several times.
+_MAX_QUEUED = 256
+_ROW_BITS = 32
+
+
+@dataclass
+class Batches:
+    batches: list[StoredBatch]
+    messages: list[Message]
+
+
+def agent_episodes(episodes: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each SingleAgentEpisode in a list of RLlib's episodes, after the episode that holds it."""
+    for episode in episodes:
+        agents = getattr(episode, "agent_episodes", None)
+        for own in [episode] if agents is None else agents.values():
+            yield episode, own
+
+
+class _Recent:
+    """The newest captures of an iteration. Off-policy algorithms make thousands."""
+
+    def __init__(self, target: Any) -> None:
+        self.iteration = self.max_bytes = 0
+        self._target, self._patches, self._report = target, Patches(), Report()
+        self._captures: deque[Capture] = deque(maxlen=_MAX_BATCHES_PER_ITERATION)
+        self._batch_bytes = 0
+        self._lock = threading.Lock()
+        setattr(target, _MARKER, self)
+
+    def drain(self) -> Batches:
+        with self._lock:
+            captures = list(self._captures)
+            self._captures.clear()
+        batches = []
+        for capture in captures:
+            with self._guarded():
+                batches.append(capture.stored())
+        return Batches([batch for batch in batches if batch.modules], self._report.take())
+
+    def remove(self) -> Batches:
+        self._patches.undo()
+        delattr(self._target, _MARKER)
+        return self.drain()
+
+    def _keep(self, capture: Capture) -> None:
+        capture.iteration = self.iteration
+        with self._lock:
+            if not self._captures:
+                self._batch_bytes = sum(module.nbytes for module in capture.modules.values())
+            self._captures.append(capture)
+            while len(self._captures) > max(self.max_bytes // max(self._batch_bytes, 1), 1):
+                self._captures.popleft()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - nothing of ours may reach the learner
+            self._report.error("batches", "rlinspect failed to capture a train batch.", error)
+
+
+class PolicyTap(_Recent):
+    def __init__(self, worker: Any) -> None:
+        super().__init__(worker)
+        for policy_id, policy in worker.policy_map.items():
+            self._patches.wrap(policy, "learn_on_batch", partial(self._around_learn, policy_id))
+
+    def _around_learn(self, policy_id: str, learn: Callable[[Any], Any], batch: Any) -> Any:
+        with self._guarded():
+            tensors = dict(dict.items(batch))
+            self._keep(Capture({policy_id: ModuleCapture(tensors, seen_by_loss=True)}))
+        return learn(batch)
+
+
+class LearnerTap(_Recent):
+    def __init__(self, learner: Any) -> None:
+        super().__init__(learner)
+        self._learner = learner
+        self._queued: OrderedDict[int, Capture] = OrderedDict()
+        self._count = 0
+        self._in_background = hasattr(learner, "_learner_thread")
+        # On the thread that is updating: by module, the capture and the minibatch's rows in it.
+        self._now = threading.local()
+        self._patches.wrap(learner, "_make_batch_if_necessary", self._around_make_batch)
+        self._patches.wrap(learner, "_update", self._around_update)
+        if hasattr(learner, "last_update_ts_by_mid"):
+            self._patches.wrap(learner.metrics, "log_value", self._around_log_value)
+        if self._in_background:
+            self._patches.wrap(learner, "compute_loss_for_module", self._around_loss)
+            for home in {sys.modules[kind.__module__] for kind in type(learner).__mro__}:
+                if hasattr(home, "vtrace_torch"):
+                    self._patches.wrap(home, "vtrace_torch", self._around_vtrace)
+
+    def _around_make_batch(self, make: Callable[..., Any], training_data: Any) -> Any:
+        if not training_data.episodes:
+            return make(training_data)
+        numbered: list[Any] = []
+        values: dict[Hashable, Any] = {}
+        chunks, listening = None, Patches()
+        with self._guarded():
+            self._listen_for_values(listening, values)
+            chunks = _number_steps(training_data.episodes, numbered)
+        try:
+            batch = make(training_data)
+        finally:
+            listening.undo()
+            for episode in numbered:
+                episode.extra_model_outputs.pop(_ROW, None)
+        numbers = {name: part.pop(_ROW, None) for name, part in batch.policy_batches.items()}
+        if chunks:
+            with self._guarded():
+                self._queue(batch, chunks, numbers, values)
+        return batch
+
+    def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:
+        def around(
+            module_id: Hashable, compute: Callable[..., Any], *args: Any, **kwargs: Any
+        ) -> Any:
+            result = compute(*args, **kwargs)
+            values[module_id] = result.detach()
+            return result
+
+        if not self._in_background:
+            for module_id, module in self._learner.module.items():
+                if hasattr(module.unwrapped(), "compute_values"):
+                    patches.wrap(module.unwrapped(), "compute_values", partial(around, module_id))
+
+    def _queue(
+        self,
+        batch: Any,
+        chunks: list[Chunk],
+        numbers: dict[Hashable, Any],
+        values: dict[Hashable, Any],
+    ) -> None:
+        self._count += 1
+        modules = {}
+        for module_id, part in batch.policy_batches.items():
+            if (own := numbers[module_id]) is None:
+                continue
+            modules[module_id] = ModuleCapture(dict(dict.items(part)), own)
+            if module_id in values:
+                modules[module_id].extras.append(("value", None, values[module_id]))
+            # From here on the column says which capture a row is in, and where.
+            first = self._count << _ROW_BITS
+            part[_ROW] = torch.arange(first, first + own.numel()).reshape(own.shape)
+        with self._lock:
+            self._queued[self._count] = Capture(modules, chunks)
+            while len(self._queued) > (_MAX_QUEUED if self._in_background else 1):
+                self._queued.popitem(last=False)
+
+    def _around_update(self, update: Callable[[Any], Any], batch: Any) -> Any:
+        tags = {name: part.pop(_ROW) for name, part in batch.items() if _ROW in part}
+        self._now.rows = {}
+        with self._guarded():
+            self._now.rows = self._arrive(batch, tags)
+        try:
+            result = update(batch)
+            with self._guarded():
+                self._note_q_values(batch, result[0])
+            return result
+        finally:
+            self._now.rows = {}
+            for name, tag in tags.items():
+                dict.__setitem__(batch[name], _ROW, tag)
+
+    def _arrive(
+        self, batch: Any, tags: dict[Hashable, Any]
+    ) -> dict[Hashable, tuple[ModuleCapture, Any]]:
+        if tags:
+            number = int(next(iter(tags.values())).view(-1)[0]) >> _ROW_BITS
+            capture = self._queued.get(number)
+            if capture is None:
+                return {}
+            rows = {
+                name: (capture.modules[name], tag - (number << _ROW_BITS))
+                for name, tag in tags.items()
+            }
+        else:
+            # Offline data and aggregator actors bring finished batches.
+            capture = Capture(
+                {name: ModuleCapture(dict(dict.items(part))) for name, part in batch.items()}
+            )
+            rows = {name: (module, None) for name, module in capture.modules.items()}
+        for module, _ in rows.values():
+            module.seen_by_loss = True
+        if capture.weights_seq_no is None:
+            capture.weights_seq_no = self._learner._weights_seq_no - 1
+            self._keep(capture)
+        return rows
+
+    def _note(self, module_id: Hashable, name: str, tensor: Any) -> None:
+        if found := getattr(self._now, "rows", {}).get(module_id):
+            found[0].extras.append((name, found[1], tensor.detach()))
+
+    def _note_q_values(self, batch: Any, outputs: Any) -> None:
+        for module_id, output in outputs.items():
+            q = output.get("qf_preds")
+            actions: Any = dict.get(batch.get(module_id, {}), "actions")
+            if torch.is_tensor(q) and torch.is_tensor(actions):
+                if q.shape[:-1] == actions.shape and not actions.is_floating_point():
+                    q = q.detach().gather(-1, actions.long().unsqueeze(-1))
+                elif q.dim() >= actions.dim() and q.shape[-1] != 1:
+                    continue
+                self._note(module_id, "value", q)
+
+    def _around_log_value(self, log_value: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        key = kwargs.get("key")
+        if type(key) is tuple and key[-1] == "td_error":
+            with self._guarded():
+                self._note(key[0], "td_error", kwargs["value"])
+        return log_value(*args, **kwargs)
+
+    def _around_loss(self, compute_loss: Callable[..., Any], **kwargs: Any) -> Any:
+        self._now.module_id = kwargs.get("module_id")
+        return compute_loss(**kwargs)
+
+    def _around_vtrace(self, vtrace: Callable[..., Any], **kwargs: Any) -> Any:
+        targets, advantages = vtrace(**kwargs)
+        with self._guarded():
+            weights = (
+                (kwargs["target_action_log_probs"] - kwargs["behaviour_action_log_probs"])
+                .detach()
+                .exp()
+            )
+            found = {"value": kwargs["values"], "value_targets": targets, "advantages": advantages}
+            for name, time_major in {**found, "importance_weights": weights}.items():
+                self._note(getattr(self._now, "module_id", None), name, time_major.transpose(0, 1))
+        return targets, advantages
+
+
+def _number_steps(episodes: Sequence[Any], numbered: list[Any]) -> list[Chunk]:
+    chunks, first = [], 1
+    for whole, episode in agent_episodes(episodes):
+        if length := len(episode):
+            own = episode.multi_agent_episode_id or whole.id_, episode.t_started
+            episode_id, t = episode.custom_data.get(ORIGIN, own)
+            chunks.append(Chunk(episode_id, episode.agent_id, t, length))
+            numbered.append(episode)
+            episode.extra_model_outputs[_ROW] = InfiniteLookbackBuffer(
+                np.arange(first, first + length)
+            )
+            first += length
+    return chunks
+
+
+def exchange(target: Any, iteration: int, max_bytes: int) -> Batches:
+    """Take the recent batches and label later ones, putting a tap in if need be."""
+    tap = getattr(target, _MARKER, None)
+    if tap is None:
+        if hasattr(target, "policy_map"):
+            tap = PolicyTap(target)
+        elif missing := [name for name in _NEEDED if not hasattr(target, name)]:
+            text = f"Train batches are not captured: this {type(target).__name__} lacks {missing}."
+            return Batches([], [Message("notice", "no-batches", text)])
+        else:
+            tap = LearnerTap(target)
+    tap.iteration, tap.max_bytes = iteration, max_bytes
+    return tap.drain()
+
+
+def remove_tap(target: Any) -> Batches:
+    tap = getattr(target, _MARKER, None)
+    return tap.remove() if tap else Batches([], [])

@@ -1,0 +1,54 @@
+"""The bounds of an env's spaces as plain values, by the names of the step table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ...store.columns import Array, Path
+from ...store.packet import ACTION, OBS
+from ...store.values import leaves, path_name
+
+# JSON has no infinity.
+_HUGE = 1e308
+
+
+def _plain(bound: Array) -> Any:
+    bound = np.asarray(bound, float).clip(-_HUGE, _HUGE)
+    return bound.flat[0].item() if bound.size and (bound == bound.flat[0]).all() else bound.tolist()
+
+
+def _bounds(space: Any, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    if isinstance(space, (spaces.Dict, spaces.Tuple)):
+        for inner_path, inner in leaves(space.spaces, path):
+            yield from _bounds(inner, inner_path)
+        return
+    if isinstance(space, spaces.Box):
+        low, high = space.low, space.high
+    elif isinstance(space, (spaces.Discrete, spaces.MultiDiscrete)):
+        low, high = space.start, space.start + getattr(space, "nvec", getattr(space, "n", 0)) - 1
+    elif isinstance(space, spaces.MultiBinary):
+        low, high = 0, 1
+    else:
+        return
+    continuous = isinstance(space, spaces.Box) and space.dtype.kind == "f"
+    yield path_name(path), {"low": _plain(low), "high": _plain(high), "continuous": continuous}
+
+
+def env_spaces(runner: Any) -> dict[str, Any]:
+    """By agent, with "" for a single-agent env."""
+    env = runner.env
+    if env is None:
+        return {}
+    if runner.config.is_multi_agent:
+        shown, taken = env.single_observation_space.spaces, env.single_action_space.spaces
+        pairs = {str(agent): (shown[agent], taken.get(agent)) for agent in shown}
+    else:
+        pairs = {"": (env.single_observation_space, env.single_action_space)}
+    return {
+        agent: {**dict(_bounds(observation, OBS)), **dict(_bounds(action, ACTION))}
+        for agent, (observation, action) in pairs.items()
+    }

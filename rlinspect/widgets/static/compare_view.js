@@ -1,0 +1,97 @@
+import { button, count, h, picker } from "./dom.js";
+import { createPlot } from "./plot.js";
+import { createTable } from "./table.js";
+
+const FACTS = ["episodes", "steps", "mean return", "mean length", "terminated"];
+
+function createControls(link) {
+  const preset = picker("Compare", (name) => link.send("preset", { name }));
+  const agent = picker("Agent", (code) => link.send("agent", { code }));
+  const apply = () => link.send("filters", { queries: inputs.map((input) => input.value) });
+  const inputs = ["length > 100", "length <= 100"].map((example, side) => h("input.filter", {
+    spellcheck: false,
+    placeholder: `such as ${example}; empty for all`,
+    "aria-label": `Filter ${"AB"[side]}`,
+    onkeydown: (event) => event.key === "Enter" && apply(),
+  }));
+  const filters = h(".row", {}, "A", inputs[0], "B", inputs[1], button("Apply", apply));
+  const update = button("", () => link.send("update"));
+  let queries = "";
+  link.watch("controls", (state) => {
+    if (!state) return;
+    preset.show(state.presets, state.preset);
+    agent.show(state.agents, state.agent);
+    agent.element.hidden = !state.agents.length;
+    filters.hidden = state.preset !== "filters";
+    if (queries !== (queries = JSON.stringify(state.queries))) {
+      inputs.forEach((input, side) => { input.value = state.queries[side]; });
+    }
+    update.hidden = !state.new_steps;
+    update.textContent = `Update with ${count(state.new_steps, "new step")}`;
+  });
+  return h(".stack", {}, h(".row", {}, preset.element, agent.element, update), filters);
+}
+
+function createSides(link) {
+  const element = h(".sides");
+  link.watch("summary", (state) => state && element.replaceChildren(...state.sides.map(([name, color, values]) => {
+    const facts = values.map((value, i) => h("span.fact", {}, h("span.muted", {}, FACTS[i]), " ", h("b", {}, value)));
+    const side = h(".header.bar.side", {}, h("strong", {}, name), ...facts);
+    side.style.borderColor = color;
+    return side;
+  })));
+  return element;
+}
+
+export function build(link) {
+  const table = createTable(link.send, {
+    noun: "column",
+    placeholder: "Filter, such as difference > 0.2",
+    multiple: false,
+  });
+  link.watch("table", table.show);
+
+  const across = picker("Draw over", (name) => link.send("across", { name }));
+  const trajectories = createPlot(link, "Trajectories of both sides", {
+    plotly_click: ({ points: [{ data, customdata }] }) =>
+      link.send("open", { episode_id: data.meta[0], agent: data.meta[1], t: customdata }),
+  });
+  const textOnly = h(".empty", {}, "This column holds text, so it has no trajectories. Its values are counted below.");
+  const distributions = createPlot(link, "Distributions of both sides");
+  link.watch("plots", (state) => {
+    if (!state) return;
+    across.show(state.axes, state.across);
+    textOnly.hidden = Boolean(state.trajectories);
+    trajectories.show(state.trajectories);
+    distributions.show(state.distributions);
+  });
+
+  const note = h("span.muted");
+  const code = h("code");
+  link.watch("summary", (state) => {
+    code.textContent = state?.code ?? "";
+    note.textContent = "A difference of 0 means the same distribution, and 1 no overlap."
+      + (state?.sample ? ` Large sides are sampled, to about ${count(state.sample, "step")}.` : "");
+  });
+
+  const empty = h(".empty");
+  const error = h(".problem.error", { role: "alert", hidden: true });
+  const content = h(".stack", { hidden: true },
+    createSides(link),
+    h(".pair", {},
+      h(".stack", {}, table.element, note),
+      h(".stack", {},
+        h(".row", {}, across.element, h("span.muted", {}, "Click a line to open that step.")),
+        trajectories.element, textOnly)),
+    distributions.element,
+    h(".row", {}, code));
+  link.watch("controls", (state) => {
+    if (!state) return;
+    content.hidden = !state.ready;
+    empty.hidden = state.ready || Boolean(state.error);
+    empty.textContent = `Nothing to compare yet. ${state.hint}`;
+    error.hidden = !state.error;
+    error.textContent = state.error;
+  });
+  return h(".stack", {}, createControls(link), error, empty, content);
+}

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rlinspect
+from tests.support.dashboards import ask
+from tests.support.packets import inspector_of, packet
+
+
+def costly(steps):
+    """Lower the cost."""
+    return steps["info.cost"] % 7 == 0
+
+
+def with_costs(number, length, **options):
+    return packet(number, length, infos=lambda t: {"cost": t}, **options)
+
+
+@settings(max_examples=20)
+@given(
+    st.lists(st.tuples(st.integers(1, 30), st.booleans(), st.booleans()), min_size=1, max_size=12)
+)
+def test_each_step_is_looked_at_once_whenever_checks_are_run(chunks):
+    ins, shown, number, t = inspector_of([]), [], 0, 0
+    ins.add_check(lambda steps: shown.append(len(steps)))
+    for length, ends, look in chunks:
+        ins._store.add(
+            with_costs(number, length, t=t, ending=int(ends), reward=np.nan if length == 5 else 1)
+        )
+        number, t = (number + 1, 0) if ends else (number, t + length)
+        if look:
+            ins.check()
+    ins.add_check(costly)
+    at_once = ins.episodes.check(costly)
+    assert ins.check() == at_once
+    assert sum(shown) == ins.status.recorded_steps
+    steps = ins.episodes.to_dataframe()
+    for code, expected in (("costly", costly(steps)), ("non-finite", steps["reward"].isna())):
+        found = at_once[code].steps["obs[1]"].tolist() if code in at_once else []
+        assert found == steps.loc[expected, "obs[1]"].tolist()
+
+
+def test_an_own_check_takes_its_words_from_the_function():
+    ins = inspector_of([with_costs(0, 9)])
+    ins.add_check(costly, severity="error")
+    ins.add_check(lambda steps: steps.query("t > 6"), code="late", severity="note")
+    assert [repr(finding) for finding in ins.check()] == [
+        "error [costly] 1 step failed this check, first at step 6 in episode e0. Lower the cost.",
+        "note [late] 2 steps failed this check, first at step 7 in episode e0.",
+    ]
+    assert ins.dashboard.header_findings == [2, "error"]
+    ins.dashboard.show("findings")
+    ask(ins.dashboard, "findings", "step", index=1, code="late")
+    assert ins.dashboard.episodes_episode["cursor"] == 7
+
+
+@pytest.mark.faulty
+def test_a_failing_check_is_reported_and_silences_no_other():
+    ins = inspector_of([with_costs(0, 9, reward=np.inf)])
+    ins.add_check(lambda steps: steps["reward"], code="careless")
+    with pytest.warns(
+        rlinspect.RLInspectWarning, match="careless failed.*True or False for each row"
+    ):
+        assert [finding.code for finding in ins.check()] == ["non-finite"]
+
+
+def test_offending_episodes_outlive_eviction():
+    ins = inspector_of(
+        [packet(i, 5, reward=np.nan if i == 6 else i % 5) for i in range(9)], memory=60_000
+    )
+    ins.check()
+    for i in range(9, 3000):
+        ins._store.add(packet(i, 5, reward=i % 5))
+    assert len(ins.episodes[:9].filter(lambda episode: int(episode.id[1:]) < 9)) < 6
+    assert ins.check()["non-finite"].steps["episode_id"].tolist() == ["e6"] * 5
+
+
+def test_nan_in_an_image_or_an_info():
+    images = np.random.default_rng(0).random((4, 9, 9, 1), np.float32)
+    images[2, 4, 5] = np.nan
+    ins = inspector_of([packet(0, 3, obs=images, infos=lambda t: {"x": np.nan if t == 1 else 0.5})])
+    image, info = ins.check()
+    assert image.message.startswith("next_obs[4][5][0] is nan at step 1")
+    assert (info.severity, info.steps["t"].tolist()) == ("note", [0])

@@ -1,0 +1,207 @@
+"""Info fields reach the loss beside the right action, and reward functions come before all sums."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from ray.rllib.algorithms.appo import APPOConfig
+
+import rlinspect
+from tests.support.configs import (
+    BUFFERS,
+    LSTM,
+    asynchronous,
+    dqn,
+    loss_inputs,
+    per_agent,
+    ppo,
+    weights,
+)
+from tests.support.envs import TOGETHER, TURNS, Game, Ledger, ledger
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        ppo(Ledger, num_envs_per_env_runner=2).training(minibatch_size=16, num_epochs=2),
+        ppo(Ledger, model=LSTM).training(minibatch_size=20),
+        dqn(Ledger).training(n_step=3),
+        dqn(Ledger).training(n_step=3, replay_buffer_config=BUFFERS["uniform"]),
+        dqn(Ledger, model=LSTM).training(replay_buffer_config=BUFFERS["uniform"]),
+        asynchronous(APPOConfig, Ledger, {"uid": 1}),
+    ],
+    ids=["ppo", "lstm", "dqn", "uniform", "sequences", "appo"],
+)
+def test_the_row_for_action_t_has_cost_t_plus_one(build, config):
+    algo = build(config)
+    ins, seen = rlinspect.attach(algo), loss_inputs(algo)
+    ins.add_batch_column("cost")
+    ins.add_batch_column("pair", lambda info: [info["cost"], 7])
+    while len(ins.batches) < 2:
+        algo.train()
+    for batch in list(seen):
+        real = batch.get("loss_mask", torch.ones_like(batch["cost"], dtype=bool))
+        assert batch["cost"][real].tolist() == (batch["obs"][..., 2][real] + 1).tolist()
+        assert batch["pair"][real].tolist() == [[cost, 7] for cost in batch["cost"][real].tolist()]
+        assert "infos" not in batch
+    rows = ins.batches[-1].to_dataframe().query("kind == 'step'")
+    assert rows["cost"].tolist() == (rows["t"] + 1).tolist()
+
+
+def test_functions_see_the_envs_own_infos(build):
+    def info(env):
+        env.reused = getattr(env, "reused", [0])
+        env.reused[0] = env.t
+        # RLlib's own copy loses the first, casts the second and shows only the third's last state.
+        return {
+            "_hidden": env.t,
+            "share": 0.75 if env.t % 2 else 1,
+            "reused": env.reused,
+            "deep": {"x": 3},
+        } | ({"rare": 5} if env.t == 2 else {})
+
+    config = ppo(ledger(info=info), num_envs_per_env_runner=3, num_env_runners=1).learners(
+        num_learners=1
+    )
+    algo = build(config)
+    ins = rlinspect.attach(algo)
+    for name in ("_hidden", "share", "reused", "deep.x"):
+        ins.add_batch_column(name)
+    ins.add_batch_column("rare", default=-1)
+    algo.train()
+    algo.train()
+    rows = ins.batches[-1].to_dataframe().query("kind == 'step'")
+    after = rows["t"] + 1
+    assert rows["_hidden"].tolist() == rows["reused[0]"].tolist() == after.tolist()
+    assert rows["share"].tolist() == np.where(after % 2, 0.75, 1).tolist()
+    assert rows["rare"].tolist() == np.where(after == 2, 5, -1).tolist()
+    assert set(rows["deep.x"]) == {3}
+    ins.remove_batch_column("rare")
+    algo.train()
+    assert "rare" not in ins.batches[-1].to_dataframe()
+    assert len(ins.predict(ins.episodes[0])) == 7
+
+
+def test_multi_agent_columns_and_rewards(build):
+    algo = build(per_agent(ppo(Game, {"script": TURNS}, batch=33), "ab"))
+    ins = rlinspect.attach(algo)
+    ins.add_batch_column("clock")
+    ins.set_reward(lambda reward, info: reward + 10 * info["clock"])
+    algo.train()
+    algo.train()
+    steps = ins.episodes.to_dataframe().astype({"episode_id": str})
+    rows = (
+        ins.batches[-1]
+        .to_dataframe()
+        .query("kind == 'step'")
+        .merge(steps, on=["episode_id", "agent_id", "t"])
+    )
+    assert len(rows) > 25
+    assert rows["clock"].tolist() == rows["info.clock"].tolist()
+    assert rows["rewards"].tolist() == (rows["reward"] + 10 * rows["clock"]).tolist()
+
+
+def test_a_reward_function_trains_like_an_env_that_pays_it(build):
+    paying = build(ppo(ledger(reward=lambda env: Ledger.reward(env) - env.t), {"uid": 1}))
+    for _ in range(2):
+        paying.train()
+    algo = build(ppo(Ledger, {"uid": 1}))
+    ins = rlinspect.attach(algo)
+    ins.set_reward(lambda reward, info: reward - info["cost"])
+    for _ in range(2):
+        result = algo.train()
+    np.testing.assert_array_equal(weights(algo), weights(paying))
+    assert ins.episodes.to_dataframe()["reward"].min() > 0
+    assert result["env_runners"]["episode_return_max"] == ins.episodes.best(1)[0].episode_return
+    ins.set_reward(None)
+    algo.train()
+    assert ins.batches[-1].to_dataframe()["rewards"].min() >= 0
+
+
+@pytest.mark.parametrize("buffer", ["uniform", "prioritized"])
+def test_rewards_change_before_n_step_sums_for_old_data_too(build, buffer):
+    config = dqn(Ledger, {"lengths": [9]}).training(
+        n_step=3, gamma=0.5, replay_buffer_config=BUFFERS[buffer]
+    )
+    algo = build(config)
+    ins = rlinspect.attach(algo)
+    algo.train()
+    ins.set_reward(lambda reward, info: -info["cost"])
+    algo.train()
+    for batch in ins.batches[-10:]:
+        rows = batch.to_dataframe()
+        # A window near the end of a running episode is shorter, which its last observation tells.
+        windows = zip(rows["t"], rows["new_obs[2]"].astype(int))
+        assert rows["rewards"].tolist() == [
+            -sum(0.5**k * (t + 1 + k) for k in range(end - t)) for t, end in windows
+        ]
+    assert algo.local_replay_buffer.episodes[0].get_return() > 0
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        ppo(Ledger),
+        per_agent(dqn(Game, {"script": TOGETHER}), "ab").training(
+            replay_buffer_config=BUFFERS["multi-prioritized"]
+        ),
+    ],
+    ids=["ppo", "multi-agent-dqn"],
+)
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        (
+            lambda ins: ins.set_reward(lambda reward, info: info["nope"]),
+            KeyError,
+            r'set_reward raised(.|\n)*info\["nope"\]',
+        ),
+        (
+            lambda ins: ins.set_reward(lambda reward, info: None),
+            ValueError,
+            "must return one number",
+        ),
+        (
+            lambda ins: ins.add_batch_column("bad", lambda info: "1.5"),
+            ValueError,
+            "needs numbers.*'1.5'",
+        ),
+    ],
+    ids=["raises", "no-number", "text"],
+)
+def test_a_bad_function_fails_the_step_before_any_weight_changes(
+    build, config, change, error, message
+):
+    algo = build(config)
+    ins = rlinspect.attach(algo)
+    algo.train()
+    before = weights(algo)
+    change(ins)
+    with pytest.raises(error, match=message) as raised:
+        algo.train()
+    assert isinstance(raised.value, rlinspect.RLInspectError)
+    np.testing.assert_array_equal(weights(algo), before)
+    ins.set_reward(None)
+    ins.add_batch_column("bad", lambda info: 1)
+    algo.train()
+    assert (weights(algo) != before).any()
+
+
+def test_bad_columns(build):
+    algo = build(ppo(Ledger))
+    ins = rlinspect.attach(algo)
+    with pytest.raises(rlinspect.ArgumentError, match="already have a column 'rewards'"):
+        ins.add_batch_column("rewards")
+    with pytest.raises(rlinspect.ArgumentError, match="not numeric"):
+        ins.add_batch_column("cost", default="none")
+    with pytest.raises(rlinspect.NotFoundError, match="No batch column 'cost'"):
+        ins.remove_batch_column("cost")
+    ins.add_batch_column("cots", default=2)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", rlinspect.RLInspectWarning)
+        algo.train()
+        algo.train()
+    (message,) = [str(w.message) for w in caught if w.category is rlinspect.RLInspectWarning]
+    assert "had the keys ['cost']" in message
+    assert set(ins.batches[-1].to_dataframe()["cots"]) == {2}
