@@ -48,7 +48,7 @@ class Loop:
         # The env time that each running episode had reached when it was last handed out.
         self._handed_out: dict[str, int] = {}
         patches = Patches()
-        patches.wrap(algo, "step", self._around_step)
+        patches.wrap(algo, "_run_one_training_iteration", self._around_iteration)
         connection.on_close += [patches.undo, self._hand_back]
 
     def sample(self, steps: int | None) -> list[Any]:
@@ -214,11 +214,10 @@ class Loop:
             module_to_env=algo.module_to_env_connector,
         )
 
-    def _around_step(self, step: Any) -> Any:
-        with self._connection.gap:
-            with self._connection.guarded():
-                self._hand_back()
-            return step()
+    def _around_iteration(self, iterate: Any) -> Any:
+        with self._connection.guarded():
+            self._hand_back()
+        return iterate()
 
     def _hand_back(self) -> None:
         """Before RLlib's own loop goes on: its buffer raises if an episode resumes after a gap."""

@@ -1,9 +1,194 @@
+"""The States tab: a map of the steps over two columns."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+from ..episodes import Episodes
+from ..errors import ArgumentError
+from ..figures.states import map_figure
+from ..tables.live_map import LiveMap
+from ..tables.state_map import BATCH_COLORS, Bins, StateMap, color_names, numeric, passing_through
+from ..tables.step_columns import Kind, column_kinds, decisions_of, step_count
+from ..tables.steps import within
+from .compare_view import CompareView, agent_choices
+from .payload import figure_payload
 from .view import View
+
+if TYPE_CHECKING:
+    from ..inspector import Inspector
+    from .dashboard import Dashboard
+
+_AXIS_GROUPS = ("obs", "state", "info", "action", "reward", "t", "next_obs")
+_MAX_CHOICES = 300
+# A new batch changes the values of old steps. Beyond this many, reading them all waits for a click.
+_MAX_STEPS_REREAD = 200_000
 
 
 class StatesView(View):
-    name = "states"
-    parts = ()
+    """The grid stays put while training goes on. Steps that fall off it are counted."""
 
-    def available(self) -> bool:
-        return False
+    name = "states"
+    title = "States"
+    parts = ("controls", "map", "box")
+
+    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
+        super().__init__(dashboard, inspector)
+        self._kinds: dict[str, Kind] = {}
+        self._chosen = {"x": "", "y": "", "color": "visits"}
+        self._agent_code = 0
+        # The map shows `span` iterations up to `last`, or all if `span` is 0.
+        self._span = self._last = 0
+        self._map: LiveMap | None = None
+        self._batches_read = 0
+        self._box: dict[str, Any] | None = None
+        self._boxed: Episodes | None = None
+
+    def refresh(self) -> None:
+        if self._map is None:
+            self._redraw(None)
+        elif self._is_behind() and self.store.recorded_steps < _MAX_STEPS_REREAD:
+            self._redraw(self._map.grid.bins)
+        else:
+            self._map.catch_up()
+        self._publish()
+
+    def on_choose(self, role: str, name: str) -> None:
+        self._chosen[role] = name
+        if role == "color":
+            self.on_update()
+        else:
+            self._box = None
+            self.on_fit()
+
+    def on_agent(self, code: int) -> None:
+        self._agent_code, self._box = code, None
+        self.on_fit()
+
+    def on_iterations(self, last: int, span: int) -> None:
+        self._last, self._span = last, span
+        self.on_update()
+
+    def on_update(self) -> None:
+        self._redraw(self._map.grid.bins if self._map else None)
+        self._publish()
+
+    def on_fit(self) -> None:
+        self._redraw(None)
+        self._publish()
+
+    def on_zoom(self, x: list[float], y: list[float]) -> None:
+        """Lay a finer grid over the part in view."""
+        assert self._map is not None
+        grid = self._map.grid
+        across, up = (
+            Bins.between(
+                min(ends), max(ends), whole=old.whole or self._kinds[name].holds == "whole"
+            )
+            for ends, old, name in zip((x, y), grid.bins, (grid.x, grid.y))
+        )
+        self._redraw((across, up))
+        self._publish()
+
+    def on_box(self, x: list[Any], y: list[Any], dragged: bool = False) -> None:
+        assert self._map is not None
+        grid, sides = self._map.grid, []
+        for ends, bins in zip((x, y), grid.bins):
+            if None in ends:
+                raise ArgumentError("A box needs a number in each of its four fields.")
+            low, high = sorted(ends)
+            sides.append(_tidied(low, high, bins) if dragged else (low, high))
+        # With one column on both axes, the box's width is what counts.
+        box, scope = {grid.x: sides[0]}, self._scope()
+        box.setdefault(grid.y, sides[1])
+        serials = passing_through(Episodes(self.store)._snapshot(), box, **scope)
+        self._boxed = self.inspector.selection = Episodes(self.store, serials)
+        name = self.dashboard.inspector_name()
+        code = f"{name}.selection = {name}.episodes.passing_through({box!r}{_keywords(scope)})"
+        self._box = {"x": sides[0], "y": sides[1], "episodes": len(serials), "code": code}
+        self._publish()
+
+    def on_show(self, view: str) -> None:
+        compare = self.dashboard.views[view]
+        if isinstance(compare, CompareView):
+            compare.on_preset("selection")
+        self.dashboard.show(view)
+
+    def _scope(self) -> dict[str, Any]:
+        first = max(self._last - self._span + 1, 0)
+        iteration = self._last if first == self._last else (first, self._last)
+        agent: Hashable = self.store.agents.values[self._agent_code]
+        return {"iteration": iteration if self._span else None, "agent": agent}
+
+    def _is_behind(self) -> bool:
+        from_batches = self._chosen["color"] in BATCH_COLORS
+        return from_batches and self._batches_read != self.store.batches.added
+
+    def _redraw(self, bins: tuple[Bins, Bins] | None) -> None:
+        """Count all steps again, on the given grid or on one that fits them."""
+        chosen, scope = self._chosen, self._scope()
+        if bins is None:
+            decided = decisions_of(Episodes(self.store)._snapshot(), agent=scope["agent"])
+            if self._map is None and not step_count(decided):
+                return
+            self._kinds.update(column_kinds(decided))
+            axes = self._axes()
+            chosen["x"], chosen["y"] = chosen["x"] or axes[0], chosen["y"] or axes[:2][-1]
+            bins = StateMap.fitted(decided, self._kinds, chosen["x"], chosen["y"])
+        self._batches_read = self.store.batches.added
+        columns = chosen["x"], chosen["y"], chosen["color"]
+        self._map = LiveMap(self.store, columns, bins, self._kinds, **scope)
+
+    def _axes(self) -> list[str]:
+        names = numeric(self._kinds)
+        return [name for group in _AXIS_GROUPS for name in names if within(name, group)]
+
+    def _publish(self) -> None:
+        if self._map is None:
+            return
+        grid = self._map.grid
+        with self.store.lock:
+            iterations = self.store.segments["iteration"]
+            first, last = (iterations.min(), iterations.max()) if len(iterations) else (0, 0)
+        self.publish(
+            "controls",
+            {
+                **self._chosen,
+                "axes": self._axes()[:_MAX_CHOICES],
+                "colors": color_names(self._kinds)[:_MAX_CHOICES],
+                "agents": agent_choices(self.store),
+                "agent": self._agent_code,
+                "limits": [int(first), int(last)],
+                "last": self._last if self._span else int(last),
+                "span": self._span,
+            },
+        )
+        options = _keywords({"color": grid.color, **self._scope()})
+        call = f"episodes.plot_states({grid.x!r}, {grid.y!r}{options})"
+        self.publish(
+            "map",
+            {
+                "figure": figure_payload(map_figure(grid)),
+                "steps": grid.steps,
+                "valued": grid.valued_steps,
+                "outside": grid.outside,
+                "lacking": grid.lacking,
+                "behind": self._is_behind(),
+                "code": f"{self.dashboard.inspector_name()}.{call}",
+            },
+        )
+        self.publish("box", self._box if self.inspector.selection is self._boxed else None)
+
+
+def _tidied(low: float, high: float, bins: Bins) -> tuple[float, float]:
+    """A dragged range as a user would type it. Of whole numbers, it takes each cell it touches."""
+    if bins.whole:
+        return round(low), round(high)
+    shortened = float(f"{low:.4g}"), float(f"{high:.4g}")
+    harmless = max(abs(shortened[0] - low), abs(shortened[1] - high)) < bins.width / 10
+    return shortened if harmless else (low, high)
+
+
+def _keywords(options: dict[str, Any]) -> str:
+    return "".join(f", {name}={value!r}" for name, value in options.items() if value is not None)
