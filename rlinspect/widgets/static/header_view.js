@@ -1,7 +1,8 @@
-import { h } from "./dom.js";
+import { button, count, h } from "./dom.js";
 
 export function build(link) {
   const counts = h(".header");
+  const findings = button("", () => link.send("findings"));
   const problems = h(".stack");
 
   link.watch("counts", (state) => state && counts.replaceChildren(
@@ -9,6 +10,12 @@ export function build(link) {
     h(state.live ? "span.badge.live" : "span.badge", {}, state.live ? "recording" : "not attached"),
     ...state.facts.map(([name, value]) => h("span.fact", {}, h("span.muted", {}, name), " ", h("b", {}, value))),
   ));
+
+  link.watch("findings", (state) => {
+    const [number, severity] = state ?? [0, "note"];
+    findings.textContent = number ? count(number, "finding") : "no findings";
+    findings.className = `rli-button rli-${severity}`;
+  });
 
   link.watch("problems", (list) => {
     problems.hidden = !list?.length;
@@ -19,5 +26,5 @@ export function build(link) {
     }));
   });
 
-  return h(".stack", {}, counts, problems);
+  return h(".stack", {}, h(".row.heading", {}, counts, findings), problems);
 }

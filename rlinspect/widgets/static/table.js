@@ -3,7 +3,8 @@
 
 import { button, count, h } from "./dom.js";
 
-export function createTable(send, { noun, placeholder, multiple = true, tools = [] }) {
+// Without `followKeys` the arrow keys only move, and Enter picks.
+export function createTable(send, { noun, placeholder, multiple = true, followKeys = true, tools = [] }) {
   let state = null;
   // The row that the keyboard is on.
   let active = 0;
@@ -51,7 +52,7 @@ export function createTable(send, { noun, placeholder, multiple = true, tools = 
       await turn(state.page + by);
       index = by < 0 ? state.rows.length - 1 : 0;
     }
-    if (event.ctrlKey || event.metaKey) {
+    if (!followKeys || event.ctrlKey || event.metaKey) {
       active = index;
       markActive();
     } else {

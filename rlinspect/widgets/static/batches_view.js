@@ -1,0 +1,47 @@
+import { button, h, picker } from "./dom.js";
+import { createPlot } from "./plot.js";
+import { createTable } from "./table.js";
+
+export function build(link) {
+  let choices = null;
+  const batch = picker("Batch", (number) => link.send("batch", { number }));
+  const module = picker("Module", (index) => link.send("module", { index }));
+  const newest = button("Newest", () => link.send("batch", { number: choices.batches[0][0] }));
+  const counts = h("span.muted");
+
+  const table = (part, options) => {
+    const made = createTable((request, args) => link.send(part, { request, ...args }), { multiple: false, ...options });
+    link.watch(part, made.show);
+    return made.element;
+  };
+  const plot = (part, label, events) => {
+    const made = createPlot(link, label, events);
+    link.watch(part, made.show);
+    return made.element;
+  };
+  const open = ({ points: [point] }) => link.send("open", { row: point.customdata });
+
+  const empty = h(".empty", {}, "No batches yet. They appear after a train step in which the learner updates.");
+  const content = h(".stack", {},
+    h(".row", {}, batch.element, newest, module.element, counts),
+    h(".row", {}, h("b", {}, "Columns"), h("span.muted", {}, "Click one to plot it. Figures cover the rows that are steps.")),
+    table("columns", { noun: "column", placeholder: "Filter, such as non_finite > 0" }),
+    h(".plots", {},
+      plot("distribution", "The column's distribution in this batch"),
+      plot("history", "The column over training"),
+      plot("values", "Value estimates against their targets", { plotly_click: open })),
+    h(".row", {}, h("b", {}, "Rows"), h("span.muted", {}, "Click one to open its step. Bootstrap and padding rows are in grey italics.")),
+    table("rows", { noun: "row", placeholder: "Filter, such as kind == 'step' and rewards < 0", followKeys: false }));
+
+  link.watch("choices", (state) => {
+    choices = state;
+    empty.hidden = Boolean(state);
+    content.hidden = !state;
+    if (!state) return;
+    batch.show(state.batches, state.batch);
+    module.show(state.modules.map((name, index) => [index, name]), state.module);
+    newest.disabled = state.batch === state.batches[0][0];
+    counts.textContent = state.rows;
+  });
+  return h("div", {}, empty, content);
+}
