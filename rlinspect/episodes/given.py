@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from .. import formats
 from ..errors import ArgumentError
+from ..store.columns import Array
 from .collection import Episodes
 from .episode import AgentEpisode, Episode
 from .fitting import fit, fit_rewards
@@ -38,6 +39,16 @@ def is_rllib_episode(value: object) -> bool:
 
 def is_sampled(value: Any) -> bool:
     return is_rllib_episode(value) and bool(value.custom_data.get(SAMPLED))
+
+
+def parts_of(episode: Any) -> dict[Hashable, Any]:
+    """An RLlib episode's single-agent episodes, by agent."""
+    return episode.agent_episodes if hasattr(episode, "agent_episodes") else {None: episode}
+
+
+def start_of(episode: Any) -> int:
+    """The env step at which an RLlib episode, or chunk of one, begins."""
+    return episode.env_t_started if hasattr(episode, "agent_episodes") else episode.t_started
 
 
 def plain_episodes(data: Any, env_spaces: SpacesOf, module_spaces: SpacesOf) -> list[PlainEpisode]:
@@ -121,13 +132,13 @@ def _recorded_track(record: Episode | AgentEpisode, spaces_of: SpacesOf) -> Plai
 
 
 def _from_rllib(episode: Any, env_spaces: SpacesOf, module_spaces: SpacesOf) -> PlainEpisode:
-    parts = episode.agent_episodes if _is_multi_agent(episode) else {None: episode}
+    parts = parts_of(episode)
     processed = is_sampled(episode) or any(
         _RUNNERS_MARK in part.extra_model_outputs for part in parts.values()
     )
     tracks = []
     for agent, part in parts.items():
-        if count := len(part):
+        if len(part):
             observation_space, action_space = (module_spaces if processed else env_spaces)(agent)
             where = _where(episode.id_, agent)
             seen, acted = _steps(part.observations), _steps(part.actions)
@@ -142,7 +153,7 @@ def _from_rllib(episode: Any, env_spaces: SpacesOf, module_spaces: SpacesOf) -> 
                     part.t_started,
                     agent,
                     None if agent is None else part.module_id,
-                    None if agent is None else np.fromiter(_clock(episode, agent), int)[:count],
+                    None if agent is None else decision_times(episode, agent),
                     {key: part.get_extra_model_outputs(key) for key in part.extra_model_outputs},
                 )
             )
@@ -157,11 +168,11 @@ def _steps(values: Any) -> Any:
     )
 
 
-def _clock(episode: Any, agent: Hashable) -> Iterator[int]:
-    """The env's steps at which the agent was shown something."""
+def decision_times(episode: Any, agent: Hashable) -> Array:
+    """The steps of an RLlib multi-agent episode at which the agent decided."""
     clock = episode.env_t_to_agent_t[agent].get()
     shown = [step for step, own in enumerate(clock) if own != episode.SKIP_ENV_TS_TAG]
+    count = len(episode.agent_episodes[agent])
     # A chunk may open with an observation from the chunk before it.
-    earlier = len(episode.agent_episodes[agent]) + 1 - len(shown)
-    yield from range(-earlier, 0)
-    yield from shown
+    times = np.array([*range(len(shown) - count - 1, 0), *shown][:count], int)
+    return times + episode.env_t_started

@@ -32,6 +32,8 @@ class PlainTrack:
     # For an agent of several, the env's step at each of its T decisions.
     env_t: Array | None = None
     model_outputs: dict[str, Any] = field(default_factory=dict)
+    # The observation and action space, for connectors that pad an episode.
+    spaces: tuple[Any, Any] = (None, None)
 
     def __len__(self) -> int:
         return len(self.rewards)

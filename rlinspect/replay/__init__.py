@@ -1,11 +1,6 @@
-from __future__ import annotations
+"""The replay buffer as a table that can be edited."""
 
-from typing import Any
+from .history import Edit
+from .replay import Replay
 
-
-class Replay:
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-
-    def _require(self) -> Replay:
-        raise NotImplementedError
+__all__ = ["Edit", "Replay"]

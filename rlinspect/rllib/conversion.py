@@ -105,7 +105,12 @@ class Units:
         converted = []
         for episode in episodes:
             tracks = [
-                dataclasses.replace(t, module=self._module(t, episode)) for t in episode.tracks
+                dataclasses.replace(
+                    t,
+                    module=self.module_of(t.agent, t.module, episode.id),
+                    spaces=self.module_spaces(t.agent),
+                )
+                for t in episode.tracks
             ]
             if not episode.processed:
                 for track, observations in zip(tracks, self._observed(tracks, connectors)):
@@ -113,6 +118,12 @@ class Units:
                     track.actions = self.module_actions(track.actions, track.agent)
             converted.append(PlainEpisode(episode.id, tracks, processed=True))
         return converted
+
+    def module_of(self, agent: Hashable, named: Hashable, episode_id: str) -> Hashable:
+        """The module that the data names if the algorithm has it, or else the one it would use."""
+        if agent is None or named in self._config.policies:
+            return None if agent is None else named
+        return self._config.policy_mapping_fn(agent, MultiAgentEpisode(episode_id))
 
     def module_actions(self, actions: Any, agent: Hashable) -> Any:
         if not self._config.normalize_actions:
@@ -163,11 +174,6 @@ class Units:
             for connector in unfitted:
                 connector._update_stats = False
         return connectors
-
-    def _module(self, track: PlainTrack, episode: PlainEpisode) -> Hashable:
-        if track.agent is None or track.module in self._config.policies:
-            return track.module
-        return self._config.policy_mapping_fn(track.agent, MultiAgentEpisode(episode.id))
 
     def _observed(self, tracks: Sequence[PlainTrack], connectors: list[Any]) -> list[Any]:
         """Play the tracks through the connectors, one env step at a time as a runner does."""
@@ -247,4 +253,10 @@ def _space_of(batch: Any) -> gym.Space[Any]:
         return gym.spaces.Dict({key: _space_of(part) for key, part in batch.items()})
     if isinstance(batch, tuple):
         return gym.spaces.Tuple([_space_of(part) for part in batch])
-    return gym.spaces.Box(0, 1, batch.shape[1:], batch.dtype.type)
+    return gym.spaces.Box(*_widest(batch.dtype), batch.shape[1:], batch.dtype.type)
+
+
+def _widest(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)

@@ -65,6 +65,8 @@ def _single(track: PlainTrack, episode_id: str | None, recorded_id: str) -> Any:
             key: InfiniteLookbackBuffer(stacked(values))
             for key, values in track.model_outputs.items()
         },
+        observation_space=track.spaces[0],
+        action_space=track.spaces[1],
         terminated=track.terminated,
         truncated=track.truncated,
         len_lookback_buffer=0,

@@ -26,7 +26,8 @@ def flatten_and_filter(env, spaces, device):
 
 def nested(**runners):
     spaces = {"observation_space": NESTED, "action_space": TORQUE}
-    return configs.sac(Spaces, spaces, env_to_module_connector=flatten_and_filter, **runners)
+    config = configs.sac(Spaces, spaces, env_to_module_connector=flatten_and_filter, **runners)
+    return config.training(replay_buffer_config={"capacity": 500})
 
 
 @pytest.mark.parametrize("form", ["episodes", "table"])

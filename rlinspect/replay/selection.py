@@ -1,0 +1,164 @@
+"""The `rows` argument of an edit, as steps that are in the buffer now."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+
+from ..episodes import AgentEpisode, Episode, Episodes
+from ..episodes.fitting import fit
+from ..errors import ArgumentError, NotFoundError
+from ..store.columns import Array
+from .rows import Rows, groups
+from .table import ReplayTable
+
+if TYPE_CHECKING:
+    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.tracks import Track
+
+# Past this, the history's line names a variable instead of spelling the rows out.
+_MAX_CODE = 600
+
+
+@dataclass
+class Selection:
+    rows: Rows
+    # For each of `rows`, its position among the `count` rows that were given.
+    source: Array
+    count: int
+    # Python for the argument.
+    code: str
+    # Given rows that have left the buffer, and that are still in it but removed.
+    evicted: int = 0
+    removed: int = 0
+    # The index of a given DataFrame, to align a Series of values with.
+    index: pd.Index | None = None
+    # Episodes that were given whole and are still running.
+    running: list[str] = field(default_factory=list)
+
+
+def select(
+    given: Any,
+    contents: Contents,
+    table: Callable[[], ReplayTable],
+    variables: Mapping[str, Any],
+) -> Selection:
+    if isinstance(given, str):
+        listed = table()
+        rows = listed.rows.take(listed.matching(given, variables))
+        return Selection(rows, np.arange(len(rows)), len(rows), repr(given))
+    if isinstance(given, pd.Series) and "episode_id" in given:
+        given = given.to_frame().T
+    if isinstance(given, pd.DataFrame):
+        return _by_keys(given, contents, whole_episodes=False)
+    if not isinstance(given, (Episodes, Episode, AgentEpisode)):
+        raise ArgumentError(
+            f"A {type(given).__name__} does not name rows. Give a filtered "
+            "ins.replay.to_dataframe(), a query such as 'reward > 100', or Episodes."
+        )
+    selection = _by_keys(given.to_dataframe(["reward"]), contents, whole_episodes=True)
+    if not isinstance(given, AgentEpisode):
+        episodes = list(given) if isinstance(given, Episodes) else [given]
+        selection.running = [episode.id for episode in episodes if episode.status == "running"]
+        code = f"ins.episodes[{[episode.id for episode in episodes]!r}]"
+        selection.code = code if len(code) <= _MAX_CODE else "episodes"
+    return selection
+
+
+def _by_keys(frame: pd.DataFrame, contents: Contents, *, whole_episodes: bool) -> Selection:
+    if not len(frame):
+        none = np.zeros(0, int)
+        return Selection(Rows([], none, none), none, 0, "rows", index=frame.index)
+    keys = _key_columns(frame, contents)
+    t = fit(frame["t"].to_numpy(), gym.spaces.Discrete(2**62), "t", "the rows", bounded=True)
+    grouped = frame[keys].reset_index(drop=True)
+    codes = grouped.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
+    names = grouped.iloc[np.unique(codes, return_index=True)[1]].to_dict("records")
+    by_name: dict[tuple[str, Hashable], list[Track]] = defaultdict(list)
+    for track in contents.tracks():
+        by_name[track.episode_id, track.agent].append(track)
+
+    matched: list[tuple[Track, Array]] = []
+    held, listed = np.zeros(len(frame), bool), np.zeros(len(frame), bool)
+    tracks = [(str(name["episode_id"]), name.get("agent_id")) for name in names]
+    for code, positions in groups(codes):
+        for track in by_name.get(tracks[code], ()):
+            if names[code].get("copy", track.held.copy) == track.held.copy:
+                offsets = t[positions] - track.first_t
+                inside = positions[(offsets >= 0) & (offsets < len(track))]
+                # Of a step that is named twice, the last mention counts.
+                inside = inside[::-1][np.unique(t[inside][::-1], return_index=True)[1]]
+                kept = inside[~track.removed[t[inside] - track.first_t]]
+                held[positions] |= np.isin(t[positions], t[inside])
+                listed[positions] |= np.isin(t[positions], t[kept])
+                matched += [(track, kept)] * bool(len(kept))
+    if not held.all():
+        stops = np.array(contents.departures.stops(tracks))
+        known = held | (t < stops[codes])
+        if whole_episodes:
+            # RLlib never stores some steps, such as an agent's decision that is still open.
+            ids = np.array([episode_id for episode_id, _ in tracks])[codes]
+            known = np.isin(ids, ids[known])
+        if not known.all():
+            first = int(np.argmin(known))
+            raise _unknown(int((~known).sum()), tracks[codes[first]], int(t[first]))
+
+    source = np.concatenate([np.zeros(0, int), *(kept for _, kept in matched)])
+    owner = np.repeat(np.arange(len(matched)), [len(kept) for _, kept in matched]).astype(int)
+    firsts = np.array([track.first_t for track, _ in matched], int)
+    rows = Rows([track for track, _ in matched], owner, t[source] - firsts[owner])
+    evicted, removed = int((~held).sum()), int((held & ~listed).sum())
+    return Selection(
+        rows, source, len(frame), _as_query(rows, by_name), evicted, removed, frame.index
+    )
+
+
+def _key_columns(frame: pd.DataFrame, contents: Contents) -> list[str]:
+    needed = ["episode_id", *["agent_id"] * contents.structure.multi_agent, "t"]
+    used = [name for name in (*needed, "copy") if name in frame]
+    if missing := [name for name in needed if name not in frame]:
+        raise ArgumentError(
+            f"The rows lack the column {missing[0]}. Rows are named by {', '.join(needed)}: keep "
+            "those columns when you filter ins.replay.to_dataframe()."
+        )
+    if frame[used].shape[1] > len(used) or frame[used].isna().any(axis=None):
+        raise ArgumentError(
+            f"The rows' columns {', '.join(used)} must each be there once, with no missing values."
+        )
+    return [name for name in used if name != "t"]
+
+
+def _unknown(count: int, track: tuple[str, Hashable], t: int) -> NotFoundError:
+    episode_id, agent = track
+    whose = "" if agent is None else f" of agent {agent!r}"
+    return NotFoundError(
+        f"{count:,} of the rows never were in the replay buffer, such as step {t}{whose} in episode "
+        f"{episode_id!r}. Nothing was changed. Take rows from ins.replay.to_dataframe(), or "
+        "episodes whose phase is 'train'."
+    )
+
+
+def _as_query(rows: Rows, by_name: Mapping[tuple[str, Hashable], list[Track]]) -> str:
+    """A query for just these rows, as Python."""
+    terms: list[str] = []
+    for track, _, offsets in rows.by_track():
+        parts = [f"episode_id == {track.episode_id!r}"]
+        if track.agent is not None:
+            parts.append(f"agent_id == {track.agent!r}")
+        if len(by_name[track.episode_id, track.agent]) > 1:
+            parts.append(f"copy == {track.held.copy}")
+        t = (offsets + track.first_t).tolist()
+        if len(t) == 1:
+            parts.append(f"t == {t[0]}")
+        else:
+            parts.append(f"{t[0]} <= t <= {t[-1]}" if t[-1] - t[0] < len(t) else f"t in {t}")
+        terms.append(" and ".join(parts))
+        if sum(map(len, terms)) > _MAX_CODE:
+            return "rows"
+    return repr(" or ".join(terms)) if terms else "rows"

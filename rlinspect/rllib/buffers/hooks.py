@@ -1,0 +1,168 @@
+"""The wrappers on a live buffer. Until there is an edit, they only count."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from ray.rllib.utils import force_list
+
+from ...errors import UnsupportedError
+from ..origins import origins
+from ..remote.patches import Patches
+from .contents import Contents
+from .handover import hand_over
+from .lanes import VOID
+from .sampling import Request, any_hidden, can_draw, finish
+
+if TYPE_CHECKING:
+    from ..connection import Connection
+
+_REDRAWS = 5
+# RLlib raises lower priorities to this.
+_LEAST_PRIORITY = 1e-12
+
+
+class _NothingToDrawError(Exception):
+    """Ends a train step early, since RLlib's learners cannot take an empty batch."""
+
+
+def hook(connection: Connection) -> Contents:
+    contents = Contents(connection.algo.local_replay_buffer)
+    _Hooks(connection, contents)
+    return contents
+
+
+class _Hooks:
+    def __init__(self, connection: Connection, contents: Contents) -> None:
+        self._connection, self._contents = connection, contents
+        self._in_training_step = False
+        algo, buffer, self._patches = connection.algo, contents.buffer, Patches()
+        options = {"n_step": algo.config.get("n_step", 1), "sample_episodes": True}
+        if request := Request.of(contents.structure, options):
+            contents.window = request.window
+        self._patches.wrap(algo, "training_step", self._around_training_step)
+        self._patches.wrap(buffer, "add", self._around_add)
+        self._patches.wrap(buffer, "sample", self._around_sample)
+        if contents.structure.prioritized:
+            self._patches.wrap(buffer, "update_priorities", self._around_update)
+        connection.on_close.append(self._close)
+
+    def _close(self) -> None:
+        self._patches.undo()
+        with self._contents.lock:
+            hand_over(self._contents, self._connection.algo)
+
+    def _around_training_step(self, training_step: Callable[[], Any]) -> Any:
+        self._in_training_step = True
+        try:
+            return training_step()
+        except _NothingToDrawError:
+            return None
+        finally:
+            self._in_training_step = False
+
+    def _around_add(self, add: Callable[..., None], episodes: Any, *args: Any, **kw: Any) -> None:
+        contents, buffer, chunks = self._contents, self._contents.buffer, force_list(episodes)
+        with contents.lock:
+            capacity = buffer.capacity
+            try:
+                with self._connection.guarded():
+                    contents.sync()
+                    if contents.evicts:
+                        self._unpin_overgrown()
+                        contents.make_room(chunks, for_good=True)
+                        buffer.capacity = float("inf")
+                # RLlib's multi-agent buffers take items out of the list that they are given.
+                add(list(chunks), *args, **kw)
+            finally:
+                buffer.capacity = capacity
+            with self._connection.guarded():
+                contents.take_in(chunks, self._connection.iteration)
+
+    def _unpin_overgrown(self) -> None:
+        contents = self._contents
+        if contents.pinned_size > contents.capacity:
+            for held in [held for held in contents.pinned if held.may_continue]:
+                contents.set_pinned(held, False)
+                self._connection.store.problems.notice(
+                    "replay-unpinned",
+                    f"The pinned episode {held.whole.id_} grew past the replay buffer's capacity, "
+                    "and is pinned no longer. Make room with ins.replay.resize().",
+                )
+
+    def _around_sample(self, sample: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        contents = self._contents
+        with contents.lock:
+            request = Request.of(contents.structure, options)
+            if request is None:
+                if any(track.has_marks for track in contents.marked):
+                    raise UnsupportedError(
+                        "This way of sampling reads whole episodes, and would return steps that "
+                        "were removed. Sample as DQN does, with sample_episodes=True and "
+                        "independent modules, or call ins.detach() to make the edits permanent."
+                    )
+                return sample(*args, **options)
+            asked = list(options.get("modules_to_sample") or contents.structure.modules())
+            ready = asked
+            with self._connection.guarded():
+                contents.sync()
+                contents.set_window(request.window)
+                ready = [module for module in asked if can_draw(contents, module, request)]
+            if not ready:
+                return self._nothing_to_draw()
+            if ready != asked:
+                options["modules_to_sample"] = ready
+            return self._draw(lambda: sample(*args, **options), request, ready)
+
+    def _draw(self, sample: Callable[[], Any], request: Request, modules: list[Hashable]) -> Any:
+        contents = self._contents
+        for _ in range(_REDRAWS):
+            samples = sample()
+            with self._connection.guarded():
+                found = origins(contents.buffer, samples, sequences=request.sequences)
+                if contents.marked and any_hidden(contents, found):
+                    for module in modules:
+                        contents.structure.lane(module).drawn.clear()
+                    continue
+                contents.version += 1
+                for each, origin in zip(samples, found):
+                    finish(contents, each, origin, request)
+            return samples
+        return self._nothing_to_draw()
+
+    def _nothing_to_draw(self) -> list[Any]:
+        self._connection.store.problems.notice(
+            "replay-empty",
+            "The replay buffer had nothing to sample, so training skips its updates until there "
+            "is. A sample needs n_step steps in a row that are not removed.",
+        )
+        if self._in_training_step:
+            raise _NothingToDrawError
+        return []
+
+    def _around_update(
+        self, update: Callable[..., None], priorities: Any, module_id: Hashable = None
+    ) -> None:
+        contents = self._contents
+        with contents.lock:
+            if contents.marked or contents.evicts or contents.alpha == 0:
+                with self._connection.guarded():
+                    priorities = self._still_drawable(priorities, module_id)
+            update(priorities, module_id)
+            contents.version += 1
+
+    def _still_drawable(self, priorities: Any, module_id: Hashable) -> Any:
+        """Leave out what an edit has hidden or dropped since the draw: a priority would revive it."""
+        structure = self._contents.structure
+        lane = structure.lane(module_id if structure.multi_agent else None)
+        if len(priorities) != len(lane.drawn):
+            return priorities
+        leaves = np.array(lane.drawn, int)
+        kept = np.flatnonzero((leaves != VOID) & (lane.weights(leaves) != 0))
+        lane.drawn[:] = leaves[kept].tolist()
+        priorities = [priorities[place] for place in kept]
+        if self._contents.alpha == 0:
+            lane.remember(leaves[kept], np.maximum(np.ravel(priorities), _LEAST_PRIORITY))
+        return priorities

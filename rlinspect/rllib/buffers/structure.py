@@ -1,0 +1,158 @@
+"""Changes to which episodes a buffer holds, keeping every index and counter as RLlib would."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import count, repeat
+from typing import Any
+
+import numpy as np
+from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
+
+from ...episodes.given import parts_of
+from .lanes import Entry, Lane
+from .tracks import Held, Track
+
+# The attributes whose size follows from the capacity.
+_TREES = (
+    "_sum_segment",
+    "_min_segment",
+    "_module_to_sum_segment",
+    "_module_to_min_segment",
+    "_module_to_free_nodes",
+)
+_PER_AGENT_METRICS = [
+    f"{who}_to_num_{what}_{how}"
+    for who in ("agent", "module")
+    for what in ("episodes", "steps")
+    for how in ("added", "evicted")
+]
+
+
+class Structure:
+    def __init__(self, buffer: Any) -> None:
+        self._buffer = buffer
+        self.multi_agent = hasattr(buffer, "_module_to_indices")
+        self.prioritized = hasattr(buffer, "_sum_segment")
+        self._lanes: dict[Hashable, Lane] = {}
+
+    def lane(self, module: Hashable) -> Lane:
+        if module not in self._lanes:
+            self._lanes[module] = Lane(self._buffer, module)
+        return self._lanes[module]
+
+    def modules(self) -> list[Hashable]:
+        """The lanes that samples are drawn from."""
+        return list(self._buffer._module_to_indices) if self.multi_agent else [None]
+
+    def index_of(self, held: Held) -> int:
+        return self._buffer.episode_id_to_index[held.whole.id_]
+
+    def episode(self, episode_id: str) -> Any:
+        buffer = self._buffer
+        index = buffer.episode_id_to_index.get(episode_id)
+        return None if index is None else buffer.episodes[index - buffer._num_episodes_evicted]
+
+    def rename(self, held: Held) -> None:
+        index = self._buffer.episode_id_to_index.pop(held.whole.id_)
+        held.rename()
+        self._buffer.episode_id_to_index[held.whole.id_] = index
+
+    def has_leaves_for(self, episodes: Sequence[Any]) -> bool:
+        if not self.prioritized:
+            return True
+        needs = self._steps_by_lane(episodes)
+        return all(self.lane(module).free_leaves >= steps for module, steps in needs.items())
+
+    def append(self, episodes: Sequence[Any]) -> None:
+        """RLlib's own `add`, without its eviction and without any wrapper."""
+        buffer, capacity = self._buffer, self._buffer.capacity
+        buffer.capacity = float("inf")
+        try:
+            type(buffer).add(buffer, list(episodes))
+        finally:
+            buffer.capacity = capacity
+
+    def drop(self, helds: Sequence[Held]) -> None:
+        """Take episodes out, from anywhere. Those after the last of them keep their indexes."""
+        buffer, first = self._buffer, self._buffer._num_episodes_evicted
+        gone = {buffer.episode_id_to_index.pop(held.whole.id_) for held in helds}
+        front = {index: buffer.episodes.popleft() for index in range(first, max(gone) + 1)}
+        kept = [index for index in front if index not in gone]
+        buffer._num_episodes_evicted += len(gone)
+        moved = dict(zip(kept, count(buffer._num_episodes_evicted)))
+        buffer.episodes.extendleft(front[index] for index in reversed(kept))
+        buffer.episode_id_to_index.update((front[old].id_, new) for old, new in moved.items())
+        for module in {None, *self.modules()}:
+            self.lane(module).drop(gone, moved)
+        steps = sum(held.size for held in helds)
+        buffer._num_timesteps -= steps
+        for held in helds if self.multi_agent else ():
+            buffer._num_agent_timesteps -= held.whole.agent_steps()
+            buffer._evict_module_episodes(held.whole)
+        EpisodeReplayBuffer._update_add_metrics(
+            buffer,
+            num_episodes_added=0,
+            num_env_steps_added=0,
+            num_episodes_evicted=len(gone),
+            num_env_steps_evicted=steps,
+            **{name: {} for name in _PER_AGENT_METRICS},
+        )
+
+    def refill(self, helds: Sequence[Held], coming: Sequence[Any] = ()) -> None:
+        """Make the buffer hold just these parked episodes, with leaves to spare for `coming`."""
+        buffer, first = self._buffer, self._buffer._num_episodes_evicted
+        episodes = [held.whole for held in helds]
+        if self.prioritized:
+            most = max(self._steps_by_lane([*episodes, *coming]).values())
+            fresh = type(buffer)(max(buffer.capacity, most))
+            vars(buffer).update({n: getattr(fresh, n) for n in _TREES if hasattr(fresh, n)})
+        buffer.episodes = deque(episodes)
+        buffer.episode_id_to_index = {e.id_: i for i, e in enumerate(episodes, first)}
+        buffer._num_timesteps = sum(map(len, episodes))
+        tracks: dict[Hashable, list[tuple[int, Track]]] = {m: [] for m in self.modules()}
+        for index, held in enumerate(helds, first):
+            for track in held.tracks.values():
+                tracks.setdefault(track.module, []).append((index, track))
+        for module, own in tracks.items():
+            self._refill_lane(module, own)
+        if self.multi_agent:
+            self._refill_env_steps(episodes, tracks)
+
+    def _refill_lane(self, module: Hashable, tracks: list[tuple[int, Track]]) -> None:
+        entries: list[Entry] = []
+        priorities = [np.zeros(0)]
+        for index, track in tracks:
+            assert track.parked is not None
+            priorities.append(track.parked)
+            if self.prioritized:
+                track.leaves = np.arange(len(entries), len(entries) + len(track), dtype=np.int32)
+            owner = (index,) if module is None else (index, track.agent)
+            entries += self._entries(owner, len(track), len(entries))
+            track.parked, track.hidden = None, track.hidden[:0]
+        self.lane(module).refill(entries, np.concatenate(priorities))
+
+    def _refill_env_steps(
+        self, episodes: list[Any], tracks: Mapping[Hashable, list[tuple[int, Track]]]
+    ) -> None:
+        buffer = self._buffer
+        entries: list[Entry] = []
+        for index, episode in enumerate(episodes, buffer._num_episodes_evicted):
+            entries += self._entries((index,), len(episode), len(entries))
+        self.lane(None).refill(entries, np.ones(len(entries)))
+        steps = {module: sum(len(track) for _, track in own) for module, own in tracks.items()}
+        buffer._num_agent_timesteps = sum(steps.values())
+        buffer._num_module_timesteps = defaultdict(int, steps)
+        buffer._num_module_episodes = defaultdict(int, {m: len(own) for m, own in tracks.items()})
+
+    def _entries(self, owner: Entry, length: int, first_leaf: int) -> list[Entry]:
+        leaves = [count(first_leaf)] if self.prioritized else []
+        return list(zip(*map(repeat, owner), range(length), *leaves))
+
+    def _steps_by_lane(self, episodes: Sequence[Any]) -> Counter[Hashable]:
+        steps: Counter[Hashable] = Counter({None: sum(map(len, episodes))})
+        for episode in episodes if self.multi_agent else ():
+            for agent, part in parts_of(episode).items():
+                steps[episode._agent_to_module_mapping[agent]] += len(part)
+        return steps

@@ -1,0 +1,140 @@
+import { button, count, h, picker } from "./dom.js";
+import { createPlot } from "./plot.js";
+import { createTable } from "./table.js";
+
+const PLOTS = {
+  fill: "How full the buffer is",
+  age: "Rows by age",
+  priority: "Rows by priority",
+  sampled: "Rows by times sampled",
+};
+
+// A text box that sends on Enter, and that a refresh leaves alone while the user is in it.
+function entry(label, onenter, properties = {}) {
+  const input = h("input.variable", {
+    spellcheck: false,
+    "aria-label": label,
+    onkeydown: (event) => event.key === "Enter" && onenter(input.value),
+    ...properties,
+  });
+  return Object.assign(input, {
+    show(text) {
+      if (document.activeElement !== input) input.value = text;
+    },
+  });
+}
+
+function createSettings(link) {
+  const fill = h("b.fact");
+  const capacity = entry("Capacity", (text) => link.send("resize", { text }), { title: "Enter applies it" });
+  const alpha = entry("Alpha", (text) => link.send("alpha", { text }), { title: "Enter applies it" });
+  const enabled = h("input", {
+    type: "checkbox",
+    onchange: () => link.send("prioritize", { enabled: enabled.checked }),
+  });
+  const prioritization = h("span.row", {},
+    h("label.choice", {}, enabled, "Prioritized"), h("label.field", {}, "Alpha", alpha));
+  const uniform = h("span.muted", {}, "Samples uniformly");
+  const pin = h("input", { type: "checkbox" });
+  const add = button("", () => link.send("add", { pin: pin.checked }), {
+    title: "Add a copy of what is selected in the Episodes view",
+  });
+  link.watch("controls", (state) => {
+    if (!state) return;
+    fill.textContent = `${state.size.toLocaleString("en-US")} of ${count(state.capacity, "step")}`;
+    capacity.show(state.capacity);
+    alpha.show(state.alpha);
+    enabled.checked = state.alpha > 0;
+    prioritization.hidden = state.alpha === null;
+    uniform.hidden = !prioritization.hidden;
+    add.textContent = `Add ${count(state.episodes, "selected episode")}`;
+    add.disabled = pin.disabled = !state.episodes;
+  });
+  return h(".row.replay-settings", {}, fill, h("label.field", {}, "Capacity", capacity), prioritization, uniform,
+    h("span.row.replay-end", {}, add, h("label.choice", {}, pin, "pinned")));
+}
+
+function createPlots(link) {
+  const events = {
+    plotly_click: ({ points: [point] }) => point.customdata && link.send("filter", { query: point.customdata }),
+  };
+  const plots = Object.entries(PLOTS).map(([name, label]) => [name, createPlot(link, label, events)]);
+  const hint = h("span.muted");
+  link.watch("plots", (state) => {
+    if (!state) return;
+    for (const [name, plot] of plots) plot.show(state.figures[name]);
+    const undated = state.undated ? ` ${count(state.undated, "row")} came before attach, and have no age.` : "";
+    hint.textContent = `Click a bar to list its rows, and an episode id to open its step. Double-click a dotted value to change it.${undated}`;
+  });
+  return h(".stack", {}, h(".replay-plots", {}, ...plots.map(([, plot]) => plot.element)), hint);
+}
+
+function createRows(link) {
+  let rows = [];
+  const table = createTable(link.send, {
+    noun: "row",
+    placeholder: "Filter, such as reward > 100 or times_sampled == 0",
+    tools: [button("Select all", () => link.send("select_all"))],
+  });
+  table.element.classList.add("rli-replay-rows");
+  table.element.addEventListener("click", (event) => {
+    const cell = event.target.closest("td:nth-child(2)");
+    if (!cell || event.shiftKey || event.ctrlKey || event.metaKey) return;
+    event.stopPropagation();
+    link.send("open", { key: rows[cell.parentElement.sectionRowIndex].key });
+  }, { capture: true });
+  link.watch("table", (state) => {
+    rows = state?.rows ?? [];
+    table.show(state);
+  });
+  return table.element;
+}
+
+function createActions(link) {
+  let column = "reward";
+  const summary = h("b.selected");
+  const name = picker("Set", (picked) => { column = picked; });
+  const set = () => link.send("set", { column, text: value.value });
+  const value = entry("New value", set, { placeholder: "value" });
+  const buttons = {
+    open: button("Open step", () => link.send("open")),
+    deselect: button("Deselect", () => link.send("deselect")),
+    remove: button("Remove", () => link.send("remove"), { title: "No later sample contains these steps" }),
+    pin: button("Pin", () => link.send("pin", { pinned: true }), { title: "Never evict these rows' episodes" }),
+    unpin: button("Unpin", () => link.send("pin", { pinned: false })),
+  };
+  const apply = button("Apply", set);
+  link.watch("controls", (state) => {
+    if (!state) return;
+    summary.textContent = state.selected ? `${count(state.selected, "row")} selected` : "Nothing selected";
+    name.show(state.settable, column);
+    for (const each of [...Object.values(buttons), apply, value]) each.disabled = !state.selected;
+  });
+  return h(".row.bar", {}, summary, ...Object.values(buttons), h("span.row.replay-end", {}, name.element, value, apply));
+}
+
+function createHistory(link) {
+  const undo = button("Undo", () => link.send("undo"), { title: "Take back the latest edit" });
+  const outcome = h("span.muted", { role: "status" });
+  const list = h("ul.replay-history", { "aria-label": "Edits, the latest first", tabIndex: 0 });
+  link.watch("history", (state) => {
+    if (!state) return;
+    undo.disabled = list.hidden = !state.edits.length;
+    outcome.textContent = state.outcome || (state.edits.length ? "" : "Each edit appears here with its line of Python.");
+    list.replaceChildren(
+      ...state.edits.map(([code, told]) => h("li", {}, h("code", {}, code), h("span.muted.fact", {}, told))),
+      ...(state.earlier ? [h("li.muted", {}, `and ${count(state.earlier, "earlier edit")}`)] : []));
+  });
+  return h(".stack", {}, h(".row", {}, h("b", {}, "History"), undo, outcome), list);
+}
+
+export function build(link) {
+  const empty = h(".empty", {}, "The replay buffer has no rows. Train, add the selected episodes, or run ",
+    h("code", {}, "ins.replay.add(data)"), ".");
+  const content = h(".stack", {}, createPlots(link), createRows(link), createActions(link));
+  link.watch("plots", (state) => {
+    content.hidden = !state?.rows;
+    empty.hidden = !content.hidden;
+  });
+  return h(".stack", {}, createSettings(link), empty, content, createHistory(link));
+}
