@@ -92,8 +92,8 @@ def _next_line(stream: IO[bytes]) -> bytes:
     pieces: list[bytes] = []
     try:
         while not pieces or (pieces[-1] and not pieces[-1].endswith(b"\n")):
-            limits.require_size(sum(map(len, pieces)))
             pieces.append(stream.readline(_PIECE_BYTES))
+            limits.require_size(sum(map(len, pieces)))
     except _DAMAGE as error:
         raise ContentError(f"the file is damaged or cut short ({error}).") from error
     return b"".join(pieces)

@@ -105,7 +105,7 @@ def _tables(contents: Contents, as_text: AsText) -> Any:
     yield "episodes", _index_table(contents.episodes)
     yield "segments", _index_table(contents.segments)
     yield "last_infos", to_table({(n,): _info(*both) for n, both in contents.last_infos.items()})
-    points = [{"phase": phase, **point._asdict()} for phase, point in contents.curve]
+    points = [{"series": series, **point._asdict()} for series, point in contents.curve]
     yield "curve", pa.Table.from_pylist(points)
     statistics = [
         {"iteration": iteration, "module_id": _dumps(module), "column": column}
@@ -187,7 +187,7 @@ class _Reader:
             modules=list(map(_label, manifest["modules"])),
             last_infos=self._last_infos(from_table(self._table("last_infos"))),
             curve=[
-                (row["phase"], Point(*(row[name] for name in Point._fields)))
+                (row["series"], Point(*(row[name] for name in Point._fields)))
                 for row in self._table("curve").to_pylist()
             ],
             batches=[self._batch(i, batch) for i, batch in enumerate(manifest["batches"])],

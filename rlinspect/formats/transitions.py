@@ -115,7 +115,7 @@ class Transitions:
         return values
 
     def _columns(self, name: str, values: Any, path: Path, rows: int) -> Columns:
-        if isinstance(values, list) and len(values) != rows and _is_tuple_of_columns(values, rows):
+        if isinstance(values, list) and len(values) != rows and _is_tuple(name, values, rows):
             values = tuple(values)
         if isinstance(values, (dict, tuple)):
             require_within_limits(values)
@@ -131,6 +131,8 @@ class Transitions:
             return {path: from_array(array)}
         if name in _ROOTS and any(value is None for value in values):
             raise ContentError(f"the column {name!r} has a null where a value should be.")
+        if name in _ROOTS and _are_quoted_numbers(values):
+            raise ContentError(f"the column {name!r} has numbers in quotes. Write them without.")
         return self._copied([None if v is None else (v,) for v in values], path)
 
     def _copied(self, boxed: list[tuple[Any] | None], path: Path) -> Columns:
@@ -176,10 +178,20 @@ def _positions(parts: tuple[Any, ...]) -> list[tuple[Hashable, Any]]:
     return [((i,), part) for i, part in enumerate(parts)]
 
 
-def _is_tuple_of_columns(values: list[Any], rows: int) -> bool:
+def _is_tuple(name: str, values: list[Any], rows: int) -> bool:
     """JSON writes a Tuple space's batch as a list of its parts. A short Box column is not one."""
-    alike = all(isinstance(part, list) and len(part) == rows for part in values)
-    return bool(values) and alike and (len(values) < rows - 1 or _as_array(values) is None)
+    if not values or not all(isinstance(part, list) and len(part) == rows for part in values):
+        return False
+    array = _as_array(values)
+    return array is None or (name == "actions" and array.dtype.kind == "i")
+
+
+def _are_quoted_numbers(values: list[Any]) -> bool:
+    try:
+        array = np.asarray(values)
+        return array.dtype.kind == "U" and array.astype(float).size > 0
+    except ValueError:
+        return False
 
 
 def _as_array(values: Any) -> Array | None:

@@ -1,11 +1,6 @@
-from __future__ import annotations
+"""The datasets that a built offline algorithm trains on."""
 
-from typing import Any
+from .dataset import Dataset, Datasets
+from .editing import Offline
 
-
-class Offline:
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-
-    def _require(self) -> Offline:
-        raise NotImplementedError
+__all__ = ["Dataset", "Datasets", "Offline"]

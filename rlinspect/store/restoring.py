@@ -14,6 +14,7 @@ from .columns import Array, ranges
 from .curve import Point
 from .index import EPISODE_FIELDS, PHASES, SEGMENT_FIELDS, STATUSES, Fields, is_ranked
 from .packet import Block
+from .snapshot import Snapshot
 from .store import Store
 
 UNLIMITED = 2**62
@@ -67,7 +68,7 @@ def contents_of(store: Store, serials: Array | None = None) -> Contents:
             last_infos={
                 n: (values[positions], has[positions]) for n, (values, has) in infos.items()
             },
-            curve=[(phase, point) for (phase, _), point in store.curve.points.items() if whole],
+            curve=[(series, point) for (series, _), point in store.curve.points.items() if whole],
             batches=list(store.batches.held) if whole else [],
             batches_added=store.batches.added if whole else 0,
             statistics=dict(store.batches.statistics) if whole else {},
@@ -114,8 +115,8 @@ def restored(contents: Contents) -> Store:
             store.episodes.set_type(field, given.dtype)
             store.episodes[field][:] = given
     store.last_infos.recount_text()
-    for phase, point in contents.curve:
-        store.curve.add(phase, point)
+    for series, point in contents.curve:
+        store.curve.add(series, point)
     if not contents.curve and not contents.counts["evicted_steps"]:
         _draw_curve(store)
     for batch in contents.batches:
@@ -144,6 +145,27 @@ def fill(store: Store, episodes: Fields, segments: Fields, blocks: Sequence[Bloc
     store.recorded_steps = int(store.episodes["length"].sum())
     _draw_curve(store)
     store.budget = max(_MIN_BUDGET, 2 * store.nbytes)
+
+
+def gathered(snapshots: Sequence[Snapshot]) -> Store:
+    """A store with these episodes, each a snapshot of one from any store."""
+    store = Store(UNLIMITED)
+    parts: list[Fields] = []
+    blocks: list[Block] = []
+    for position, snapshot in enumerate(snapshots):
+        segments = {name: snapshot.segments[name].copy() for name in GIVEN_SEGMENT_FIELDS}
+        used = _used_rows(segments, snapshot.blocks)
+        segments["episode"][:] = position
+        segments["block"] += len(blocks)
+        segments["agent"][:] = [store.agents.code(snapshot.agents[c]) for c in segments["agent"]]
+        segments["module"][:] = [
+            store.modules.code(snapshot.modules[c]) for c in segments["module"]
+        ]
+        parts.append(segments)
+        blocks += used
+    episodes = {n: np.concatenate([s.episodes[n] for s in snapshots]) for n in GIVEN_EPISODE_FIELDS}
+    fill(store, episodes, {n: np.concatenate([p[n] for p in parts]) for n in parts[0]}, blocks)
+    return store
 
 
 def _fill_index(store: Store, episodes: Fields, segments: Fields, blocks: Sequence[Block]) -> None:
@@ -190,8 +212,9 @@ def _require_consistent(store: Store, blocks: Sequence[Block]) -> None:
 def _draw_curve(store: Store) -> None:
     episodes = store.episodes
     ranked = is_ranked(episodes)
-    fields = (
-        episodes[name][ranked].tolist() for name in ("phase", "iteration", "return", "length")
-    )
-    for phase, iteration, paid, length in zip(*fields):
-        store.curve.add(PHASES[phase], Point(iteration, 1, paid, paid, paid, length))
+    names = ("phase", "trial", "iteration", "return", "length")
+    for phase, trial, iteration, paid, length in zip(
+        *(episodes[n][ranked].tolist() for n in names)
+    ):
+        series = f"{PHASES[phase]} {trial.decode()}".strip()
+        store.curve.add(series, Point(iteration, 1, paid, paid, paid, length))

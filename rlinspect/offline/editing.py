@@ -1,0 +1,168 @@
+"""`ins.offline`: adds and removes the datasets of a built offline algorithm."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..episodes.given import listed
+from ..errors import ArgumentError, DetachedError, UnsupportedError
+from . import sources
+from .dataset import Dataset, Datasets
+from .saving import load_datasets, save_datasets
+
+if TYPE_CHECKING:
+    from ..rllib.connection import Connection
+    from ..rllib.datasets.feeding import Feed
+
+# By algorithm, since a change outlives the inspector that made it.
+_CHANGED: weakref.WeakKeyDictionary[Any, list[Dataset]] = weakref.WeakKeyDictionary()
+
+
+class Offline:
+    """The datasets that a BC, MARWIL or CQL trains on.
+
+    A change is all or nothing, and holds from the next `train()`. Weights, optimizer state and the
+    iteration count carry on.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._known: list[Dataset] | None = _CHANGED.get(connection.algo)
+
+    @property
+    def datasets(self) -> Datasets:
+        """Each dataset with its size and returns. The config's files are read on first use."""
+        if self._known is None:
+            self._known = self._configured()
+        return Datasets(self._known)
+
+    def add(self, data: Any, *, name: str | None = None, units: str | None = None) -> Datasets:
+        """Train on `data` too. Every step is drawn equally often, whichever dataset it is in.
+
+        Args:
+            data: A file, folder or glob in any of RLlib's formats, `Episodes`, RLlib episodes, a
+                step table, or a list of these. A file that is in use already is read again.
+            name: What `datasets` and `remove` call it. By default, its path.
+            units: "env" if its actions are as the env received them, "module" if they are as the
+                module chose them. By default a file is taken as the config's own files are, and
+                all else as the env's.
+        """
+        if units not in (None, "env", "module"):
+            raise ArgumentError(f"units={units!r} is not understood. Give 'env' or 'module'.")
+        items = listed(data)
+        with self._connection.gap:
+            datasets = list(self._require().datasets)
+            example = datasets[0].episodes[0]
+
+            def take_in(dataset: Dataset) -> None:
+                taken = {other.name for other in datasets}
+                names = (f"{dataset.name} {number}" for number in itertools.count(2))
+                unique = next(n for n in itertools.chain([dataset.name], names) if n not in taken)
+                datasets.append(dataclasses.replace(dataset, name=unique))
+
+            for path in filter(sources.is_path, items):
+                files = sources.files_of(path)
+                added = sources.from_files(str(name or path), files, self._names, units=units)
+                datasets[:] = sources.without_files(datasets, files, self._names)
+                take_in(added)
+            rest = [item for item in items if not sources.is_path(item)]
+            found = sources.from_memory(rest, lambda some: self._feed.read(some, example), units)
+            for episodes, known in found:
+                if episodes._column("length").any():
+                    take_in(Dataset(str(name or "episodes"), episodes, units=known))
+            if datasets == self._known:
+                raise ArgumentError(
+                    "The data has no steps to add. Sample first, or widen the filter."
+                )
+            return self._change(datasets)
+
+    def remove(self, data: Any) -> Datasets:
+        """Stop training on `data`: a path, a dataset or its name, some episodes, or a list of these."""
+        with self._connection.gap:
+            datasets = list(self._require().datasets)
+            for item in listed(data):
+                datasets = sources.without(datasets, item, self._names)
+            return self._change(datasets)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Note the datasets in a folder, since a checkpoint knows only the config's."""
+        save_datasets(self.datasets, path)
+
+    def load(self, path: str | os.PathLike[str]) -> Datasets:
+        """Train on just the datasets that `save` noted in this folder."""
+        with self._connection.gap:
+            return self._require()._change(load_datasets(path, self._names))
+
+    def __repr__(self) -> str:
+        return f"Offline data of {self._connection.title}\n{self.datasets!r}"
+
+    @property
+    def _applies(self) -> bool:
+        # RLlib's own `is_offline` is false on the old stack.
+        return bool(self._connection.algo.config.input_ not in ("sampler", None))
+
+    def _require(self) -> Offline:
+        title = self._connection.title
+        if self._connection.closed:
+            raise DetachedError("The inspector was detached. Use rlinspect.attach(algo).offline.")
+        if not self._applies:
+            raise UnsupportedError(
+                f"{title} samples its data, and reads none from files. ins.offline is for BC, MARWIL "
+                "and CQL; to give data to DQN or SAC, use ins.replay.add."
+            )
+        if reason := self._feed.unsupported():
+            raise UnsupportedError(
+                f"The datasets of {title} cannot be changed: {reason}. Build a new algorithm with "
+                "all the data, and give it this one's weights."
+            )
+        return self
+
+    @cached_property
+    def _feed(self) -> Feed:
+        # Imported here, so that importing rlinspect loads neither Ray nor torch.
+        from ..rllib.datasets.feeding import Feed
+
+        return Feed(self._connection)
+
+    @property
+    def _names(self) -> Mapping[str, str]:
+        return self._connection.algo.config.input_read_schema or {}
+
+    def _configured(self) -> list[Dataset]:
+        given = self._connection.algo.config.input_
+        # A folder may have gained files since RLlib listed it.
+        found = {Path(file).resolve() for file in self._feed.files()}
+        datasets = []
+        for path in dict.fromkeys(listed(given)):
+            there = sources.files_of(path)
+            files = tuple(file for file in there if file in found) or there
+            datasets.append(sources.from_files(str(path), files, self._names, origin="config"))
+        return datasets
+
+    def _change(self, datasets: Sequence[Dataset]) -> Datasets:
+        datasets = [dataset for dataset in datasets if len(dataset.episodes)]
+        if not datasets:
+            raise ArgumentError(
+                "That would leave the algorithm with no data, so nothing was removed. Add the new "
+                "data first."
+            )
+        example = (self._known or datasets)[0].episodes[0]
+        for dataset in reversed(datasets):
+            try:
+                if not dataset._prepared:
+                    dataset._prepared.extend(
+                        self._feed.prepare(dataset.episodes, dataset.units, example)
+                    )
+            except ArgumentError as error:
+                raise ArgumentError(f"{dataset.name} does not fit the algorithm: {error}") from None
+        self._feed.switch_to([dataset._prepared for dataset in datasets])
+        self._known = _CHANGED[self._connection.algo] = datasets
+        self._connection.store.changed()
+        return Datasets(datasets)

@@ -1,0 +1,73 @@
+"""The list of datasets in a folder: files by their paths, and data from memory as recordings."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..episodes import Episodes
+from ..formats.atomic import as_path, replacing
+from ..formats.errors import FileError, MissingFileError
+from ..formats.recording import load_recording, save_recording
+from .dataset import Dataset
+from .sources import from_files
+
+_LIST = "datasets.json"
+_FORMAT = 1
+
+
+def save_datasets(datasets: Sequence[Dataset], path: str | os.PathLike[str]) -> None:
+    folder, entries = as_path(path), []
+    stale = list(folder.glob("dataset-*.rlinspect"))
+    for dataset in datasets:
+        recording = None if dataset.files else f"dataset-{uuid.uuid4().hex}.rlinspect"
+        if recording:
+            store, serials = dataset.episodes._store, dataset.episodes._held()
+            save_recording(
+                store, folder / recording, title=dataset.name, iteration=0, serials=serials
+            )
+        entries.append(
+            {
+                "name": dataset.name,
+                "origin": dataset.origin,
+                "units": dataset.units,
+                "files": list(map(str, dataset.files)),
+                "left_out": sorted(dataset.left_out),
+                "recording": recording,
+            }
+        )
+    with replacing(folder / _LIST) as temporary:
+        temporary.write_text(
+            json.dumps({"format": _FORMAT, "datasets": entries}, indent=1), "utf-8"
+        )
+    for file in stale:
+        file.unlink()
+
+
+def load_datasets(path: str | os.PathLike[str], names: Mapping[str, str]) -> list[Dataset]:
+    file = as_path(path) / _LIST
+    if not file.is_file():
+        raise MissingFileError(f"There is no {file}. Give a folder that ins.offline.save wrote.")
+    try:
+        saved = json.loads(file.read_bytes())
+        if saved["format"] > _FORMAT:
+            raise FileError(f"{file} is of the newer format {saved['format']}. Upgrade rlinspect.")
+        datasets = []
+        for entry in saved["datasets"]:
+            fields = {"origin": entry["origin"], "units": entry["units"]}
+            if entry["recording"]:
+                store = load_recording(file.with_name(entry["recording"])).store
+                datasets.append(Dataset(entry["name"], Episodes(store), **fields))
+            else:
+                files, left_out = tuple(map(Path, entry["files"])), frozenset(entry["left_out"])
+                datasets.append(
+                    from_files(entry["name"], files, names, left_out=left_out, **fields)
+                )
+    except FileError:
+        raise
+    except (ValueError, TypeError, KeyError) as error:
+        raise FileError(f"{file} is damaged ({error!r}). Save the datasets again.") from error
+    return datasets

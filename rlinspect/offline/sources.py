@@ -1,0 +1,176 @@
+"""Datasets made of what `add` is given, and what is left of them after `remove`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..episodes import Episode, Episodes
+from ..episodes.fitting import take
+from ..episodes.given import is_rllib_episode
+from ..episodes.plain import PlainEpisode
+from ..errors import ArgumentError, NotFoundError, suggestion
+from ..formats.errors import MissingFileError
+from ..formats.files import data_files
+from ..formats.reading import read_store, store_of
+from ..store.restoring import contents_of, gathered, restored
+from .dataset import Dataset
+
+
+def is_path(item: object) -> bool:
+    return isinstance(item, (str, os.PathLike))
+
+
+def files_of(path: Any) -> tuple[Path, ...]:
+    return tuple(file.resolve() for file in data_files(path))
+
+
+def read_files(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
+    """The dataset with its episodes read afresh."""
+    episodes = Episodes(read_store(dataset.files, names))
+    kept = [name.decode() not in dataset.left_out for name in episodes._ids().tolist()]
+    return dataclasses.replace(dataset, episodes=episodes[kept])
+
+
+def from_files(
+    name: str, files: tuple[Path, ...], names: Mapping[str, str], **fields: Any
+) -> Dataset:
+    unread: Any = None
+    return read_files(Dataset(name, unread, files=files, **fields), names)
+
+
+def copy_of(episodes: Episodes) -> Episodes:
+    """The episodes as they are now, safe from eviction."""
+    return Episodes(restored(contents_of(episodes._store, episodes._held())))
+
+
+def from_memory(
+    items: Sequence[Any], read: Callable[[Any], list[PlainEpisode]], units: str | None
+) -> Iterator[tuple[Episodes, str | None]]:
+    """Each `Episodes` by itself, single episodes together, and all else by its units."""
+    yield from ((copy_of(item), units) for item in items if isinstance(item, Episodes))
+    if singles := [item._snapshot for item in items if isinstance(item, Episode)]:
+        yield Episodes(gathered(singles)), units
+    loose = [item for item in items if not isinstance(item, (Episodes, Episode))]
+    by_units: dict[str | None, list[dict[str, Any]]] = defaultdict(list)
+    for episode in read(loose) if loose else ():
+        by_units["module" if episode.processed else units or "env"].append(_batch(episode))
+    for known, batches in by_units.items():
+        yield Episodes(store_of(batches)), known
+
+
+def _batch(episode: PlainEpisode) -> dict[str, Any]:
+    (track,) = episode.tracks
+    steps = len(track)
+    last = np.arange(steps) == steps - 1
+    return {
+        "obs": take(track.observations, slice(steps)),
+        "new_obs": take(track.observations, slice(1, None)),
+        "actions": track.actions,
+        "rewards": track.rewards,
+        "infos": list(track.infos),
+        "terminateds": last & track.terminated,
+        "truncateds": last & track.truncated,
+        "t": track.t + np.arange(steps),
+        "eps_id": [episode.id] * steps,
+    }
+
+
+def without_files(
+    datasets: Sequence[Dataset], files: Sequence[Path], names: Mapping[str, str]
+) -> list[Dataset]:
+    gone, left = set(files), []
+    for dataset in datasets:
+        rest = tuple(file for file in dataset.files if file not in gone)
+        if rest == dataset.files:
+            left.append(dataset)
+        elif rest:
+            left.append(read_files(dataclasses.replace(dataset, files=rest), names))
+    return left
+
+
+def without(datasets: Sequence[Dataset], item: Any, names: Mapping[str, str]) -> list[Dataset]:
+    """What is left once `item` is removed. Raises if none of it is there."""
+    if isinstance(item, Dataset) or is_path(item):
+        name = item.name if isinstance(item, Dataset) else os.fspath(item)
+        left = [dataset for dataset in datasets if dataset.name != name]
+        if len(left) == len(datasets) and is_path(item):
+            left = _without_path(datasets, name, names)
+        given = repr(name)
+    else:
+        left, given = _without_episodes(datasets, item), f"that {type(item).__name__}"
+    if left == list(datasets):
+        known = [dataset.name for dataset in datasets]
+        raise NotFoundError(
+            f"The algorithm does not train on {given}, so nothing was removed."
+            f"{suggestion(given.strip(chr(39)), known)} Its datasets are {known}."
+        )
+    return left
+
+
+def _without_path(
+    datasets: Sequence[Dataset], path: str, names: Mapping[str, str]
+) -> list[Dataset]:
+    try:
+        files = files_of(path)
+    except MissingFileError:
+        # It may have been deleted since it was read.
+        return without_files(datasets, [Path(path).resolve()], names)
+    left = without_files(datasets, files, names)
+    if left != list(datasets):
+        return left
+    # Its episodes may have been added from memory.
+    theirs, pathless = Episodes(read_store(files, names)), [d for d in datasets if not d.files]
+    rest = {dataset.name: dataset for dataset in _without_episodes(pathless, theirs)}
+    return [d if d.files else rest[d.name] for d in datasets if d.files or d.name in rest]
+
+
+def _without_episodes(datasets: Sequence[Dataset], item: Any) -> list[Dataset]:
+    wanted, left = _by_id(item), []
+    for dataset in datasets:
+        ids = [name.decode() for name in dataset.episodes._ids().tolist()]
+        gone = [
+            name in wanted and _same(wanted[name], dataset.episodes[index])
+            for index, name in enumerate(ids)
+        ]
+        if not any(gone):
+            left.append(dataset)
+        elif not all(gone):
+            left_out = dataset.left_out.union(name for name, out in zip(ids, gone) if out)
+            episodes = dataset.episodes[[not out for out in gone]]
+            left.append(dataclasses.replace(dataset, episodes=episodes, left_out=left_out))
+    return left
+
+
+def _by_id(item: Any) -> dict[str, Episode | None]:
+    """With the episode itself where an id alone is not enough: files may number theirs 0, 1, 2."""
+    if isinstance(item, (Episode, Episodes)):
+        episodes = [item] if isinstance(item, Episode) else item
+        return {e.id: e if e.phase == "offline" else None for e in episodes}
+    if isinstance(item, pd.DataFrame) and "episode_id" in item:
+        return dict.fromkeys(map(str, item["episode_id"].unique()))
+    if is_rllib_episode(item):
+        return {str(item.id_): None}
+    raise ArgumentError(
+        f"This {type(item).__name__} names no data to remove. Give a path, a dataset or its name, "
+        "episodes, or a table with the column episode_id."
+    )
+
+
+def _same(one: Episode | None, other: Episode) -> bool:
+    if one is None:
+        return True
+    mine, theirs = (
+        e.to_dataframe(["obs", "action"]).filter(regex="^(obs|action)") for e in (one, other)
+    )
+    return mine.shape == theirs.shape and all(
+        np.array_equal(mine.iloc[:, i].tolist(), theirs.iloc[:, i].tolist())
+        for i in range(mine.shape[1])
+    )

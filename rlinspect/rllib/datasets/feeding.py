@@ -1,0 +1,61 @@
+"""The two stacks behind one interface."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ray import cloudpickle
+
+from ...episodes import Episode, Episodes
+from ...episodes.plain import PlainEpisode
+from . import drawing
+from .new_stack import NewStack
+from .old_stack import OldStack
+from .units import OfflineUnits, OldStackUnits
+
+if TYPE_CHECKING:
+    from ..connection import Connection
+
+cloudpickle.register_pickle_by_value(drawing)
+
+
+class Feed:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._stack = (NewStack if connection.new_stack else OldStack)(connection.algo)
+        self._watching = False
+
+    def unsupported(self) -> str | None:
+        """Why the algorithm's data cannot be changed, if it cannot."""
+        if self._connection.algo.config.is_multi_agent:
+            return "it is multi-agent"
+        return self._stack.unsupported()
+
+    def files(self) -> list[str]:
+        """The files that RLlib found in the config's folders. Empty if it has not kept the list."""
+        return self._stack.files()
+
+    def read(self, data: Any, example: Episode) -> list[PlainEpisode]:
+        """Step tables and RLlib episodes, checked against the spaces but not converted."""
+        return self._units(example).read(data)
+
+    def prepare(self, episodes: Episodes, units: str | None, example: Episode) -> list[Any]:
+        """Check the episodes against the spaces, and make what `switch_to` takes of them."""
+        return self._stack.prepare(self._units(example).converted(episodes, units))
+
+    def switch_to(self, datasets: Sequence[Sequence[Any]]) -> None:
+        self._stack.feed(datasets)
+        if not self._watching:
+            self._watching, connection = True, self._connection
+            connection._patches.wrap(connection.algo, "training_step", self._around_training_step)
+            connection.on_close.append(self._stack.rest)
+
+    def _units(self, example: Episode) -> OfflineUnits:
+        kind = OfflineUnits if self._connection.new_stack else OldStackUnits
+        return kind(self._connection, example)
+
+    def _around_training_step(self, training_step: Callable[[], Any]) -> Any:
+        with self._connection.guarded():
+            self._stack.keep_feeding()
+        return training_step()

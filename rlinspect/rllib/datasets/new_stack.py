@@ -1,0 +1,187 @@
+"""Gives a new-stack algorithm's `OfflineData` other data to read."""
+
+from __future__ import annotations
+
+import atexit
+import math
+import pickle
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import ray
+from ray.rllib.core import COMPONENT_RL_MODULE
+from ray.rllib.env import INPUT_ENV_SPACES
+from ray.rllib.utils.torch_utils import convert_to_torch_tensor
+
+from ...episodes.plain import PlainEpisode
+from ...errors import ArgumentError
+from ..plain_episodes import as_rllib
+from . import drawing
+from .drawing import Drawer, Rows
+
+# From this many steps on, and for remote learners, batches are made in Ray Data's actors.
+LARGE_STEPS = 200_000
+# A group of episodes is as large as the buffer from which RLlib's own pipeline draws.
+_BATCHES_PER_GROUP = 10
+# Ray Data starts its actors afresh for each pass over the data, so small data is repeated.
+_MIN_BATCHES_PER_PASS = 100
+_STOPPED_AT_EXIT: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+class NewStack:
+    def __init__(self, algo: Any) -> None:
+        self._algo = algo
+
+    def unsupported(self) -> str | None:
+        config = self._algo.config
+        if config.offline_data_class or config.prelearner_class or config.prelearner_buffer_class:
+            return "it reads its data through an offline_data_class or a prelearner of its own"
+        if config.input_read_method not in ("read_parquet", "read_json") or config.input_filesystem:
+            return "its input is not JSON or Parquet on the local file system"
+        return None
+
+    def files(self) -> list[str]:
+        """The files that RLlib found when it was built, if it still knows."""
+        data = self._algo.offline_data.data
+        return [] if isinstance(data, _InProcess) else data.input_files()
+
+    def prepare(self, episodes: Sequence[PlainEpisode]) -> list[Any]:
+        # A copy of the spaces in each episode would take more than most episodes do.
+        return [
+            as_rllib(PlainEpisode(e.id, [replace(t, spaces=(None, None)) for t in e.tracks]))
+            for e in episodes
+        ]
+
+    def feed(self, datasets: Sequence[Sequence[Any]]) -> None:
+        algo, offline = self._algo, self._algo.offline_data
+        config = algo.config.copy(copy_frozen=False)
+        config.input_read_episodes, config.input_read_sample_batches = True, False
+        state = algo.learner_group.get_state(components=f"learner/{COMPONENT_RL_MODULE}")
+        options = {
+            "config": config,
+            "spaces": offline.spaces[INPUT_ENV_SPACES],
+            "module_spec": offline.module_spec,
+            "module_state": state["learner"][COMPONENT_RL_MODULE],
+        }
+        drawer = Drawer(**options)
+        _try_out(drawer, [dataset[0] for dataset in datasets])
+        episodes = [episode for dataset in datasets for episode in dataset]
+        if config.num_learners or sum(map(len, episodes)) >= LARGE_STEPS:
+            data = _pipeline(episodes, options, offline.map_batches_kwargs)
+        else:
+            drawer.hold(episodes)
+            data = _InProcess(drawer)
+
+        _stop(algo)
+        offline.data, offline.data_is_mapped = data, True
+        if algo not in _STOPPED_AT_EXIT:
+            _STOPPED_AT_EXIT.add(algo)
+            # Registered after Ray's own exit handler, so it runs before it.
+            atexit.register(_stop_at_exit, weakref.ref(algo))
+
+    def keep_feeding(self) -> None:
+        """A restarted learner is handed the current data with its next update."""
+
+    def rest(self) -> None:
+        """End the pass under way and its actors. The next update starts another."""
+        if not isinstance(self._algo.offline_data.data, _InProcess):
+            _stop(self._algo)
+
+
+def _stop(algo: Any) -> None:
+    drawing.stop_pipeline(algo.offline_data.data)
+    algo.offline_data.batch_iterators = None
+    if algo.learner_group.is_local:
+        drawing.stop_reading(algo.learner_group._learner)
+    else:
+        workers = algo.learner_group._workers
+        ray.get([worker.__ray_call__.remote(drawing.stop_reading) for worker in workers])
+
+
+def _stop_at_exit(reference: weakref.ref[Any]) -> None:
+    """A pass that is closed after Ray has shut down starts Ray again, and Python never exits."""
+    algo = reference()
+    if algo is not None and ray.is_initialized() and algo.learner_group.is_local:
+        _stop(algo)
+
+
+def _try_out(drawer: Drawer, episodes: list[Any]) -> None:
+    drawer.hold(episodes)
+    try:
+        drawer.draw()
+    except Exception as error:
+        raise ArgumentError(
+            "The algorithm's learner connectors cannot make a train batch of this data "
+            f"({type(error).__name__}: {error}). Nothing was changed."
+        ) from error
+
+
+def _pipeline(episodes: list[Any], options: dict[str, Any], map_options: dict[str, Any]) -> Any:
+    """A Ray dataset of train batches. Its input is groups of episodes mixed from all datasets."""
+    config = options["config"]
+    batch_size = config.train_batch_size_per_learner
+    least = _MIN_BATCHES_PER_PASS * batch_size * max(config.num_learners, 1)
+    rng = np.random.default_rng(config.seed)
+    passes = math.ceil(least / sum(map(len, episodes)))
+    pickled = [pickle.dumps(episode) for episode in episodes]
+    blocks, group, steps = [], [], 0
+    for index in np.concatenate([rng.permutation(len(episodes)) for _ in range(passes)]).tolist():
+        group.append(pickled[index])
+        steps += len(episodes[index])
+        if steps >= _BATCHES_PER_GROUP * batch_size:
+            blocks.append({"episodes": pickle.dumps(group)})
+            group, steps = [], 0
+    if group:
+        blocks.append({"episodes": pickle.dumps(group)})
+    # The actors reserve no CPU, or they would wait forever on a machine that has none to spare.
+    return ray.data.from_items(blocks, override_num_blocks=len(blocks)).map_batches(
+        Drawer,
+        fn_constructor_kwargs=options,
+        batch_size=1,
+        **map_options | {"num_cpus": 0, **_fitting(map_options.get("concurrency"))},
+    )
+
+
+def _fitting(concurrency: Any) -> dict[str, int]:
+    cores = max(int(ray.cluster_resources().get("CPU", 1)) - 1, 1)
+    return {"concurrency": min(concurrency, cores)} if isinstance(concurrency, int) else {}
+
+
+class _InProcess:
+    """Stands in for a Ray dataset and its iterator, with no actors to start and no end."""
+
+    def __init__(self, drawer: Drawer) -> None:
+        self._drawer = drawer
+
+    def iterator(self) -> _InProcess:
+        return self
+
+    def iter_batches(
+        self, *, batch_size: int, _collate_fn: Callable[[Rows], Any], **_: Any
+    ) -> _Batches:
+        return _Batches(self._drawer, batch_size, _collate_fn)
+
+    def iter_torch_batches(self, *, batch_size: int, device: Any, **_: Any) -> _Batches:
+        return _Batches(self._drawer, batch_size, lambda b: convert_to_torch_tensor(b, device))
+
+
+class _Batches(Iterator[Any]):
+    """Not a generator, which one KeyboardInterrupt would end for good."""
+
+    def __init__(self, drawer: Drawer, size: int, finish: Callable[[Rows], Any]) -> None:
+        self._drawer, self._size, self._finish = drawer, size, finish
+        self._rows: Rows = {}
+
+    def __next__(self) -> Any:
+        # Connectors may add rows, and Ray Data cuts what they return to size in the same way.
+        while not self._rows or len(next(iter(self._rows.values()))) < self._size:
+            drawn = self._drawer.draw()
+            self._rows = {
+                k: np.concatenate([self._rows.get(k, v[:0]), v]) for k, v in drawn.items()
+            }
+        batch = {name: values[: self._size] for name, values in self._rows.items()}
+        self._rows = {name: values[self._size :] for name, values in self._rows.items()}
+        return self._finish(batch)
