@@ -45,6 +45,7 @@ class Loop:
         self._iteration_without_update: int | None = None
         # What train() would count as one iteration. Runners' states are synced at its end.
         self._period: Any = None
+        self._compiled: dict[str, Any] = {}
         # The env time that each running episode had reached when it was last handed out.
         self._handed_out: dict[str, int] = {}
         patches = Patches()
@@ -79,15 +80,28 @@ class Loop:
             follows_sample = self._iteration_without_update == algo.iteration
             iteration = algo.iteration if follows_sample else self._next_iteration()
             self._iteration_without_update = None
+            updated = False
             if not waiting:
                 with self._connection.iterating(iteration), recovering(self._connection):
-                    self._update(episodes)
+                    updated = self._update(episodes)
+            if not (waiting or updated):
+                raise UnsupportedError(
+                    "The replay buffer's rows are all removed, or too few stand in a row for n_step, "
+                    "so learn() has nothing to draw. Add data, or call ins.replay.undo()."
+                )
             if self._period is not None and self._period.should_stop(True):
                 self._sync_states()
-            result = algo.metrics.compile()
-            result[_ENV_STEPS] = self._sampled(_ENV_STEPS, 0)
-            result["training_iteration"] = iteration
+            result = self._metrics() | {"training_iteration": iteration}
         return result | ({"steps_until_learning_starts": waiting} if waiting else {})
+
+    def _metrics(self) -> dict[str, Any]:
+        # Compiling them all costs about as much as a small update: do it as seldom as train().
+        metrics = self._algo.metrics
+        if self._period is None or not self._compiled:
+            self._compiled = metrics.compile()
+        elif learners := metrics.peek(keys.LEARNER_RESULTS, default={}):
+            self._compiled[keys.LEARNER_RESULTS] = learners
+        return self._compiled | {_ENV_STEPS: self._sampled(_ENV_STEPS, 0)}
 
     def _require_attached(self) -> None:
         if self._connection.closed:
@@ -158,7 +172,8 @@ class Loop:
             sampled = sum(self._sampled(_AGENT_STEPS, {}).values())
         return max(int(config.num_steps_sampled_before_learning_starts - sampled), 0)
 
-    def _update(self, episodes: list[Any] | None) -> None:
+    def _update(self, episodes: list[Any] | None) -> bool:
+        """Returns False if the buffer had nothing to give."""
         algo, config = self._algo, self._algo.config
         drawn = episodes is None
         trained = (keys.LEARNER_RESULTS, keys.ALL_MODULES, keys.NUM_MODULE_STEPS_TRAINED_LIFETIME)
@@ -170,9 +185,8 @@ class Loop:
             names = ("num_epochs", "minibatch_size", "shuffle_batch_per_epoch")
             options = {name: getattr(config, name) for name in names}
         episodes = self._draw() if drawn else episodes
-        # A buffer whose rows were all removed meanwhile has nothing to give.
         if not episodes:
-            return
+            return False
         with algo.metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
             results = algo.learner_group.update(episodes=episodes, timesteps=timesteps, **options)
             td_errors = _take_td_errors(results)
@@ -187,6 +201,7 @@ class Loop:
                 policies=set(results[0]) - {keys.ALL_MODULES},
                 inference_only=True,
             )
+        return True
 
     def _draw(self) -> list[Any]:
         algo, config = self._algo, self._algo.config
@@ -222,7 +237,7 @@ class Loop:
     def _hand_back(self) -> None:
         """Before RLlib's own loop goes on: its buffer raises if an episode resumes after a gap."""
         buffer, running = self._algo.local_replay_buffer, self._handed_out
-        self._period, self._handed_out = None, {}
+        self._period, self._handed_out, self._compiled = None, {}, {}
         places = getattr(buffer, "episode_id_to_index", {})
         for episode_id in running.keys() & places.keys():
             stored = buffer.episodes[places[episode_id] - buffer._num_episodes_evicted]

@@ -37,6 +37,7 @@ BATCH_COLORS = {
 _CELLS = 48
 _MAX_WHOLE_CELLS = 100
 _MAX_ACTIONS = 64
+_FARTHEST = 1e300
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,16 @@ class Bins:
         if whole and high - low < _MAX_WHOLE_CELLS and abs(low) < 2**50:
             first, last = round(low), round(high)
             return Bins(first - 0.5, last + 0.5, last - first + 1, whole=True)
-        if low == high:
-            margin = abs(low) / 2 or 0.5
+        # A diverging env reaches the ends of the floats, where a cell's width would overflow.
+        low, high = (min(max(end, -_FARTHEST), _FARTHEST) for end in (low, high))
+        if (high - low) / _CELLS == 0:
+            margin = max(abs(low) / 2, 0.5)
             low, high = low - margin, high + margin
         return Bins(low, high, _CELLS, whole=False)
 
     @property
     def width(self) -> float:
-        return self.high / self.count - self.low / self.count
+        return (self.high - self.low) / self.count
 
     def centres(self) -> Array:
         return self.low + (np.arange(self.count) + 0.5) * self.width
@@ -75,8 +78,8 @@ class Bins:
         return (values >= self.low) & (values <= self.high)
 
     def cell_of(self, values: Array) -> Array:
-        cells = (values / self.width - self.low / self.width).astype(np.intp)
-        return np.clip(cells, 0, self.count - 1)
+        cells = (np.clip(values, self.low, self.high) - self.low) / self.width
+        return np.minimum(cells.astype(np.intp), self.count - 1)
 
 
 def numeric(kinds: Mapping[str, Kind]) -> list[str]:

@@ -178,3 +178,44 @@ def test_other_algorithms_are_refused(build):
     ins = rlinspect.attach(build(small(APPOConfig(), "CartPole-v1")))
     with pytest.raises(UnsupportedError, match="PPO, DQN and SAC"):
         ins.sample()
+
+
+@pytest.mark.parametrize(("config", "drawn"), [(ppo, False), (dqn, False), (dqn, True)])
+def test_each_update_is_recorded_with_its_iteration_and_its_steps(build, config, drawn):
+    ins = rlinspect.attach(build(config(Ledger, {"uid": 1})))
+    ins.set_reward(lambda reward, info: -info["cost"])
+    for iteration in (1, 2):
+        episodes = ins.sample(30)
+        if drawn:
+            ins.replay.add(episodes)
+        ins.learn(None if drawn else episodes)
+        assert ins.batches[-1].iteration == iteration
+        rows = ins.batches[-1].to_dataframe().query("kind == 'step'")
+        assert len(rows) == (8 if drawn else 30)
+        assert (
+            rows["rewards"].tolist() == (-rows["t"] - 1).tolist() == (-rows["obs[2]"] - 1).tolist()
+        )
+
+
+@pytest.mark.parametrize(("steps_per_iteration", "averaged"), [(0, 1), (1000, 2)])
+def test_results_average_over_what_train_would(build, steps_per_iteration, averaged):
+    ins, errors = rlinspect.attach(build(dqn("CartPole-v1", steps=steps_per_iteration))), []
+    for _ in range(3):
+        ins.replay.add(ins.sample(20))
+        result = ins.learn()
+        errors.append(ins.batches[-1].to_dataframe()["td_error"].mean())
+    learner = result["learners"]["default_policy"]
+    assert learner["td_error_mean"] == pytest.approx(np.mean(errors[-averaged:]))
+    assert learner["num_module_steps_trained_lifetime"] == 24
+    assert result["num_env_steps_sampled_lifetime"] == 60
+
+
+@pytest.mark.filterwarnings("ignore:The replay buffer had nothing")
+def test_learning_on_a_buffer_whose_rows_were_all_removed_is_refused(build):
+    algo = build(dqn(Ledger))
+    ins, before = rlinspect.attach(algo), weights(algo)
+    ins.replay.add(ins.sample(30))
+    ins.replay.remove("t >= 0")
+    with pytest.raises(UnsupportedError, match="nothing to draw"):
+        ins.learn()
+    np.testing.assert_array_equal(weights(algo), before)

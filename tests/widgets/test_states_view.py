@@ -113,3 +113,19 @@ def test_the_slider_the_zoom_and_the_box_match_their_python():
     assert (board.states_map["steps"], board.states_box) == (len(inside), None)
     with pytest.raises(AssertionError, match="each of its four fields"):
         ask(board, "states", "box", x=[0, None], y=[0, 1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("values", "on_map"),
+    [
+        ([np.nan] * 3, 0),
+        ([np.inf, 0.5, 2], 2),
+        ([0.3] * 3, 3),
+        ([0, 5e-324, 0], 3),
+        ([-1e308, 0, 1e308], 1),
+    ],
+)
+def test_awkward_numbers_are_all_accounted_for(values, on_map):
+    shown = opened(inspector_of([packet(0, 3, obs=np.array([*values, 0.0]))])).states_map
+    assert (shown["steps"], shown["outside"] + shown["lacking"]) == (on_map, 3 - on_map)
