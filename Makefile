@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install lab test lint bench
+.PHONY: install lab test lint bench compat
 
 install: .venv/installed
 
@@ -27,4 +27,24 @@ node_modules/.package-lock.json: package.json package-lock.json
 	npm ci --no-audit --no-fund
 
 bench: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
+
+# The core tests, on the oldest and on the newest combination that rlinspect supports.
+OLDEST_PYTHON ?= python3.10
+NEWEST_PYTHON ?= python3.13
+CORE_TESTS := tests/store tests/episodes tests/widgets tests/checks tests/rllib
+
+compat: .venv/oldest/installed .venv/newest/installed
+	.venv/oldest/bin/python -m pytest $(CORE_TESTS) $(PYTEST_FLAGS)
+	.venv/newest/bin/python -m pytest $(CORE_TESTS) $(PYTEST_FLAGS)
+
+.venv/oldest/installed: pyproject.toml
+	$(OLDEST_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet 'ray[rllib]==2.50.0' 'pandas==2.2.*' torch==2.13.0 --editable '.[tutorials,dev]'
+	touch $@
+
+.venv/newest/installed: pyproject.toml constraints.txt
+	$(NEWEST_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[tutorials,dev]'
+	touch $@

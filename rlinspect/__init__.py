@@ -5,6 +5,8 @@
 >>> ins.episodes.best(5).to_dataframe()
 """
 
+from typing import TYPE_CHECKING, Any
+
 from .attaching import attach
 from .checks import Finding, Findings
 from .episodes import AgentEpisode, Episode, Episodes
@@ -23,9 +25,13 @@ from .formats.errors import FileError, MissingFileError
 from .inspector import Inspector
 from .magic import load_ipython_extension
 from .namespace import running_shell as _running_shell
+from .offline import Dataset, Datasets, Offline
 from .opening import browse, load, read
 from .status import Status
 from .training import Run
+
+if TYPE_CHECKING:
+    from .tuning import TuneCallback
 
 __all__ = [
     "AgentEpisode",
@@ -33,6 +39,8 @@ __all__ = [
     "Batch",
     "Batches",
     "Comparison",
+    "Dataset",
+    "Datasets",
     "DetachedError",
     "Episode",
     "Episodes",
@@ -42,10 +50,12 @@ __all__ = [
     "Inspector",
     "MissingFileError",
     "NotFoundError",
+    "Offline",
     "RLInspectError",
     "RLInspectWarning",
     "Run",
     "Status",
+    "TuneCallback",
     "UnsupportedError",
     "UserFunctionError",
     "attach",
@@ -54,6 +64,16 @@ __all__ = [
     "load_ipython_extension",
     "read",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # Its base class is Ray's, so it is loaded only when it is asked for.
+    if name == "TuneCallback":
+        from .tuning import TuneCallback
+
+        return TuneCallback
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 if (_shell := _running_shell()) is not None:
     load_ipython_extension(_shell)

@@ -14,7 +14,7 @@ from .rllib.recognise import require_algorithm
 from .sizes import parse_memory
 from .store.store import Store
 
-_DEFAULTS = {"memory": "1GB", "state": None, "render": False}
+DEFAULTS = {"memory": "1GB", "state": None, "render": False, "sample_rate": 1.0}
 _ATTACHED = "_rlinspect_inspector"
 
 
@@ -25,10 +25,10 @@ class _Default:
         self._name = name
 
     def __repr__(self) -> str:
-        return repr(_DEFAULTS[self._name])
+        return repr(DEFAULTS[self._name])
 
 
-_UNSET: Mapping[str, Any] = {name: _Default(name) for name in _DEFAULTS}
+_UNSET: Mapping[str, Any] = {name: _Default(name) for name in DEFAULTS}
 
 
 def attach(
@@ -37,6 +37,7 @@ def attach(
     memory: int | str = _UNSET["memory"],
     state: Callable[[Any], Any] | None = _UNSET["state"],
     render: bool | int | str = _UNSET["render"],
+    sample_rate: float = _UNSET["sample_rate"],
     **unknown: Any,
 ) -> Inspector:
     """Record all that a built RLlib Algorithm samples from now on.
@@ -48,8 +49,15 @@ def attach(
         memory: The most that the recording may take: bytes, or a size such as "200MB".
         state: Gets the unwrapped env after each reset and step; a copy of its result is kept.
         render: Which episodes get frames: False, "eval", True, or N for every Nth.
+        sample_rate: The share of episodes to record, chosen on the runners.
     """
-    given = {"memory": memory, "state": state, "render": render, **unknown}
+    given = {
+        "memory": memory,
+        "state": state,
+        "render": render,
+        "sample_rate": sample_rate,
+        **unknown,
+    }
     options = checked_options({k: v for k, v in given.items() if not isinstance(v, _Default)})
     require_algorithm(algo)
 
@@ -62,7 +70,7 @@ def attach(
         if options:
             connection.set_options(dataclasses.replace(connection.options, **options))
         return inspector
-    first = Options(**checked_options(_DEFAULTS) | options)
+    first = Options(**checked_options(DEFAULTS) | options)
     connection = Connection(algo, Store(first.memory), first)
     inspector = Inspector(connection.store, connection)
     setattr(algo, _ATTACHED, inspector)
@@ -75,15 +83,16 @@ def attached_to(algo: Any) -> Inspector | None:
 
 
 def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    for name in given.keys() - _DEFAULTS.keys():
+    for name in given.keys() - DEFAULTS.keys():
         raise ArgumentError(
-            f"attach() has no option {name!r}.{suggestion(name, _DEFAULTS)} "
-            f"Its options are {', '.join(_DEFAULTS)}."
+            f"attach() has no option {name!r}.{suggestion(name, DEFAULTS)} "
+            f"Its options are {', '.join(DEFAULTS)}."
         )
     checks: dict[str, Callable[[Any], Any]] = {
         "memory": parse_memory,
         "state": _state,
         "render": _render,
+        "sample_rate": _sample_rate,
     }
     return {name: checks[name](value) for name, value in given.items()}
 
@@ -94,12 +103,22 @@ def _state(state: Any) -> Any:
             inspect.signature(state).bind("env")
     except TypeError:
         raise ArgumentError(
-            f"state={state!r} is not a function of one env. For example: state=lambda env: env.state."
+            f"state={state!r} is not a function of one env. For example: state=lambda env: "
+            "env.state."
         ) from None
     except ValueError:
         # A built-in such as `vars` has no signature to check.
         pass
     return state
+
+
+def _sample_rate(rate: Any) -> float:
+    if isinstance(rate, bool) or not isinstance(rate, numbers.Real) or not 0 < float(rate) <= 1:
+        raise ArgumentError(
+            f"sample_rate={rate!r} is not a share of the episodes. Give a number above 0 and at "
+            "most 1, such as 0.1 for a tenth."
+        )
+    return float(rate)
 
 
 def _render(render: Any) -> Any:

@@ -39,7 +39,7 @@ class RLlibDiffers(Check):
             inside = (
                 (k < wanted) & (ahead == places + k) & (tracks[ahead] == tracks[places]).all(axis=1)
             )
-            total += np.where(inside, self.facts.get("gamma", 1.0) ** k * paid[ahead], 0)
+            total += np.where(inside, (self.setting(new, "gamma") or 1.0) ** k * paid[ahead], 0)
             last[inside] = ahead[inside]
             # A window at the end of a running episode was shorter when it was drawn.
             summed_whole = np.isclose(got, total, rtol=1e-4, atol=1e-6, equal_nan=True)

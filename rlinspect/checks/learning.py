@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..store.batches import BOOTSTRAP, PADDING
+from ..store.batches import BOOTSTRAP, EPISODE_ID, PADDING
 from ..store.columns import Array
 from .evidence import Check, Marks, NewBatch, Verdict, plural
 
@@ -106,7 +106,7 @@ class TargetsMismatch(Check):
         module = new.module
         found = [
             module.numbers(name)
-            for name in ("kind", "rewards", "terminateds", "value", "value_targets")
+            for name in ("kind", "rewards", "terminateds", "value", "value_targets", "t")
         ]
         gamma, lambda_ = self.setting(new, "gamma"), self.setting(new, "lambda_")
         if (
@@ -116,11 +116,12 @@ class TargetsMismatch(Check):
         ):
             return
         rows = np.flatnonzero(found[0] != PADDING)
-        kinds, rewards, terminated, values, targets = (
+        kinds, rewards, terminated, values, targets, t = (
             np.asarray(array, float)[rows] for array in found
         )
-        if not (kinds == BOOTSTRAP).any():
-            return
+        # Without a bootstrap row, as on the old API stack, a chunk's last target cannot be known.
+        episodes = np.array(module.block.columns[EPISODE_ID].take(rows).tolist())
+        followed = np.append((np.diff(t) == 1) & (episodes[1:] == episodes[:-1]), False)
         # Each target follows from the next row's, so a wrong one points at its own step only.
         returns = np.where(kinds == BOOTSTRAP, values, (1 - lambda_) * values + lambda_ * targets)
         with np.errstate(invalid="ignore"):
@@ -129,7 +130,7 @@ class TargetsMismatch(Check):
                 1e-2, np.maximum(np.abs(expected), np.abs(values))
             )
             bad = np.zeros(module.block.rows, bool)
-            bad[rows] = np.abs(expected - targets) > allowed
+            bad[rows] = (np.abs(expected - targets) > allowed) & (followed | (terminated == 1))
         if (bad := bad & module.is_step).any():
             row = np.searchsorted(rows, bad.argmax())
             first = (

@@ -62,8 +62,8 @@ class OutsideSpace(Check):
         }
         for kind, marks in self._marks.items():
             if marks.count:
-                seen = f"{marks.first}, at {{where}}; {plural(marks.count, 'step')} left the {kind} space."
-                yield Verdict("warning", f"{seen} {advice[kind]}", marks)
+                seen = f"{marks.first}, at {{where}}; {plural(marks.count, 'step')}"
+                yield Verdict("warning", f"{seen} left the {kind} space. {advice[kind]}", marks)
 
 
 class ConstantObservation(Check):

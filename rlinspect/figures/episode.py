@@ -67,7 +67,8 @@ def channels(timeline: Timeline) -> dict[str, Dense]:
         found["probability.chosen" if discrete else "probability.density"] = Dense(
             np.exp(logp.values), logp.present
         )
-    return found
+    # Today's policy is drawn last, over what was recorded.
+    return dict(sorted(found.items(), key=lambda item: within(item[0], "now")))
 
 
 def default_channels(timeline: Timeline) -> list[str]:
@@ -108,6 +109,7 @@ def episode_figure(
     limit = max_points // max(len(series) + len(lanes), 1)
 
     panels: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    colors: dict[str, dict[str, int]] = defaultdict(dict)
     for lane, agent in enumerate(lanes):
         times = timeline.time[rows_of[agent]]
         times = times[:: max(-(-len(times) // limit), 1)]
@@ -117,7 +119,11 @@ def episode_figure(
         values = np.where(column.mask()[rows], floats(column.values[rows]), np.nan)
         kept = thin(values, limit)
         title = name if agent is None else f"{agent}: {name}"
-        trace = _line(title, timeline.time[rows][kept], values[kept], len(panels[group]))
+        # A probability has one colour, then and now.
+        color = colors[group].setdefault(
+            title.replace("now.prob", "probability"), len(colors[group])
+        )
+        trace = _line(title, timeline.time[rows][kept], values[kept], color)
         trace["line"]["shape"] = "hv" if group in _STEPPED else "linear"
         trace["line"]["dash"] = "dot" if within(name, "now") else "solid"
         panels[group].append(trace)

@@ -17,7 +17,6 @@ Figure = dict[str, Any]
 
 # Legible on light and dark backgrounds.
 COLORS = ("#3b82d6", "#e8833a", "#2fa878", "#d1495b", "#9a6fd8", "#c2a015", "#28a9c4", "#d569b0")
-PHASE_COLORS = {"train": COLORS[0], "eval": COLORS[1], "offline": COLORS[2]}
 _MAX_LABEL = 32
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from . import shipping
 from .facts import facts_of
 from .gap import Gap
 from .learners import Learners
-from .remote import tap
+from .remote import runner_calls
 from .remote.patches import Patches
 from .remote.probe import Options
 from .remote.wire import Failure
@@ -26,6 +27,8 @@ __all__ = ["Connection", "Options"]
 
 # Within a long iteration, steps are fetched this often.
 _POLL_SECONDS = 0.5
+# And this often among the many short iterations of a loop of one's own.
+_BRIEF_POLL_SECONDS = 3.0
 # The end of a train step waits this long for a busy runner, and a read waits for the rest.
 _TRAINING_PATIENCE = 2.0
 _READING_PATIENCE = 60.0
@@ -34,25 +37,27 @@ _READING_PATIENCE = 60.0
 class Connection:
     def __init__(self, algo: Any, store: Store, options: Options) -> None:
         self.new_stack: bool = algo.config.enable_env_runner_and_connector_v2
-        if not self.new_stack and not algo.config.is_offline:
-            raise UnsupportedError(
-                "This algorithm runs on RLlib's old API stack, which rlinspect does not record. "
-                "Build it without config.api_stack(enable_env_runner_and_connector_v2=False)."
-            )
         self.algo, self.store = algo, store
         # The iteration under way, or the last one finished.
         self.iteration: int = algo.iteration
         # Held while the algorithm trains or evaluates. Take it to act between two steps.
         self.gap = Gap()
         self.closed = False
+        self._catching_up = threading.RLock()
         # Called, newest first, when the connection closes.
         self.on_close: list[Callable[[], None]] = []
         self._in_iteration = False
+        # Runners and learners hold something that they have not been asked for.
+        self._behind = False
         self._last_poll = 0.0
         groups = {"train": algo.env_runner_group, "eval": algo.eval_env_runner_group}
-        self._runners = {
-            r: Runners(g, r, store) for r, g in groups.items() if g is not None and self.new_stack
-        }
+        self._runners = {r: Runners(g, r, store) for r, g in groups.items() if g is not None}
+        self._obstacles: dict[str, str] = {}
+        for role, runners in list(self._runners.items()):
+            if obstacle := runners.obstacle():
+                store.problems.notice(f"unrecorded:{role}", obstacle)
+                del self._runners[role]
+                self._obstacles[role] = obstacle
         self.learners = Learners(algo, store)
         self.set_options(options)
         with self.guarded():
@@ -81,14 +86,19 @@ class Connection:
             self._label_all(prompt=True)
             self._collect(_READING_PATIENCE)
 
-    def catch_up(self) -> None:
+    def catch_up(self, patience: float = _READING_PATIENCE) -> None:
         """Wait for steps still on their way, unless another thread is training."""
 
         def collect() -> None:
             if not (self.closed or self._in_iteration):
-                self._collect(_READING_PATIENCE)
+                with self.guarded():
+                    if self._behind:
+                        self._label_all(prompt=True)
+                    self._collect(patience)
 
-        self.gap.run_if_free(collect)
+        # A read must not mistake the dashboard's catching up for training.
+        with self._catching_up:
+            self.gap.run_if_free(collect)
 
     def foreach_env(self, function: Callable[[Any], Any]) -> list[Any]:
         if not callable(function):
@@ -96,11 +106,13 @@ class Connection:
                 f"foreach_env takes a function of an env, not {function!r}. "
                 "For example: ins.foreach_env(lambda env: env.state)."
             )
+        if "train" in self._obstacles:
+            raise UnsupportedError(self._obstacles["train"])
         if self.algo.config.num_env_runners:
             shipping.require_picklable(function, "The function given to foreach_env")
         with self.gap:
             training = self._runners.get("train")
-            answers = training.call(tap.call_on_envs, function) if training else []
+            answers = training.call(runner_calls.call_on_envs, function) if training else []
         if any(answer is None for answer in answers):
             raise UnsupportedError(
                 "foreach_env needs single envs, and a vector_entry_point env has none. "
@@ -126,19 +138,29 @@ class Connection:
             return self.learners.predict(module_id, *steps)
 
     @contextmanager
-    def iterating(self, iteration: int) -> Iterator[None]:
-        """Label all that is sampled inside with `iteration`, and have it stored by the end."""
+    def iterating(self, iteration: int, *, brief: bool = False) -> Iterator[None]:
+        """Label all that is sampled inside with `iteration`, and have it stored by the end.
+
+        A `brief` one that closely follows another only labels, and leaves its data to a later one,
+        or to the next read.
+        """
         with self.gap:
             self.iteration, self._in_iteration = iteration, True
-            self._last_poll = time.monotonic()
             with self.guarded():
-                self._label_all(prompt=False)
+                if brief:
+                    for group in self._groups:
+                        group.relabel(iteration)
+                else:
+                    self._label_all(prompt=False)
             try:
                 yield
             finally:
                 self._in_iteration = False
                 with self.guarded():
-                    if not self.closed:
+                    self._behind = (
+                        brief and time.monotonic() < self._last_poll + _BRIEF_POLL_SECONDS
+                    )
+                    if not (self.closed or self._behind):
                         self._label_all(prompt=True)
                         self._collect(_TRAINING_PATIENCE)
                         self._shaping.warn_of_unseen_keys()
@@ -172,6 +194,7 @@ class Connection:
         return [*self._runners.values(), self.learners]
 
     def _label_all(self, *, prompt: bool) -> None:
+        self._last_poll, self._behind = time.monotonic(), False
         for role, runners in self._runners.items():
             runners.configure(self.options, role, self.iteration, prompt=prompt)
         self.learners.fetch(self.iteration)
@@ -194,7 +217,7 @@ class Connection:
 
     def _around_evaluate(self, evaluate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if not self._in_iteration:
-            with self.iterating(max(self.iteration, self.algo.iteration)):
+            with self.iterating(self.algo.iteration):
                 return self._around_evaluate(evaluate, *args, **kwargs)
         training = self._runners.get("train")
         if training is None or self.algo.config.evaluation_parallel_to_training:

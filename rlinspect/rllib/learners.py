@@ -18,16 +18,25 @@ class Learners:
         self._store = store
         self._group = getattr(algo, "learner_group", None)
         self._mailbox = Mailbox(self._group)
+        self._iteration = -1
         # On the old API stack, the local worker's policies learn.
         self._local = algo.env_runner if self._group is None else self._group._learner
 
     def fetch(self, iteration: int) -> None:
         """Ask for the recent batches without waiting, and label later ones with `iteration`."""
+        self._iteration = iteration
         arguments = iteration, self._store.budget // 4
         if self._local is not None:
             self._accept(learner_tap.exchange(self._local, *arguments))
         for index in self._mailbox.indexes():
             self._mailbox.ask(index, learner_tap.exchange, *arguments)
+
+    def relabel(self, iteration: int) -> None:
+        if iteration != self._iteration:
+            self._iteration = iteration
+            self._mailbox.relabel(learner_tap.MARKER, iteration)
+            if local := getattr(self._local, learner_tap.MARKER, None):
+                local.relabel(iteration)
 
     def collect(self, patience: float) -> None:
         for _, answer in self._mailbox.answers(patience):

@@ -58,7 +58,7 @@ class Loop:
             iteration = self._iteration_without_update = self._next_iteration()
             if self._period is None:
                 self._period = TrainIterCtx(algo).__enter__()
-            with self._connection.iterating(iteration), recovering(self._connection):
+            with self._connection.iterating(iteration, brief=True), recovering(self._connection):
                 self._restore_runners()
                 with algo.metrics.log_time((keys.TIMERS, keys.ENV_RUNNER_SAMPLING_TIMER)):
                     episodes, metrics = self._sample(steps)
@@ -82,7 +82,10 @@ class Loop:
             self._iteration_without_update = None
             updated = False
             if not waiting:
-                with self._connection.iterating(iteration), recovering(self._connection):
+                with (
+                    self._connection.iterating(iteration, brief=True),
+                    recovering(self._connection),
+                ):
                     updated = self._update(episodes)
             if not (waiting or updated):
                 raise UnsupportedError(

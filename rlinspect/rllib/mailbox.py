@@ -43,6 +43,11 @@ class Mailbox:
     def ask(self, index: int, function: Callable[..., Any], *arguments: Any) -> None:
         self._pending[index].append((self._submit(index, function, *arguments), time.monotonic()))
 
+    def relabel(self, marker: str, iteration: int) -> None:
+        """Tell each actor's tap the iteration, by a call that carries no code and is not answered."""
+        for index in self.indexes():
+            shipping.notify(self._handle(index), marker, "relabel", iteration)
+
     def answers(self, patience: float) -> Iterator[tuple[int, Any]]:
         """Each actor's answers in order. A live one has `patience` seconds from the asking."""
         for index, questions in list(self._pending.items()):
@@ -59,8 +64,11 @@ class Mailbox:
         return [answer for answer in map(_receive, refs) if answer is not LOST]
 
     def _submit(self, index: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        return shipping.submit(self._handle(index), function, *arguments)
+
+    def _handle(self, index: int) -> Any:
         assert self._manager is not None
-        return shipping.submit(self._manager.actors()[index], function, *arguments)
+        return self._manager.actors()[index]
 
 
 def _receive(ref: Any) -> Any:

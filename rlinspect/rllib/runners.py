@@ -9,8 +9,9 @@ from ..errors import UnsupportedError
 from ..store.store import Store
 from . import shipping
 from .mailbox import LOST, Mailbox, tell
-from .remote import tap
+from .remote import runner_calls
 from .remote.probe import Options, objection
+from .remote.tap import MARKER, Delivery, Settings
 from .remote.wire import Failure
 
 
@@ -30,16 +31,21 @@ class Runners:
         local = [] if self._local is None else [function(self._local, *arguments)]
         return local + self._mailbox.call(self._mailbox.indexes(), function, *arguments)
 
+    def obstacle(self) -> str | None:
+        """Why these runners cannot be recorded at all, if they cannot."""
+        for missing in self.call(runner_calls.missing_attributes):
+            if missing:
+                return (
+                    f"The {self._role} runners are not recorded, because they lack {missing}. "
+                    "Recording needs RLlib's own EnvRunners or RolloutWorkers, in a supported "
+                    "version of Ray."
+                )
+        return None
+
     def check(self, options: Options, phase: str) -> None:
         """Raise if these runners cannot be recorded as asked."""
         if self._mailbox.indexes():
             shipping.require_picklable(options.state, "The state= function")
-        for missing in self.call(tap.missing_attributes):
-            if missing:
-                raise UnsupportedError(
-                    f"This algorithm's EnvRunner cannot be recorded: it lacks {missing}. rlinspect "
-                    "needs RLlib's SingleAgentEnvRunner or MultiAgentEnvRunner, or a subclass."
-                )
         for reason in self.call(objection, options, phase):
             if isinstance(reason, Failure):
                 raise UnsupportedError(
@@ -56,16 +62,24 @@ class Runners:
         """
         self._settings = options, phase, iteration
         self.fetch()
-        if local := self._local and tap.tap_of(self._local):
+        if local := self._local and runner_calls.tap_of(self._local):
             local.deliver, local.prompt = self._accept, prompt
+
+    def relabel(self, iteration: int) -> None:
+        options, phase, earlier = self._settings
+        if iteration != earlier:
+            self._settings = options, phase, iteration
+            self._mailbox.relabel(MARKER, iteration)
+            if local := self._local and runner_calls.tap_of(self._local):
+                local.relabel(iteration)
 
     def fetch(self, *, only_idle: bool = False) -> None:
         """Ask each runner for its steps, without waiting. A restarted runner gets its tap back."""
         if self._local is not None:
-            self._accept(tap.exchange(self._local, self._settings_for(0)))
+            self._accept(runner_calls.exchange(self._local, self._settings_for(0)))
         for index in self._mailbox.indexes():
             if not (only_idle and self._mailbox.is_waiting(index)):
-                self._mailbox.ask(index, tap.exchange, self._settings_for(index))
+                self._mailbox.ask(index, runner_calls.exchange, self._settings_for(index))
 
     def collect(self, patience: float) -> None:
         for index, answer in self._mailbox.answers(patience):
@@ -73,13 +87,13 @@ class Runners:
 
     def close(self, patience: float) -> None:
         if self._local is not None:
-            self._accept(tap.remove_tap(self._local))
+            self._accept(runner_calls.remove_tap(self._local))
         for index in self._mailbox.indexes(healthy=False):
-            self._mailbox.ask(index, tap.remove_tap)
+            self._mailbox.ask(index, runner_calls.remove_tap)
         self.collect(patience)
 
-    def _settings_for(self, index: int) -> tap.Settings:
-        return tap.Settings(f"{self._role} runner {index}", *self._settings)
+    def _settings_for(self, index: int) -> Settings:
+        return Settings(f"{self._role} runner {index}", *self._settings)
 
     def _receive(self, index: int, answer: Any) -> None:
         if answer is LOST:
@@ -105,7 +119,7 @@ class Runners:
                 "it had not yet sent are lost. Recording resumes when RLlib restarts it.",
             )
 
-    def _accept(self, delivery: tap.Delivery) -> None:
+    def _accept(self, delivery: Delivery) -> None:
         store = self._store
         store.count_dropped(delivery.dropped_steps)
         for packet in delivery.packets:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import fnmatch
 import functools
 import hashlib
 import json
+import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -19,13 +21,46 @@ from .remote import wire
 SHARED = ("store/batches.py", "store/columns.py", "store/packet.py", "store/values.py")
 
 
-@functools.cache
-def _bootstrap() -> Callable[[Any, bytes], bytes]:
+# What a Tune trial needs on top of those, to run a connection of its own.
+_CONNECTION = (
+    *("errors.py", "sizes.py", "rllib/connection.py", "rllib/facts.py", "rllib/gap.py"),
+    *("rllib/in_trial.py", "rllib/learners.py", "rllib/mailbox.py", "rllib/origins.py"),
+    *(
+        "rllib/recognise.py",
+        "rllib/runners.py",
+        "rllib/shaping.py",
+        "rllib/shipping.py",
+        "store/[!_]*.py",
+    ),
+)
+
+
+def _sources(patterns: tuple[str, ...]) -> dict[str, str]:
+    """The text of the matching files, by module name."""
+    shipped = getattr(sys.modules[__name__.partition(".")[0]], "SOURCES", None)
+    if shipped is not None:
+        # In a trial, this package has no files.
+        return {
+            name: text
+            for name, text in shipped.items()
+            if _matches(f"{name.replace('.', '/')}.py", patterns)
+        }
     root = Path(__file__).parents[1]
-    files = [*(root / name for name in SHARED), *sorted(root.glob("rllib/remote/[!_]*.py"))]
-    sources = {
+    files = sorted({file for pattern in patterns for file in root.glob(pattern)})
+    return {
         ".".join(f.relative_to(root).with_suffix("").parts): f.read_text("utf-8") for f in files
     }
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+@functools.cache
+def _bootstrap(with_connection: bool) -> Callable[[Any, bytes], bytes]:
+    sources = _sources(
+        (*SHARED, "rllib/remote/[!_]*.py", *(_CONNECTION if with_connection else ()))
+    )
     packed = zlib.compress(json.dumps(sources).encode())
     package = wire.WORKER_PREFIX + hashlib.sha256(packed).hexdigest()[:12]
 
@@ -33,11 +68,11 @@ def _bootstrap() -> Callable[[Any, bytes], bytes]:
     def run(actor: Any, request: bytes) -> bytes:
         import importlib
         import importlib.util
-        import sys
 
         entry = f"{package}.rllib.remote.wire"
         if entry not in sys.modules:
-            texts = {f"{package}.{k}": v for k, v in json.loads(zlib.decompress(packed)).items()}
+            shipped = json.loads(zlib.decompress(packed))
+            texts = {f"{package}.{name}": text for name, text in shipped.items()}
 
             class Finder:
                 def find_spec(self, name: str, *_: Any) -> Any:
@@ -62,22 +97,36 @@ def _bootstrap() -> Callable[[Any, bytes], bytes]:
                     importlib.import_module(name)
             finally:
                 sys.meta_path.remove(finder)
+            vars(sys.modules[package])["SOURCES"] = shipped
         return sys.modules[entry].serve(actor, request)
 
     return run
 
 
-def submit(handle: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+def submit(
+    handle: Any, function: Callable[..., Any], *arguments: Any, with_connection: bool = False
+) -> Any:
     """Start `function(actor, *arguments)` behind the actor's other calls. Returns an ObjectRef.
 
     RLlib's own `foreach_*` would lose the result on a timeout, and drop the actor on an error.
     """
-    return handle.__ray_call__.remote(_bootstrap(), wire.dumps((function, arguments)))
+    return handle.__ray_call__.remote(
+        _bootstrap(with_connection), wire.dumps((function, arguments))
+    )
 
 
-def receive(ref: Any) -> Any:
+def notify(handle: Any, attribute: str, method: str, value: int) -> None:
+    """Call a method of an object that was shipped to the actor earlier, if it is still there."""
+    handle.__ray_call__.remote(
+        lambda actor: (
+            hasattr(actor, attribute) and getattr(getattr(actor, attribute), method)(value)
+        )
+    )
+
+
+def receive(ref: Any, timeout: float | None = None) -> Any:
     """The result of a submitted call, or its `Failure`. Raises if the actor has died."""
-    return wire.loads(ray.get(ref))
+    return wire.loads(ray.get(ref, timeout=timeout))
 
 
 def require_picklable(function: object, name: str) -> None:

@@ -29,7 +29,10 @@ class Point(NamedTuple):
 
 
 class Curve:
-    """One point for each iteration and phase; neighbours merge when it outgrows its bytes."""
+    """One point for each iteration and series; neighbours merge when it outgrows its bytes.
+
+    A series is a phase, followed by a space and the trial if there is one.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self.points: dict[tuple[str, int], Point] = {}
@@ -40,14 +43,15 @@ class Curve:
     def nbytes(self) -> int:
         return len(self.points) * _POINT_BYTES
 
-    def add(self, phase: str, point: Point) -> None:
-        self._merge(phase, point)
-        while len(self.points) > self._max_points:
+    def add(self, series: str, point: Point) -> None:
+        self._merge(series, point)
+        # Each series keeps a point, however many trials there are.
+        while len(self.points) > self._max_points and any(span for _, span in self.points):
             self._span *= 2
             finer, self.points = self.points, {}
-            for (old_phase, _), old in finer.items():
-                self._merge(old_phase, old)
+            for (old_series, _), old in finer.items():
+                self._merge(old_series, old)
 
-    def _merge(self, phase: str, point: Point) -> None:
-        key = phase, point.iteration // self._span
+    def _merge(self, series: str, point: Point) -> None:
+        key = series, point.iteration // self._span
         self.points[key] = self.points[key].merge(point) if key in self.points else point

@@ -17,6 +17,8 @@ RUNNING, ENDED_TERMINATED, ENDED_TRUNCATED, ABANDONED = range(4)
 EPISODE_FIELDS = {
     "serial": "i8",
     "id": "S1",
+    # The Tune trial's id, or empty.
+    "trial": "S1",
     "iteration": "i4",
     "phase": "i1",
     "runner": "i4",
@@ -127,3 +129,8 @@ def is_ranked(episodes: Index | Fields) -> Array:
     """Which episodes have a return that can be compared: finished, whole and a number."""
     whole = episodes["from_start"] & ~episodes["cut_short"]
     return is_finished(episodes["status"]) & whole & ~np.isnan(episodes["return"])
+
+
+def has_trials(episodes: Index | Fields) -> bool:
+    # The field widens with the first trial's id, which is never a single letter.
+    return episodes["trial"].itemsize > 1

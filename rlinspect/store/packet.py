@@ -7,8 +7,9 @@ or reward, and repeats the last row of the segment before it.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -111,6 +112,22 @@ class Packet:
     blocks: list[Block] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     running: list[str] = field(default_factory=list)
+    # The Tune trial that it comes from.
+    trial: str = ""
+
+    def only(self, wanted: Callable[[str], bool]) -> Packet:
+        """The packet with just the episodes whose ids are wanted."""
+        rows: dict[int, list[int]] = defaultdict(list)
+        segments = []
+        for segment in self.segments:
+            if wanted(segment.episode_id):
+                own = rows[segment.block]
+                segments.append(
+                    segment._replace(block=list(rows).index(segment.block), row=len(own))
+                )
+                own.extend(range(segment.row, segment.row + segment.length + 1))
+        blocks = [self.blocks[number].take(np.array(own)) for number, own in rows.items()]
+        return replace(self, blocks=blocks, segments=segments)
 
     @property
     def steps(self) -> int:

@@ -243,11 +243,14 @@ class Store:
 
     def _add_episodes(self, packet: Packet, firsts: list[Segment]) -> None:
         ids = np.array([segment.episode_id.encode() for segment in firsts], "S")
-        if ids.itemsize > self.episodes["id"].itemsize:
-            self.episodes.set_type("id", ids.dtype)
+        trial = np.array(packet.trial.encode())
+        for name, texts in (("id", ids), ("trial", trial)):
+            if texts.itemsize > self.episodes[name].itemsize:
+                self.episodes.set_type(name, texts.dtype)
         fields = {
             "serial": self._next_serial + np.arange(len(firsts)),
             "id": ids,
+            "trial": trial,
             "iteration": packet.iteration,
             "phase": PHASES.index(packet.phase),
             "runner": packet.runner,
@@ -310,7 +313,7 @@ class Store:
             point = Point(
                 packet.iteration, len(whole), sum(returns), min(returns), max(returns), steps
             )
-            self.curve.add(packet.phase, point)
+            self.curve.add(f"{packet.phase} {packet.trial}".strip(), point)
 
     def _discard_provisional(self, positions: Array) -> None:
         rows, owners = self.segments_of(positions)

@@ -10,13 +10,13 @@ import pandas as pd
 
 from ..errors import ArgumentError, suggestion
 from ..store.columns import Array, Blobs, Column, Dense, Path
-from ..store.index import PHASES
+from ..store.index import PHASES, has_trials
 from ..store.packet import ENV_T, MODEL_OBS, TERMINATED, TRUNCATED, under
 from ..store.snapshot import Rows, Snapshot, Steps
 from ..store.values import path_name
 from .cells import add_named, categories, texts, to_pandas
 
-KEYS = ("episode_id", "t", "iteration", "phase", "agent_id", "module_id", "env_t")
+KEYS = ("episode_id", "t", "iteration", "phase", "trial", "agent_id", "module_id", "env_t")
 GROUPS = (
     "obs",
     "action",
@@ -111,6 +111,9 @@ def key_columns(steps: Steps) -> dict[str, Any]:
         "iteration": steps.each(segments["iteration"].astype(np.int64)),
         "phase": _labelled(steps, segments["phase"], PHASES),
     }
+    if has_trials(snapshot.episodes):
+        trials, codes = np.unique(snapshot.episodes["trial"], return_inverse=True)
+        keys["trial"] = categories(steps.each(codes[owners]), texts(trials))
     if segments["agent"].any():
         keys["agent_id"] = _labelled(steps, segments["agent"], snapshot.agents)
         keys["module_id"] = _labelled(steps, segments["module"], snapshot.modules)

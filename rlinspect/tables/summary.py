@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..store.columns import Array
-from ..store.index import ENV_CLOCK, PHASES, STATUSES
+from ..store.index import ENV_CLOCK, PHASES, STATUSES, has_trials
 from ..store.store import Store
 from .cells import texts, with_gaps
 
@@ -29,14 +29,15 @@ _CODED = {"phase": PHASES, "status": STATUSES}
 
 
 def summary_names(store: Store) -> list[str]:
-    return [*BASE_COLUMNS, *_agent_returns(store), *store.last_infos.names]
+    trial = ["trial"] if has_trials(store.episodes) else []
+    return [*BASE_COLUMNS, *trial, *_agent_returns(store), *store.last_infos.names]
 
 
 def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
     """One column. It may share memory with the store, and `phase` and `status` are categorical."""
     episodes = store.episodes
-    if name == "episode_id":
-        return texts(episodes["id"][positions]).array
+    if name in ("episode_id", "trial"):
+        return texts(episodes[name.removeprefix("episode_")][positions]).array
     if name in _CODED:
         return pd.Categorical.from_codes(episodes[name][positions], _CODED[name], validate=False)
     if name in BASE_COLUMNS:
@@ -66,7 +67,7 @@ def summary_table(
 def curve_table(store: Store) -> pd.DataFrame:
     rows = [
         (
-            phase,
+            *series.partition(" ")[::2],
             p.iteration,
             p.episodes,
             p.return_sum / p.episodes,
@@ -74,10 +75,11 @@ def curve_table(store: Store) -> pd.DataFrame:
             p.return_max,
             p.length_sum / p.episodes,
         )
-        for (phase, _), p in store.curve.points.items()
+        for (series, _), p in store.curve.points.items()
     ]
     names = [
         "phase",
+        "trial",
         "iteration",
         "episodes",
         "return_mean",
@@ -85,13 +87,14 @@ def curve_table(store: Store) -> pd.DataFrame:
         "return_max",
         "length_mean",
     ]
-    return pd.DataFrame(sorted(rows, key=lambda row: row[1]), columns=names)
+    table = pd.DataFrame(sorted(rows, key=lambda row: row[2]), columns=names)
+    return table if (table["trial"] != "").any() else table.drop(columns="trial")
 
 
 def _applies(store: Store, positions: Array, name: str, column: Any) -> bool:
     if name in store.last_infos.names:
         return bool(store.last_infos.get(name)[1][positions].any())
-    return not np.isnan(column).all()
+    return name == "trial" or not np.isnan(column).all()
 
 
 def _agent_returns(store: Store) -> dict[str, int]:

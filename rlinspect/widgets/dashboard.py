@@ -50,6 +50,7 @@ VIEWS: tuple[type[View], ...] = (
 
 _STATIC = Path(__file__).parent / "static"
 _MIN_REFRESH_SECONDS = 0.4
+_PATIENCE_SECONDS = 1.0
 # Slow refreshes come less often, so that they take at most this share of the time.
 _MAX_REFRESH_SHARE = 0.02
 
@@ -209,10 +210,13 @@ class Dashboard(_Parts):
         return f"<Dashboard showing {self._tab}>"
 
     def _on_timer(self) -> None:
+        started = time.thread_time()
+        if (connection := self._inspector._connection) is not None:
+            # What this brings is shown by this refresh, so it must not ask for another.
+            connection.catch_up(_PATIENCE_SECONDS)
         with self._timer_lock:
             self._timer = None
             self._next_refresh = time.monotonic() + _MIN_REFRESH_SECONDS
-        started = time.thread_time()
         self.refresh()
         pause = (time.thread_time() - started) / _MAX_REFRESH_SHARE
         self._next_refresh = time.monotonic() + min(max(_MIN_REFRESH_SECONDS, pause), 5.0)

@@ -11,10 +11,11 @@ import pandas as pd
 
 from ..episodes import Episodes
 from ..errors import ArgumentError, RLInspectError, UnsupportedError
-from ..figures.overview import overview_figure, time_axis
+from ..figures.overview import overview_figure, series_of, time_axis
 from ..figures.style import floats
 from ..namespace import require_variable_name, running_shell, variables
 from ..store.columns import Array
+from ..store.index import has_trials
 from ..tables.summary import BASE_COLUMNS, curve_table, summary_column, summary_names, summary_table
 from .episode_panel import EpisodePanel
 from .payload import figure_payload
@@ -216,15 +217,20 @@ class EpisodesView(View):
     def _publish_overview(self) -> None:
         with self.store.lock:
             episodes, curve = self._matching, curve_table(self.store)
+            trials = (
+                self.store.episodes["trial"][episodes._places]
+                if has_trials(self.store.episodes)
+                else None
+            )
             figure = overview_figure(
                 self._metric,
                 self._values(episodes),
                 episodes._column("iteration"),
-                episodes._column("phase").codes,
+                series_of(episodes._column("phase"), trials),
                 episodes._held(),
                 curve,
             )
-            others = [n for n in summary_names(self.store) if n not in BASE_COLUMNS]
+            others = [n for n in summary_names(self.store) if n not in (*BASE_COLUMNS, "trial")]
             numeric = [n for n in others if summary_column(self.store, slice(0), n).dtype != object]
             empty = not len(self.store.episodes)
         metrics = ["episode_return", "length", *numeric[:200], "runner", "env_index"]

@@ -49,7 +49,8 @@ def _narrow(values: Array) -> Array:
         return narrowest_whole(values)
     finite = values[np.isfinite(values)]
     size = float(np.abs(finite).max(initial=0))
-    distinct = not len(finite) or np.ptp(finite) == 0 or np.ptp(finite) > size * 1e-3
+    span = float(finite.max()) - float(finite.min()) if len(finite) else 0
+    distinct = span == 0 or span > size * 1e-3
     return values.astype(np.float32 if distinct and size < 1e38 else float)
 
 

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import threading
-import time
 import warnings
 
 import gymnasium as gym
@@ -14,14 +13,8 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rlinspect
 from rlinspect.rllib.remote import single_agent
-from tests.support.configs import attributes, dqn, ppo, weights
+from tests.support.configs import attributes, dqn, ppo, train_until, weights
 from tests.support.envs import Ledger, Spaces, assert_matches_log, env_log, ledger
-
-
-def train_until(algo, done):
-    while not done():
-        algo.train()
-        time.sleep(0.2)
 
 
 def our_warnings(caught):

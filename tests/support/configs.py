@@ -1,5 +1,7 @@
 """Small, quick configs."""
 
+import time
+
 import numpy as np
 import tree
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -87,3 +89,22 @@ def loss_inputs(algo):
 
     learner.compute_loss_for_module = spy
     return seen
+
+
+def old_stack(config, env, env_config=None, **runners):
+    config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
+    config.environment(env, env_config=env_config or {}).env_runners(
+        **{"num_env_runners": 0, **runners}
+    )
+    return config.training(model={"fcnet_hiddens": [8]}).debugging(seed=1, log_sys_usage=False)
+
+
+def old_ppo(env, env_config=None, batch=60, **runners):
+    config = old_stack(PPOConfig(), env, env_config, **runners)
+    return config.training(train_batch_size=batch, minibatch_size=batch // 4, num_epochs=1)
+
+
+def train_until(algo, done):
+    while not done():
+        algo.train()
+        time.sleep(0.2)

@@ -27,9 +27,9 @@ from .report import Message, Report
 # A key of a replay sample's `custom_data`: (episode id, t) of the stored step that it came from.
 ORIGIN = "rlinspect_origin"
 _ROW = "rlinspect_row"
-_MARKER = "_rlinspect_tap"
+MARKER = "_rlinspect_learner_tap"
 _NEEDED = ("_make_batch_if_necessary", "_update", "_weights_seq_no")
-_MAX_BATCHES_PER_ITERATION = 32
+_MAX_BATCHES_PER_FETCH = 32
 # APPO and IMPALA queue batches, and APPO trains on each several times.
 _MAX_QUEUED = 256
 _ROW_BITS = 32
@@ -50,15 +50,18 @@ def agent_episodes(episodes: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
 
 
 class _Recent:
-    """The newest captures of an iteration. Off-policy algorithms make thousands."""
+    """The newest captures since the driver last asked. Off-policy algorithms make thousands."""
 
     def __init__(self, target: Any) -> None:
         self.iteration = self.max_bytes = 0
         self._target, self._patches, self._report = target, Patches(), Report()
-        self._captures: deque[Capture] = deque(maxlen=_MAX_BATCHES_PER_ITERATION)
+        self._captures: deque[Capture] = deque(maxlen=_MAX_BATCHES_PER_FETCH)
         self._batch_bytes = 0
         self._lock = threading.Lock()
-        setattr(target, _MARKER, self)
+        setattr(target, MARKER, self)
+
+    def relabel(self, iteration: int) -> None:
+        self.iteration = iteration
 
     def drain(self) -> Batches:
         with self._lock:
@@ -72,7 +75,7 @@ class _Recent:
 
     def remove(self) -> Batches:
         self._patches.undo()
-        delattr(self._target, _MARKER)
+        delattr(self._target, MARKER)
         return self.drain()
 
     def _keep(self, capture: Capture) -> None:
@@ -95,14 +98,36 @@ class _Recent:
 class PolicyTap(_Recent):
     def __init__(self, worker: Any) -> None:
         super().__init__(worker)
+        self._in_minibatch = False
         for policy_id, policy in worker.policy_map.items():
             self._patches.wrap(policy, "learn_on_batch", partial(self._around_learn, policy_id))
+            if hasattr(policy, "load_batch_into_buffer"):
+                self._patches.wrap(
+                    policy, "load_batch_into_buffer", partial(self._around_learn, policy_id)
+                )
+                self._patches.wrap(policy, "learn_on_loaded_batch", self._around_minibatch)
 
-    def _around_learn(self, policy_id: str, learn: Callable[[Any], Any], batch: Any) -> Any:
-        with self._guarded():
-            tensors = dict(dict.items(batch))
-            self._keep(Capture({policy_id: ModuleCapture(tensors, seen_by_loss=True)}))
-        return learn(batch)
+    def _around_minibatch(self, learn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        # Its batch was captured whole when it was loaded.
+        self._in_minibatch = True
+        try:
+            return learn(*args, **kwargs)
+        finally:
+            self._in_minibatch = False
+
+    def _around_learn(
+        self, policy_id: str, learn: Callable[..., Any], batch: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        if not self._in_minibatch:
+            with self._guarded():
+                module = ModuleCapture(dict(dict.items(batch)), seen_by_loss=True)
+                if "vf_preds" in module.tensors:
+                    module.extras.append(("value", None, module.tensors["vf_preds"]))
+                if self._target.config.is_multi_agent and "t" in module.tensors:
+                    # It counts the env's steps, not the agent's.
+                    module.tensors["env_t"] = module.tensors.pop("t")
+                self._keep(Capture({policy_id: module}))
+        return learn(batch, *args, **kwargs)
 
 
 class LearnerTap(_Recent):
@@ -278,7 +303,7 @@ def _number_steps(episodes: Sequence[Any], numbered: list[Any]) -> list[Chunk]:
 
 def exchange(target: Any, iteration: int, max_bytes: int) -> Batches:
     """Take the recent batches and label later ones, putting a tap in if need be."""
-    tap = getattr(target, _MARKER, None)
+    tap = getattr(target, MARKER, None)
     if tap is None:
         if hasattr(target, "policy_map"):
             tap = PolicyTap(target)
@@ -292,5 +317,5 @@ def exchange(target: Any, iteration: int, max_bytes: int) -> Batches:
 
 
 def remove_tap(target: Any) -> Batches:
-    tap = getattr(target, _MARKER, None)
+    tap = getattr(target, MARKER, None)
     return tap.remove() if tap else Batches([], [])

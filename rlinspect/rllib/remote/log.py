@@ -1,4 +1,4 @@
-"""What the tap asks of a log of env steps."""
+"""What a tap asks of a log of env steps."""
 
 from __future__ import annotations
 
@@ -14,13 +14,23 @@ Look = Callable[[Sequence[bool], list[Row | None]], None]
 
 
 class Log(ABC):
-    """Steps seen at one vector env's boundary since the last cut."""
+    """The steps since the last cut."""
 
-    def __init__(self, runner: Any, copier: Copier, look: Look) -> None:
-        # Env steps since the last cut.
+    def __init__(self) -> None:
         self.steps = 0
         # False until the log knows what each env is showing.
         self.started = False
+
+    @abstractmethod
+    def cut(self, packet: Packet, *, last: bool) -> None:
+        """Move the steps so far into `packet`. With `last`, no running episode will go on."""
+
+
+class VectorLog(Log):
+    """A log of a vector env, whose envs all step together."""
+
+    def __init__(self, runner: Any, copier: Copier, look: Look) -> None:
+        super().__init__()
         self._runner, self._copier, self._look = runner, copier, look
 
     @abstractmethod
@@ -38,6 +48,7 @@ class Log(ABC):
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
         """Log what came back, and return how many envs stepped rather than reset."""
 
-    @abstractmethod
-    def cut(self, packet: Packet, *, last: bool) -> None:
-        """Move the steps so far into `packet`. With `last`, no running episode will go on."""
+
+def ongoing_episodes(runner: Any) -> list[Any]:
+    """RLlib's episode for each env. Older versions of Ray call the list `_episodes`."""
+    return getattr(runner, "_ongoing_episodes", None) or runner._episodes

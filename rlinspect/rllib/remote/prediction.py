@@ -55,6 +55,7 @@ def _through_own_connectors(
         observations=[*observations, observations[-1]],
         actions=actions,
         rewards=rewards,
+        observation_space=gym.spaces.Box(-np.inf, np.inf, observations[0].shape),
         len_lookback_buffer=0,
     ).to_numpy()
     batch: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from ...store.columns import Path
 from ...store.packet import FRAME, STATE
 from ...store.values import Copier, Row
 from .report import Report
-from .sub_envs import SubEnvs, has_sub_envs
+from .sub_envs import SubEnvs, has_sub_envs, vector_of
 from .wire import Failure
 
 
@@ -23,6 +23,7 @@ class Options:
     memory: int
     state: Callable[[Any], Any] | None = None
     render: bool | int | str = False
+    sample_rate: float = 1.0
     # Set while a batch column or a reward function needs the env's own infos.
     true_infos: bool = False
 
@@ -73,15 +74,15 @@ def objection(runner: Any, options: Options, phase: str) -> str | None:
     """Why this runner's envs cannot give what `options` asks for, if they cannot."""
     if runner.env is None or not (options.state or options.renders(phase)):
         return None
-    if not has_sub_envs(runner.env.unwrapped):
+    if not has_sub_envs(vector_of(runner)):
         return (
             "state= and render= need single envs, and a vector_entry_point env has none. Leave "
             "them out, or use gym_env_vectorize_mode='sync'."
         )
     if not options.renders(phase):
         return None
-    envs = SubEnvs(runner.env.unwrapped)
-    reason = envs.call(_why_not_drawable, [i == 0 for i in range(runner.num_envs)])[0]
+    envs = SubEnvs(vector_of(runner))
+    reason = envs.call(_why_not_drawable, [i == 0 for i in range(vector_of(runner).num_envs)])[0]
     envs.close()
     return reason and (
         f"render={options.render!r} needs frames, but {reason}. Give the env a render() that "
@@ -103,17 +104,24 @@ class Probe:
             self._render_every = 1 if isinstance(options.render, str) else int(options.render)
         self.active = bool(self._state or self._render_every)
 
-    def look(self, envs: SubEnvs, starting: Sequence[bool], rows: list[Row | None]) -> None:
+    def look(
+        self,
+        envs: SubEnvs,
+        starting: Sequence[bool],
+        rows: list[Row | None],
+        only: Sequence[bool] | None = None,
+    ) -> None:
         """Add each env's state and frame to its row. `starting` marks envs that were just reset."""
         if self._state:
             consequence = "The state= function failed, so those steps have no state."
-            self._keep(envs.call(self._state), STATE, rows, consequence)
+            self._keep(envs.call(self._state, only), STATE, rows, consequence)
         if self._render_every:
             for index in np.flatnonzero(starting).tolist():
                 self._filming[index] = self._episodes_seen % self._render_every == 0
                 self._episodes_seen += 1
+            asked = enumerate(only or [True] * len(rows))
             wanted = [
-                self._render_every == 1 or self._filming.get(i, False) for i in range(len(rows))
+                on and (self._render_every == 1 or self._filming.get(i, False)) for i, on in asked
             ]
             if any(wanted):
                 consequence = "The env's render() failed, so those steps have no frame."

@@ -25,7 +25,7 @@ from ...store.packet import (
     ending,
 )
 from ...store.values import Row, leaves, to_columns
-from .log import Log
+from .log import VectorLog, ongoing_episodes
 
 # What a logged env step takes beside its observation.
 _STEP_OVERHEAD = 400
@@ -82,12 +82,12 @@ def _same(model: dict[Path, Array], env: dict[Path, Array], rows: Array) -> bool
     )
 
 
-class SingleAgentLog(Log):
+class SingleAgentLog(VectorLog):
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
         self._start(observations, list(infos), np.zeros(self._runner.num_envs, np.int64))
 
     def join(self) -> None:
-        vector, episodes = self._runner.env.unwrapped, self._runner._ongoing_episodes
+        vector, episodes = self._runner.env.unwrapped, ongoing_episodes(self._runner)
         shown = getattr(vector, "_observations", getattr(vector, "observations", None))
         if shown is None:
             return
@@ -106,7 +106,7 @@ class SingleAgentLog(Log):
 
     def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None:
         runner = self._runner
-        episodes = runner._ongoing_episodes
+        episodes = ongoing_episodes(runner)
         self._before = (
             [episode.id_ for episode in episodes],
             [seen[-1] if (seen := episode.observations.data) else None for episode in episodes],
@@ -120,7 +120,7 @@ class SingleAgentLog(Log):
         extras, starting = list(infos), [obs is None for obs in self._before[1]]
         if not self.started:
             # The first answer after a late attach, from an env that could not be asked.
-            episodes = zip(self._runner._ongoing_episodes, starting)
+            episodes = zip(ongoing_episodes(self._runner), starting)
             self._start(observations, extras, np.array([0 if s else e.t + 1 for e, s in episodes]))
             return starting.count(False)
         self._look(starting, extras)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from ...store.columns import Array, Path
 from ...store.packet import ACTION, OBS
@@ -43,7 +44,15 @@ def env_spaces(runner: Any) -> dict[str, Any]:
     env = runner.env
     if env is None:
         return {}
-    if runner.config.is_multi_agent:
+    if hasattr(runner, "async_env"):
+        if isinstance(env, MultiAgentEnv):
+            pairs = {
+                str(a): (env.get_observation_space(a), env.get_action_space(a))
+                for a in env.possible_agents
+            }
+        else:
+            pairs = {"": (env.observation_space, env.action_space)}
+    elif runner.config.is_multi_agent:
         shown, taken = env.single_observation_space.spaces, env.single_action_space.spaces
         pairs = {str(agent): (shown[agent], taken.get(agent)) for agent in shown}
     else:

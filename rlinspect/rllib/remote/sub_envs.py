@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
+import gymnasium as gym
 from ray import cloudpickle
 
 from .wire import Failure
+
+
+def vector_of(runner: Any) -> Any:
+    """The runner's vector env. For the old API stack, a stand-in that lists the single envs."""
+    if not hasattr(runner, "async_env"):
+        return runner.env.unwrapped
+    envs = runner.async_env.get_sub_environments()
+    local = envs and all(isinstance(env, gym.Env) for env in envs)
+    return SimpleNamespace(envs=envs, num_envs=len(envs)) if local else SimpleNamespace()
 
 
 def has_sub_envs(vector: Any) -> bool:

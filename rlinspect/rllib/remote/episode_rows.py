@@ -1,0 +1,241 @@
+"""Episodes logged row by row: on the env's clock, and in a multi-agent env on each agent's too."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...store.columns import Path
+from ...store.packet import (
+    ACTION,
+    ENV_T,
+    FRAME,
+    INFO,
+    MODEL,
+    MODEL_ACTION,
+    MODEL_OBS,
+    OBS,
+    PROVISIONAL,
+    REWARD,
+    Block,
+    Packet,
+    Segment,
+    ending,
+    under,
+)
+from ...store.values import Copier, Row, to_columns
+
+_COMMON = "__common__"
+_ALL = "__all__"
+
+
+class Decision(NamedTuple):
+    """An action on its way to the env, with what the policy saw and put out."""
+
+    action: Any
+    module: Hashable = None
+    seen: Any = None
+    outputs: Mapping[str, Any] = {}
+
+
+@dataclass
+class _Track:
+    """One clock's rows since the last cut. `rows[0]` is what the first of its steps began with."""
+
+    t: int
+    rows: list[Row] = field(default_factory=list)
+    ending: int = 0
+    module: Hashable = None
+    # The row that the latest decision leads to, until its agent observes again.
+    open: Row | None = None
+    # Paid while no decision was open. It goes to the next one.
+    owed: float = 0.0
+
+
+@dataclass
+class _Episode:
+    env_index: int
+    env: _Track
+    id: str = ""
+    agents: dict[Hashable, _Track] = field(default_factory=lambda: defaultdict(lambda: _Track(0)))
+    # These count only once the env's step has succeeded.
+    decided: list[tuple[_Track, Row]] = field(default_factory=list)
+
+    @property
+    def env_t(self) -> int:
+        return self.env.t + len(self.env.rows) - 1
+
+
+class EpisodeRows:
+    """Takes what envs show and answer as they give it: dicts by agent if they are multi-agent.
+
+    `extras` is a row with the env's state and frame.
+    """
+
+    def __init__(self, copier: Copier, *, multi_agent: bool) -> None:
+        self._copier, self._multi_agent = copier, multi_agent
+        self._current: dict[int, _Episode] = {}
+        # In the order they began.
+        self._episodes: list[_Episode] = []
+
+    def is_running(self, index: int) -> bool:
+        return index in self._current
+
+    def start(
+        self,
+        index: int,
+        shown: Any,
+        infos: Any,
+        extras: Row,
+        env_t: int = 0,
+        agent_ts: Mapping[Hashable, int] | None = None,
+    ) -> None:
+        """Begin an episode, or with `env_t` and `agent_ts` join one that is under way."""
+        infos = infos or {}
+        self._current[index] = episode = _Episode(index, _Track(env_t))
+        self._episodes.append(episode)
+        if not self._multi_agent:
+            episode.env.rows.append(self._copier.copy(shown, OBS, self._told(infos, extras)))
+            return
+        episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
+        for agent, obs in shown.items():
+            row = self._arrive(episode, self._told(infos.get(agent), {}), obs)
+            episode.agents[agent].rows.append(row)
+        for agent, t in (agent_ts or {}).items():
+            episode.agents[agent].t = t
+
+    def leave(self, index: int) -> None:
+        """The env's episode will not go on."""
+        self._current.pop(index, None)
+
+    def decide(self, index: int, episode_id: str, decisions: Mapping[Hashable, Decision]) -> None:
+        """Note the next step's actions by agent; a single-agent env's agent is None."""
+        episode, copy = self._current[index], self._copier.copy
+        episode.id, episode.decided = episode_id, []
+        for agent, (action, module, seen, outputs) in decisions.items():
+            track = episode.env if agent is None else episode.agents[agent]
+            track.module = module
+            if not track.rows:
+                track.rows.append({ENV_T: episode.env_t})
+            if seen is not None:
+                copy(seen, MODEL_OBS, track.rows[-1])
+            row = copy(action, ACTION, {})
+            for key, value in outputs.items():
+                copy(value, MODEL_ACTION if key == "actions" else (*MODEL, key), row)
+            episode.decided.append((track, row))
+
+    def step(self, index: int, answer: tuple[Any, ...], extras: Row) -> None:
+        episode = self._current[index]
+        shown, rewards, terminated, truncated, infos = answer
+        if not self._multi_agent:
+            row = {**episode.decided[0][1], **extras, REWARD: float(rewards)}
+            episode.env.rows.append(self._copier.copy(shown, OBS, self._told(infos, row)))
+            episode.env.ending = ending(terminated, truncated)
+            return
+        for track, row in episode.decided:
+            row[REWARD], track.owed, track.open = track.owed, 0.0, row
+        infos = infos or {}
+        extras[REWARD] = float(sum(rewards.values()))
+        episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
+        over = episode.env.ending = ending(terminated.get(_ALL), truncated.get(_ALL))
+        for agent in dict.fromkeys((*episode.agents, *shown, *rewards)):
+            track, paid = episode.agents[agent], float(rewards.get(agent, 0.0))
+            done = ending(terminated.get(agent), truncated.get(agent)) or over
+            if track.open is not None:
+                track.open[REWARD] += paid
+                self._told(infos.get(agent), track.open)
+                if done or agent in shown:
+                    track.rows.append(self._arrive(episode, track.open, shown.get(agent)))
+                    track.open = None
+            else:
+                # After a late attach, pay for a decision that was not recorded is left out.
+                track.owed += paid if track.rows or not track.t else 0.0
+                if agent in shown and not track.rows:
+                    row = self._told(infos.get(agent), {})
+                    track.rows.append(self._arrive(episode, row, shown[agent]))
+            track.ending = track.ending or done
+
+    def end_if_all_are_done(self, index: int) -> None:
+        episode = self._current[index]
+        endings = [track.ending for track in episode.agents.values() if track.rows]
+        if not episode.env.ending and endings and all(endings):
+            episode.env.ending = min(endings)
+
+    def cut(self, packet: Packet, *, last: bool) -> None:
+        groups: dict[Hashable, tuple[int, list[Row]]] = {}
+        going_on = [
+            e for e in self._episodes if self._current.get(e.env_index) is e and not e.env.ending
+        ]
+        for episode in self._episodes:
+            if len(episode.env.rows) == 1:
+                continue
+            closing = last or not any(episode is other for other in going_on)
+            for agent, track in ((None, episode.env), *episode.agents.items()):
+                for rows, t, paid, end in _pieces(track, closing):
+                    # Agents with other spaces get other blocks, so that a column keeps one shape.
+                    key = (
+                        agent is None,
+                        track.module,
+                        _shapes(rows[0], OBS),
+                        _shapes(rows[-1], ACTION),
+                    )
+                    block, held = groups.setdefault(key, (len(groups), []))
+                    place = episode.id, episode.env_index, block, len(held), len(rows) - 1
+                    packet.segments.append(Segment(*place, t, paid, end, agent, track.module))
+                    held.extend(rows)
+        packet.blocks.extend(_block(rows) for _, rows in groups.values())
+        self._episodes = going_on
+        packet.running = [] if last else [episode.id for episode in going_on if episode.id]
+
+    def _told(self, info: Any, row: Row, *below: str) -> Row:
+        return self._copier.copy(info, (*INFO, *below), row) if info else row
+
+    def _arrive(self, episode: _Episode, row: Row, obs: Any) -> Row:
+        """Complete an agent's row with what it is shown and with what holds for the whole env."""
+        row.update(item for item in episode.env.rows[-1].items() if item[0] not in (FRAME, REWARD))
+        row[ENV_T] = episode.env_t
+        return row if obs is None else self._copier.copy(obs, OBS, row)
+
+
+def _pieces(track: _Track, closing: bool) -> list[tuple[list[Row], int, float, int]]:
+    """Take a track's segments out of it, as rows, first step, reward and ending."""
+    pieces = []
+    if len(track.rows) > 1:
+        pieces.append(
+            (track.rows, track.t, sum(row[REWARD] for row in track.rows[1:]), track.ending)
+        )
+        track.t += len(track.rows) - 1
+        track.rows = [dict(track.rows[-1])]
+    if track.open is not None:
+        pieces.append(([track.rows[-1], track.open], track.t, track.open[REWARD], PROVISIONAL))
+    elif closing and track.owed:
+        pieces.append(([{}], track.t, track.owed, 0))
+    return pieces
+
+
+def _shapes(row: Row, root: Path) -> Hashable:
+    return tuple((p, getattr(leaf, "shape", ())) for p, leaf in row.items() if under(p, root))
+
+
+def _block(rows: list[Row]) -> Block:
+    columns = to_columns(rows)
+    for view in (MODEL_OBS, MODEL_ACTION):
+        if all(
+            _equal(leaf, row.get(p[1:]))
+            for row in rows
+            for p, leaf in row.items()
+            if under(p, view)
+        ):
+            columns = {path: column for path, column in columns.items() if not under(path, view)}
+    return Block(columns, len(rows))
+
+
+def _equal(model: Any, env: Any) -> bool:
+    if isinstance(model, tuple) or isinstance(env, tuple):
+        # Images are compressed by now.
+        return type(model) is type(env) and isinstance(model[-1], bytes) and model == env
+    return env is not None and np.array_equal(model, env)

@@ -1,0 +1,69 @@
+"""What the driver asks of a runner, on either API stack."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from .runner_tap import RunnerTap
+from .sub_envs import SubEnvs, has_sub_envs, vector_of
+from .tap import MARKER, Delivery, Settings, Tap
+from .wire import Failure
+from .worker_tap import WorkerTap
+
+
+def _kind_of_tap(runner: Any) -> type[RunnerTap | WorkerTap]:
+    return WorkerTap if hasattr(runner, "policy_map") else RunnerTap
+
+
+def missing_attributes(runner: Any) -> list[str]:
+    """The private parts of RLlib that a tap needs and this runner lacks."""
+    if getattr(runner, "env", True) is None:
+        return []
+    missing = []
+    for name in ("env", *_kind_of_tap(runner).NEEDS):
+        try:
+            operator.attrgetter(name)(runner)
+        except AttributeError:
+            missing.append(name)
+    if _kind_of_tap(runner) is RunnerTap and not {"_ongoing_episodes", "_episodes"} & set(
+        vars(runner)
+    ):
+        missing.append("_ongoing_episodes")
+    if not missing and _kind_of_tap(runner) is WorkerTap and not has_sub_envs(vector_of(runner)):
+        missing.append("single envs in its own process")
+    return missing
+
+
+def tap_of(runner: Any) -> Tap[Any] | None:
+    return getattr(runner, MARKER, None)
+
+
+def exchange(runner: Any, settings: Settings) -> Delivery:
+    """Take what the runner has recorded and give it new settings, putting a tap in if need be."""
+    tap = tap_of(runner)
+    if tap is None:
+        if runner.env is not None:
+            _kind_of_tap(runner)(runner, settings)
+        return Delivery([], 0, [], new_tap=True)
+    tap.configure(settings)
+    return tap.drain()
+
+
+def remove_tap(runner: Any) -> Delivery:
+    tap = tap_of(runner)
+    return tap.remove() if tap else Delivery([], 0, [])
+
+
+def call_on_envs(runner: Any, function: Callable[[Any], Any]) -> list[Any | Failure] | None:
+    """The function's result for each of the runner's envs, or None if they cannot be reached."""
+    if runner.env is None:
+        return []
+    if not has_sub_envs(vector_of(runner)):
+        return None
+    envs = SubEnvs(vector_of(runner))
+    try:
+        return envs.call(function)
+    finally:
+        envs.close()

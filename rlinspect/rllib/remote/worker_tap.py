@@ -1,0 +1,148 @@
+"""The hook on a RolloutWorker of the old API stack. It wraps each single env."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import tree
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+from ray.rllib.utils.numpy import convert_to_numpy
+
+from ...store.packet import Packet
+from ...store.values import Copier, Row
+from .episode_rows import Decision, EpisodeRows
+from .log import Log
+from .sub_envs import SubEnvs, vector_of
+from .tap import Settings, Tap
+
+# What the old stack calls the agent of a single-agent env.
+_ONLY_AGENT = "agent0"
+
+
+class _WorkerLog(Log):
+    def __init__(self, copier: Copier, multi_agent: bool) -> None:
+        super().__init__()
+        self.rows, self.started = EpisodeRows(copier, multi_agent=multi_agent), True
+
+    def cut(self, packet: Packet, *, last: bool) -> None:
+        self.rows.cut(packet, last=last)
+
+
+class WorkerTap(Tap[_WorkerLog]):
+    NEEDS = (
+        "async_env",
+        "sampler._env_runner_obj._active_episodes",
+        "sampler._env_runner_obj._process_policy_eval_results",
+    )
+
+    def __init__(self, worker: Any, settings: Settings) -> None:
+        self._base_env, self._sampler = worker.async_env, worker.sampler._env_runner_obj
+        self._multi_agent = isinstance(self._base_env.get_sub_environments()[0], MultiAgentEnv)
+        super().__init__(worker, settings)
+        # By env and agent: the policy, what it saw, and what it put out for the coming step.
+        self._policy_side: dict[tuple[int, Hashable], tuple[str, Any, dict[str, Any]]] = {}
+        self._hooked: list[Any] = []
+        self._patches.wrap(worker, "sample", self._around_sample)
+        self._patches.wrap(self._sampler, "_process_policy_eval_results", self._around_actions)
+        self._patches.wrap(self._base_env, "try_reset", self._around_try_reset)
+        self._hook_envs()
+        self._guard(self._join)
+
+    def _new_log(self) -> _WorkerLog:
+        return _WorkerLog(self._copier, self._multi_agent)
+
+    def _hook_envs(self) -> None:
+        """RLlib replaces an env that crashed, so this is done again before each reset."""
+        envs = list(self._base_env.get_sub_environments())
+        if list(map(id, envs)) != list(map(id, self._hooked)):
+            self._env_patches.undo()
+            self._hooked = envs
+            for index, env in enumerate(envs):
+                self._env_patches.wrap(env, "reset", partial(self._around_reset, index))
+                self._env_patches.wrap(env, "step", partial(self._around_step, index))
+
+    def _join(self) -> None:
+        """Between two samples, each env's last answer waits to be polled."""
+        base = self._base_env
+        for index, episode in self._sampler._active_episodes.items():
+            if self._multi_agent:
+                shown, infos = base.env_states[index].last_obs, base.env_states[index].last_infos
+            else:
+                shown, infos = base.new_obs[index], base.cur_infos[index]
+            history = episode._agent_reward_history
+            agent_ts = {
+                a: len(history.get(a, ())) + 1
+                for a in episode.get_agents()
+                if episode.has_init_obs(a)
+            }
+            self._log.rows.start(
+                index, shown, infos, self._probed(index, True), episode.length + 1, agent_ts
+            )
+
+    def _probed(self, index: int, starting: bool) -> Row:
+        rows: list[Row | None] = [None] * len(self._hooked)
+        if self._probe.active:
+            only = [i == index for i in range(len(rows))]
+            envs = SubEnvs(vector_of(self._runner))
+            self._probe.look(envs, [starting and mine for mine in only], rows, only)
+        return rows[index] or {}
+
+    def _around_sample(self, sample: Callable[..., Any], **kwargs: Any) -> Any:
+        try:
+            with self._lock:
+                return sample(**kwargs)
+        finally:
+            self._end_sample()
+
+    def _around_try_reset(self, try_reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        self._guard(self._hook_envs)
+        return try_reset(*args, **kwargs)
+
+    def _around_actions(self, process: Callable[..., Any], **kwargs: Any) -> Any:
+        self._guard(self._note_policy_side, kwargs["to_eval"], kwargs["eval_results"])
+        return process(**kwargs)
+
+    def _note_policy_side(self, asked: dict[str, list[Any]], answers: dict[str, Any]) -> None:
+        self._policy_side = {}
+        for policy_id, items in asked.items():
+            actions, _, fetches = convert_to_numpy(answers[policy_id])
+            outputs = {**fetches, "actions": actions}
+            for row, item in enumerate(items):
+                own = tree.map_structure(lambda batch, row=row: batch[row], outputs)
+                self._policy_side[item.env_id, item.agent_id] = (
+                    policy_id,
+                    item.data.raw_dict["new_obs"],
+                    own,
+                )
+
+    def _around_reset(self, index: int, reset: Callable[..., Any], **kwargs: Any) -> Any:
+        self._log.rows.leave(index)
+        shown, infos = reset(**kwargs)
+        self._guard(lambda: self._log.rows.start(index, shown, infos, self._probed(index, True)))
+        return shown, infos
+
+    def _around_step(self, index: int, step: Callable[[Any], Any], action: Any) -> Any:
+        # After a fault of ours, an env is recorded again from its next reset.
+        ready = self._log.rows.is_running(index) and self._guard(self._before_step, index, action)
+        answer = step(action)
+        if not (ready and self._guard(self._after_step, index, answer)):
+            self._dropped_steps += 1
+        return answer
+
+    def _before_step(self, index: int, action: Any) -> None:
+        if self._copier.nbytes > self._max_log_bytes:
+            self._spill()
+        decisions: dict[Hashable, Decision] = {}
+        for agent, own in (action if self._multi_agent else {_ONLY_AGENT: action}).items():
+            policy_id, seen, outputs = self._policy_side[index, agent]
+            whose = (agent, policy_id) if self._multi_agent else (None, None)
+            decisions[whose[0]] = Decision(own, whose[1], seen, outputs)
+        self._log.rows.decide(
+            index, str(self._sampler._active_episodes[index].episode_id), decisions
+        )
+
+    def _after_step(self, index: int, answer: tuple[Any, ...]) -> None:
+        self._log.rows.step(index, answer, self._probed(index, False))
+        self._log.steps += 1

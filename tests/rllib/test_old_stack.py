@@ -1,0 +1,113 @@
+"""The old API stack gives the same record."""
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+import rlinspect
+from tests.support.configs import old_ppo, per_agent
+from tests.support.envs import (
+    COME_AND_GO,
+    TURNS,
+    Game,
+    Ledger,
+    Walk,
+    assert_matches_log,
+    env_log,
+    picture,
+)
+
+
+@pytest.mark.parametrize(
+    "runners", [{"num_envs_per_env_runner": 2}, {"num_env_runners": 1}], ids=str
+)
+def test_record_equals_the_envs_log(build, runners):
+    algo = build(old_ppo(Ledger, **runners).environment(clip_rewards=True))
+    ins = rlinspect.attach(algo, state=lambda env: env.t, render=True)
+    algo.train()
+    algo.train()
+    steps = ins.episodes.to_dataframe()
+    assert_matches_log(steps, env_log(ins))
+    assert (steps["info.cost"] == steps["state"] + 1).all()
+    assert (steps["state"] == steps["t"]).all()
+    episode = ins.episodes[0]
+    shown = episode.observations.astype(int)
+    np.testing.assert_array_equal(episode.frames, [picture(number, t) for _, number, t in shown])
+    rows = ins.batches[-1].to_dataframe()
+    joined = rows.merge(
+        steps.astype({"episode_id": str}), on=["episode_id", "t"], suffixes=("", " env")
+    )
+    assert len(joined) == len(rows) == 60
+    assert joined["obs[2]"].tolist() == joined["obs[2] env"].tolist()
+    assert joined["action_logp"].tolist() == joined["model.action_logp"].tolist()
+    assert joined["raw_advantages"].notna().all()
+
+
+@pytest.mark.parametrize("script", [TURNS, COME_AND_GO])
+@pytest.mark.parametrize("late", [False, True])
+def test_multi_agent(build, script, late):
+    config = old_ppo(Game, {"script": script}, batch=32).environment(disable_env_checking=True)
+    algo = build(per_agent(config, {agent for step in script for agent in step["shown"]}))
+    if late:
+        algo.train()
+    ins = rlinspect.attach(algo)
+    ins.foreach_env(lambda env: env.log.clear())
+    algo.train()
+    steps, log = ins.episodes.to_dataframe(), env_log(ins)
+    if late:
+        # What an agent was paid before attaching cannot be known.
+        log = log.drop(columns="reward")
+    assert_matches_log(steps, log)
+    assert (steps["module_id"].astype(str) == "module_" + steps["agent_id"].astype(str)).all()
+
+
+def test_late_attach_crash_and_detach(build):
+    config = old_ppo(
+        Ledger, {"lengths": [25], "crash_at": 130, "action_space": spaces.Box(5, 9, (1,))}
+    )
+    algo = build(config.fault_tolerance(restart_failed_sub_environments=True))
+    algo.train()
+    before = sorted(vars(algo.env_runner))
+    ins = rlinspect.attach(algo)
+    ins.foreach_env(lambda env: env.log.clear())
+    algo.train()
+    steps, log = ins.episodes.to_dataframe(), env_log(ins)
+    assert steps["action[0]"].tolist() == [action[0] for action in log["action"]]
+    assert_matches_log(steps, log.drop(columns="action"))
+    assert steps["model.action[0]"].abs().max() < 5
+    algo.train()
+    algo.train()
+    steps, log = ins.episodes.to_dataframe(), env_log(ins)
+    assert_matches_log(steps[steps["obs[0]"] == log["uid"][0]], log.drop(columns="action"))
+    assert len(ins.episodes.filter("status == 'abandoned'")) == 1
+    ins.detach()
+    assert sorted(vars(algo.env_runner)) == before
+    assert "step" not in vars(algo.env_runner.async_env.get_sub_environments()[0])
+
+
+def test_weights_are_the_same_with_and_without(build):
+    def trained(attached):
+        algo = build(old_ppo("CartPole-v1"))
+        if attached:
+            rlinspect.attach(algo)
+        algo.train()
+        algo.train()
+        return np.concatenate([array.ravel() for array in algo.get_policy().get_weights().values()])
+
+    np.testing.assert_array_equal(trained(True), trained(False))
+
+
+@pytest.mark.parametrize("meddles", [True, False])
+def test_a_callback_that_changes_rewards_after_postprocessing(build, meddles):
+    class Meddling(RLlibCallback):
+        def on_postprocess_trajectory(self, *, postprocessed_batch, **_):
+            postprocessed_batch["rewards"] = postprocessed_batch["rewards"] + meddles
+
+    algo = build(old_ppo(Walk).callbacks(Meddling))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    assert [finding.code for finding in ins.check()] == [
+        "targets-mismatch",
+        "rllib-differs",
+    ] * meddles

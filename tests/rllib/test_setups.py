@@ -1,0 +1,184 @@
+"""The same calls in other set-ups, each against the env's own log."""
+
+import os
+import threading
+
+import pandas as pd
+import pytest
+import ray
+from ray import tune
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.impala import IMPALAConfig
+
+import rlinspect
+from rlinspect.rllib.remote.runner_tap import RunnerTap
+from tests.rllib.test_batches import assert_rows_name_their_steps
+from tests.support.configs import asynchronous, ppo, train_until
+from tests.support.envs import Ledger, assert_matches_log, env_log, ledger
+
+
+def assert_recorded_up_to_detach(ins):
+    """An asynchronous runner samples on, so the log is cut where the recording ends."""
+    algo = ins._connection.algo
+    ins.detach()
+    logs = algo.env_runner_group.foreach_env_runner(
+        lambda r: r.env.unwrapped.envs[0].unwrapped.log, local_env_runner=False
+    )
+    steps = ins.episodes.filter("phase == 'train'").to_dataframe()
+    assert len(steps) >= 120
+    assert_matches_log(steps, pd.DataFrame(logs[0][: len(steps)]))
+
+
+@pytest.mark.parametrize(("kind", "aggregators"), [(IMPALAConfig, 0), (APPOConfig, 1)])
+def test_asynchronous_algorithms(build, kind, aggregators):
+    algo = build(
+        asynchronous(kind, Ledger, {"uid": 1}).learners(
+            num_aggregator_actors_per_learner=aggregators
+        )
+    )
+    ins = rlinspect.attach(algo)
+    while not len(ins.batches):
+        algo.train()
+    rows = ins.batches[0].to_dataframe()
+    assert rows.query("kind == 'step'")["value_targets"].notna().all()
+    if aggregators:
+        assert rows["episode_id"].isna().all()
+        with pytest.raises(rlinspect.UnsupportedError, match="aggregator actors"):
+            ins.add_batch_column("cost")
+    assert_recorded_up_to_detach(ins)
+
+
+def test_two_learners_and_parallel_evaluation(build):
+    config = ppo(Ledger, batch=30).learners(num_learners=2)
+    config.evaluation(
+        evaluation_interval=1,
+        evaluation_num_env_runners=1,
+        evaluation_parallel_to_training=True,
+        evaluation_duration=2,
+    )
+    algo = build(config)
+    ins = rlinspect.attach(algo)
+    ins.add_batch_column("cost")
+    algo.train()
+    algo.train()
+    assert_matches_log(ins.episodes.filter("phase == 'train'").to_dataframe(), env_log(ins))
+    assert ins.episodes.filter("phase == 'eval'").summary()["iteration"].tolist() == [1, 1, 2, 2]
+    assert [batch.iteration for batch in ins.batches] == [1, 1, 2, 2]
+    assert_rows_name_their_steps(ins)
+    rows = pd.concat(batch.to_dataframe() for batch in ins.batches).query("kind == 'step'")
+    assert len(rows.drop_duplicates(["episode_id", "t"])) == 120
+    assert rows["cost"].tolist() == (rows["t"] + 1).tolist()
+
+
+def test_two_algorithms_in_one_process_leave_nothing_behind(build):
+    algos = [build(ppo(Ledger, batch=batch)) for batch in (20, 30)]
+    threads, actors = set(threading.enumerate()), len(ray._private.state.actors())
+    inspectors = [rlinspect.attach(algo) for algo in algos]
+    for ins, algo in zip(inspectors, algos):
+        ins.dashboard.show("batches")
+        algo.train()
+    for ins, steps in zip(inspectors, (20, 30)):
+        assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
+        assert ins.batches[0].to_dataframe()["kind"].eq("step").sum() == steps
+        ins.detach()
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(30)
+    assert set(threading.enumerate()) <= threads
+    assert len(ray._private.state.actors()) == actors
+    for algo in algos:
+        learner = algo.learner_group._learner
+        hooked = (algo, algo.env_runner, algo.learner_group, learner, learner.metrics)
+        assert not [
+            v for part in hooked for v in vars(part).values() if "rlinspect" in type(v).__module__
+        ]
+
+
+def test_sample_rate_keeps_a_share_of_whole_episodes(build):
+    algo = build(ppo(Ledger, batch=300, num_envs_per_env_runner=2))
+    ins = rlinspect.attach(algo, sample_rate=0.3)
+    for _ in range(4):
+        algo.train()
+    steps, log = ins.episodes.to_dataframe(), env_log(ins)
+    chosen = (
+        steps[["obs[0]", "obs[1]"]]
+        .astype(int)
+        .drop_duplicates()
+        .set_axis(["uid", "episode"], axis=1)
+    )
+    assert_matches_log(steps, log.merge(chosen))
+    assert 0.1 < len(chosen) / len(log.groupby(["uid", "episode"])) < 0.5
+    assert ins.status.dropped_steps == 0
+
+
+def test_a_runner_killed_in_the_middle_of_a_sample(build, tmp_path):
+    def reward(env, flag=tmp_path / "killed"):
+        if len(env.log) == 70 and not flag.exists():
+            flag.touch()
+            os._exit(1)
+        return Ledger.reward(env)
+
+    config = ppo(ledger(reward=reward), num_env_runners=1)
+    algo = build(config.fault_tolerance(delay_between_env_runner_restarts_s=0))
+    ins = rlinspect.attach(algo)
+    with pytest.warns(rlinspect.RLInspectWarning, match="gap"):
+        train_until(algo, lambda: ins.status.recorded_steps >= 120)
+    steps, log = ins.episodes.to_dataframe(), env_log(ins)
+    assert (steps["iteration"] == 1).sum() == 60
+    assert_matches_log(steps[steps["iteration"] > 1], log)
+
+
+def test_a_missing_private_attribute_turns_off_only_its_feature(build, monkeypatch):
+    monkeypatch.setattr(RunnerTap, "NEEDS", (*RunnerTap.NEEDS, "_gone_in_this_version"))
+    algo = build(ppo(Ledger))
+    with pytest.warns(rlinspect.RLInspectWarning, match="not recorded, because they lack .'_gone"):
+        ins = rlinspect.attach(algo)
+    algo.train()
+    assert (len(ins.episodes), len(ins.batches)) == (0, 1)
+    with pytest.raises(rlinspect.UnsupportedError, match="lack"):
+        ins.foreach_env(str)
+
+
+def test_tune(ray_cluster, tmp_path):
+    callback, seen = rlinspect.TuneCallback(state=lambda env: env.t), []
+
+    class Watching(tune.Callback):
+        def on_trial_result(self, **_):
+            seen.append(callback.inspector.status.recorded_steps)
+
+        def __reduce__(self):
+            return tune.Callback, ()
+
+        def __deepcopy__(self, _):
+            return self
+
+    config = ppo(Ledger, {"uid": tune.grid_search([1, 2])}, batch=20, num_env_runners=1)
+    config.training(gamma=tune.sample_from(lambda spec: 0.4 * spec["env_config"]["uid"]))
+    run = tune.RunConfig(
+        callbacks=[callback, Watching()],
+        stop={"training_iteration": 2},
+        storage_path=tmp_path,
+        verbose=0,
+    )
+    results = tune.Tuner(config.algo_class, param_space=config, run_config=run).fit()
+    ins = callback.inspector
+    assert seen == [20, 40, 60, 80]
+    steps = ins.episodes.to_dataframe()
+    for result in results:
+        trial, env = result.metrics["trial_id"], Ledger(result.config["env_config"])
+        mine = steps[steps["trial"] == trial]
+        for t, action in zip(mine["t"], mine["action"]):
+            _ = t or env.reset()
+            env.step(action)
+        assert_matches_log(mine, pd.DataFrame(env.log))
+        assert mine["iteration"].tolist() == [1] * 20 + [2] * 20
+        assert len(ins.episodes.filter(f"trial == {trial!r}")) == 6
+    assert (steps["state"] == steps["t"]).all()
+    assert len(ins.learning_curve().groupby(["trial", "iteration"])) == len(ins.batches) == 4
+    assert not {"targets-mismatch", "rllib-differs"} & {finding.code for finding in ins.check()}
+    assert len(ins.dashboard.episodes_overview["figure"]["data"]) == 4
+    ins.save(tmp_path / "sweep.rlinspect")
+    assert (
+        rlinspect.load(tmp_path / "sweep.rlinspect")
+        .episodes.summary()
+        .equals(ins.episodes.summary())
+    )

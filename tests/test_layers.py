@@ -1,0 +1,82 @@
+"""Imports run one way, and only one package touches Ray."""
+
+import ast
+import graphlib
+from importlib.util import resolve_name
+
+from rlinspect.rllib.shipping import SHARED
+from tests.support.local_ray import ROOT
+
+# A part may import only from the rows below its own.
+LAYERS = [
+    "__init__ cli",
+    "magic tuning",
+    "attaching opening",
+    "inspector",
+    "widgets breakpoints",
+    "replay training offline status",
+    "rllib",
+    "episodes",
+    "checks figures formats",
+    "tables",
+    "store namespace",
+    "sizes",
+    "errors",
+]
+DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+    for path in ROOT.glob("rlinspect/**/*.py")
+}
+
+
+def imports(module):
+    """The modules that one imports when it runs, inside functions too."""
+    tree = ast.parse(FILES[module].read_text("utf-8"))
+    tree.body = [
+        n for n in tree.body if not (isinstance(n, ast.If) and "TYPE_CHECKING" in ast.dump(n.test))
+    ]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            home = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            for alias in node.names:
+                inside = f"{home}.{alias.name}"
+                yield next(
+                    (n for n in (inside, f"{inside}.__init__", f"{home}.__init__") if n in FILES),
+                    home,
+                )
+
+
+def own_imports(module):
+    return {name for name in imports(module) if name.startswith("rlinspect.")}
+
+
+def test_imports_run_down_the_layers():
+    pairs = {(m.split(".")[1], other.split(".")[1]) for m in FILES for other in own_imports(m)}
+    assert ("inspector", "episodes") in pairs
+    assert [
+        (one, other) for one, other in pairs if one != other and DEPTH[one] >= DEPTH[other]
+    ] == []
+
+
+def test_no_module_imports_itself_by_any_way():
+    order = graphlib.TopologicalSorter(
+        {module: own_imports(module) for module in FILES}
+    ).static_order()
+    assert set(order) >= set(FILES)
+
+
+def test_heavy_libraries_stay_in_their_packages():
+    homes = {"ray": "rllib", "torch": "rllib", "anywidget": "widgets", "ipywidgets": "widgets"}
+    used = {
+        (name.split(".")[0], module.split(".")[1]) for module in FILES for name in imports(module)
+    }
+    assert {(library, part) for library, part in used if library in homes} <= set(homes.items())
+
+
+def test_code_for_workers_needs_only_what_is_shipped():
+    shipped = {m for m in FILES if m.startswith("rlinspect.rllib.remote.")}
+    shipped |= {"rlinspect." + name.removesuffix(".py").replace("/", ".") for name in SHARED}
+    assert {other for module in shipped for other in own_imports(module)} <= shipped
