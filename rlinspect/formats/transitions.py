@@ -243,7 +243,10 @@ def _labels(batch: Mapping[str, Any], name: str, rows: int) -> Array:
         return np.full(rows, None)
     _require_length(name, batch[name], rows)
     labels = batch[name].tolist() if isinstance(batch[name], np.ndarray) else batch[name]
-    if not set(map(type, labels)) <= {str, int, float, type(None)}:
+    kinds = set(map(type, labels))
+    if float in kinds:
+        labels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels]
+    if not kinds <= {str, int, float, type(None)}:
         raise ContentError(f"the column {name!r} must hold one number or text a row.")
     return np.fromiter(labels, object, rows)
 

@@ -75,6 +75,7 @@ def test_episodes_that_share_and_span_lines(
 
 
 def test_ids_that_repeat_or_are_missing_and_lines_out_of_order(tmp_path):
+    assert read(tmp_path, line(steps(1, 0, 3), eps_id=[7.0] * 3))[0].id == "7"
     again = read(tmp_path, GOOD * 2 + line(steps(2, 4, 6)) + line(steps(2, 0, 4, done=False)))
     assert again.summary()[["episode_id", "length"]].values.tolist() == [
         ["1", 3],
