@@ -8,7 +8,6 @@ import os
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..episodes.given import listed
@@ -137,12 +136,10 @@ class Offline:
 
     def _configured(self) -> list[Dataset]:
         given = self._connection.algo.config.input_
-        # A folder may have gained files since RLlib listed it.
-        found = {Path(file).resolve() for file in self._feed.files()}
         datasets = []
         for path in dict.fromkeys(listed(given)):
             there = sources.files_of(path)
-            files = tuple(file for file in there if file in found) or there
+            files = tuple(self._feed.in_use(there)) or there
             datasets.append(sources.from_files(str(path), files, self._names, origin="config"))
         return datasets
 

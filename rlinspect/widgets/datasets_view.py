@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..inspector import Inspector
     from .dashboard import Dashboard
 
-_MAX_NAME = 38
+_MAX_NAME = 26
 _HIDDEN = ["iteration", "phase", "runner", "env_index", "pinned"]
 
 

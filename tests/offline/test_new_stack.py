@@ -183,6 +183,19 @@ def test_nested_observations_are_given_the_form_of_the_first_data(build, tmp_pat
     )
 
 
+def test_a_file_that_came_into_the_configs_folder_later(build, tmp_path):
+    """With RLlib's defaults: the data is materialized, and the spaces come from evaluation."""
+    write_parquet(tmp_path / "a.parquet", 1)
+    config = new_stack(str(tmp_path)).offline_data(materialize_data=True)
+    config.environment(observation_space=None, action_space=None).evaluation(evaluation_interval=9)
+    algo = build(config)
+    ins, d = rlinspect.attach(algo), write_json(tmp_path / "d.json", 4)
+    write_parquet(tmp_path / "e.parquet", 5)
+    assert [dataset.steps for dataset in ins.offline.datasets] == [100]
+    ins.offline.add(d)
+    assert set(marks(ins, algo)) == {1, 4}
+
+
 def test_a_recurrent_module_gets_sequences(build, tmp_path):
     config = new_stack([write_parquet(tmp_path / "a.parquet", 1)], updates=1, batch=20)
     algo = build(

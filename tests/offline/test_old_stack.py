@@ -8,6 +8,7 @@ import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.algorithms.marwil import MARWILConfig
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 import rlinspect
 from tests.offline.marked import marks, old_stack, trained_rows, write_json, write_parquet
@@ -85,6 +86,24 @@ def test_actions_are_scaled_as_rllib_scales_the_configs(build, tmp_path):
     assert set(rows[rows["obs[0]"] < 7].groupby("obs[0]")["actions[0]"].mean()) == {0.5, -0.5}
     mine = rows[rows["obs[0]"] == 7].groupby("obs[2]")["actions[0]"].first()
     np.testing.assert_allclose((mine + 1) * 5, recorded.episodes[0].actions[:, 0], atol=1e-5)
+
+
+def test_recorded_observations_are_flattened_as_the_policy_needs(build, tmp_path):
+    def env(config):
+        return gym.wrappers.TransformObservation(
+            Ledger(config), lambda o: int(o[2]) % 3, gym.spaces.Discrete(3)
+        )
+
+    gym.register("Counting-v0", lambda **options: env(options))
+    config = old_stack([write_json(tmp_path / "a.json", 5)], env=env).environment("Counting-v0")
+    algo = build(config)
+    ins = rlinspect.attach(algo)
+    episode = SingleAgentEpisode(
+        observations=[2] * 101, actions=[0] * 100, rewards=[0] * 100, len_lookback_buffer=0
+    )
+    ins.offline.add(episode)
+    rows = trained_rows(ins, algo, 2).query("`obs[0]` != 5")
+    assert rows[["obs[0]", "obs[1]", "obs[2]"]].to_numpy().tolist() == [[0, 0, 1]] * 100
 
 
 def test_remote_workers_even_after_a_restart(build, tmp_path):

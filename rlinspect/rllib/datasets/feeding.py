@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ray import cloudpickle
@@ -32,9 +33,9 @@ class Feed:
             return "it is multi-agent"
         return self._stack.unsupported()
 
-    def files(self) -> list[str]:
-        """The files that RLlib found in the config's folders. Empty if it has not kept the list."""
-        return self._stack.files()
+    def in_use(self, files: Sequence[Path]) -> list[Path]:
+        """Those of a config folder's files that RLlib reads. It may have gained others since."""
+        return self._stack.in_use(files)
 
     def read(self, data: Any, example: Episode) -> list[PlainEpisode]:
         """Step tables and RLlib episodes, checked against the spaces but not converted."""

@@ -8,6 +8,7 @@ import pickle
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,10 +44,16 @@ class NewStack:
             return "its input is not JSON or Parquet on the local file system"
         return None
 
-    def files(self) -> list[str]:
-        """The files that RLlib found when it was built, if it still knows."""
-        data = self._algo.offline_data.data
-        return [] if isinstance(data, _InProcess) else data.input_files()
+    def in_use(self, files: Sequence[Path]) -> list[Path]:
+        """Ray Data keeps no list. Unless it materialized the data, it lists a folder at each pass."""
+        config = self._algo.config
+        listed_at = self._algo._start_time if config.materialize_data else math.inf
+        parquet = config.input_read_method == "read_parquet"
+        return [
+            f
+            for f in files
+            if (f.suffix == ".parquet") == parquet and f.stat().st_mtime <= listed_at
+        ]
 
     def prepare(self, episodes: Sequence[PlainEpisode]) -> list[Any]:
         # A copy of the spaces in each episode would take more than most episodes do.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -37,8 +38,9 @@ class OldStack:
             return "the old API stack flattens its Dict or Tuple actions"
         return None
 
-    def files(self) -> list[str]:
-        return getattr(self._reader(), "files", [])
+    def in_use(self, files: Sequence[Path]) -> list[Path]:
+        listed = {Path(file).resolve() for file in getattr(self._reader(), "files", ())}
+        return [file for file in files if file in listed]
 
     def prepare(self, episodes: Sequence[PlainEpisode]) -> list[Any]:
         return [_sample_batch(episode) for episode in episodes]

@@ -21,7 +21,7 @@ export function build(link) {
     placeholder: "File, folder or glob, such as data/d.json",
     spellcheck: false,
     "aria-label": "Path of a dataset to add",
-    onkeydown: (event) => event.key === "Enter" && add(),
+    onkeydown: (event) => { if (event.key === "Enter") add(); },
   });
   const addSelection = button("", () => change("add_selection"), {
     title: "Train on the episodes that are selected in the Episodes tab",
