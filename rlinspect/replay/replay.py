@@ -14,6 +14,7 @@ import pandas as pd
 from ..episodes import Episodes
 from ..episodes.given import is_sampled, listed
 from ..errors import ArgumentError, DetachedError, UnsupportedError
+from ..training.interrupts import gentle_interrupt
 from . import adding, edits, loading, saving, swaps
 from .history import Change, Edit, History
 from .rows import Rows
@@ -220,7 +221,8 @@ class Replay:
 
     @contextmanager
     def _editing(self) -> Iterator[Contents]:
-        with self._connection.gap, self._looking() as contents:
+        # An interrupt waits for the end of the edit, or it would leave half of it.
+        with self._connection.gap, gentle_interrupt(lambda: None), self._looking() as contents:
             yield contents
             contents.version += 1
         self._connection.store.changed()

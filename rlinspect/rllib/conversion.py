@@ -84,15 +84,18 @@ class Units:
 
     def module_spaces(self, agent: Hashable) -> tuple[gym.Space[Any], gym.Space[Any]]:
         """The spaces of what a runner's episodes hold."""
+        spaces = self.env_spaces(agent)
         if not self._connectors:
-            return self.env_spaces(agent)
+            return spaces
         if agent not in self._module_spaces:
             # A pipeline's own output space also counts what it adds to the batch alone.
-            spaces = copy.deepcopy(self.env_spaces(agent))
-            seen, acted = (stacked([space.sample(), space.sample()]) for space in spaces)
-            track = PlainTrack(seen, take(acted, slice(1)), np.zeros(1), [{}, {}], agent=agent)
-            (example,) = self._observed([track], copy.deepcopy(self._connectors))
-            self._module_spaces[agent] = _space_of(example), spaces[1]
+            # One agent's observation may be made from the others'.
+            agents = (
+                [None] if agent is None else list(self._pipeline.input_observation_space.spaces)
+            )
+            tracks = [self._example(each) for each in agents]
+            for each, seen in zip(agents, self._observed(tracks, copy.deepcopy(self._connectors))):
+                self._module_spaces[each] = _space_of(seen), self.env_spaces(each)[1]
         return self._module_spaces[agent]
 
     def read(self, data: Any) -> list[PlainEpisode]:
@@ -104,18 +107,15 @@ class Units:
         connectors = self._frozen_connectors(raw) if raw else []
         converted = []
         for episode in episodes:
-            tracks = [
-                dataclasses.replace(
-                    t,
-                    module=self.module_of(t.agent, t.module, episode.id),
-                    spaces=self.module_spaces(t.agent),
-                )
-                for t in episode.tracks
-            ]
+            tracks = [dataclasses.replace(track) for track in episode.tracks]
             if not episode.processed:
                 for track, observations in zip(tracks, self._observed(tracks, connectors)):
                     track.observations = observations
                     track.actions = self.module_actions(track.actions, track.agent)
+            for track in tracks:
+                track.module = self.module_of(track.agent, track.module, episode.id)
+                seen, acted = self.env_spaces(track.agent)
+                track.spaces = _space_of(track.observations) if self._connectors else seen, acted
             converted.append(PlainEpisode(episode.id, tracks, processed=True))
         return converted
 
@@ -160,6 +160,8 @@ class Units:
     def _frozen_connectors(self, episodes: Sequence[PlainEpisode]) -> list[Any]:
         connectors = copy.deepcopy(self._connectors)
         filters = [c for c in connectors if isinstance(c, env_to_module.MeanStdFilter)]
+        for connector, state in zip(filters, self._remote_filter_states() if filters else ()):
+            connector.set_state(state)
         unfitted = [connector for connector in filters if not _has_statistics(connector)]
         for connector in filters:
             connector._update_stats = connector in unfitted
@@ -174,6 +176,20 @@ class Units:
             for connector in unfitted:
                 connector._update_stats = False
         return connectors
+
+    def _remote_filter_states(self) -> list[Any]:
+        """Those of a remote runner, if there is one: the driver's filters lag behind."""
+        group, kind = self._algo.env_runner_group, env_to_module.MeanStdFilter
+        if group is None or not (healthy := group.healthy_env_runner_ids()):
+            return []
+        answers = group.foreach_env_runner(
+            lambda runner: [
+                c.get_state() for c in runner._env_to_module.connectors if isinstance(c, kind)
+            ],
+            local_env_runner=False,
+            remote_worker_ids=healthy[:1],
+        )
+        return answers[0] if answers else []
 
     def _observed(self, tracks: Sequence[PlainTrack], connectors: list[Any]) -> list[Any]:
         """Play the tracks through the connectors, one env step at a time as a runner does."""
@@ -206,6 +222,11 @@ class Units:
                     shared_data=shared,
                 )
         return [stacked(part.get_observations()) for part in parts]
+
+    def _example(self, agent: Hashable) -> PlainTrack:
+        spaces = copy.deepcopy(self.env_spaces(agent))
+        seen, acted = (stacked([space.sample(), space.sample()]) for space in spaces)
+        return PlainTrack(seen, take(acted, slice(1)), np.zeros(1), [{}, {}], agent=agent)
 
     def _empty(self, track: PlainTrack) -> Any:
         observation_space, action_space = self.env_spaces(track.agent)

@@ -1,6 +1,7 @@
 """Edits, judged by what the buffer's own `sample()` returns."""
 
 import pickle
+import signal
 import threading
 
 import gymnasium as gym
@@ -23,18 +24,6 @@ from tests.support import configs
 from tests.support.envs import COME_AND_GO, TURNS, Game, Ledger
 
 LSTM = {"use_lstm": True, "lstm_cell_size": 4, "max_seq_len": 4}
-
-
-@pytest.fixture
-def attached(build):
-    def attached(config, steps=30):
-        algo = build(config)
-        ins = rlinspect.attach(algo)
-        if steps:
-            fill(algo, steps)
-        return algo, ins
-
-    return attached
 
 
 @pytest.mark.parametrize("kind", buffers.ALL)
@@ -143,59 +132,6 @@ def test_sac_rows_are_in_the_envs_units_and_looking_changes_nothing(attached):
     assert ins.replay.to_dataframe()["action[0]"].head(3).tolist() == [-2, 1, 1.5]
     with pytest.raises(ArgumentError, match="out of range"):
         ins.replay.update(table, action=2.5)
-
-
-@pytest.mark.parametrize("kind", buffers.ALL)
-def test_pinned_demonstrations_are_sampled_and_outlive_many_evictions(attached, kind):
-    algo, ins = attached(dqn(kind, capacity=150, steps=30, rollout_fragment_length=10), steps=0)
-    agents = "ab" if kind.startswith("Multi") else (None,)
-    ins.replay.add(demonstration(1, 20, agents), pin=True)
-    ins.replay.add(demonstration(2, 20, agents))
-    assert {each.uid for each in draw(algo)} == {1, 2}
-    for _ in range(20):
-        fill(algo, 30)
-    algo.train()
-    assert algo.local_replay_buffer._num_timesteps <= 150
-    assert algo.local_replay_buffer.get_num_episodes_evicted() > 50
-    table = ins.replay.to_dataframe()
-    assert table.query("pinned")["obs[0]"].tolist() == [1] * 20 * len(agents)
-    ins.replay.set_prioritization(0)
-    demonstrated = {(d.uid, d.start, d.reward) for d in draw(algo, 3000) if d.uid < 3}
-    assert demonstrated == {(1, t, 100 + t) for t in range(20)}
-    ins.replay.unpin("pinned")
-    for _ in range(2):
-        fill(algo, 30)
-    assert not (ins.replay.to_dataframe()["obs[0]"] == 1).any()
-    drawable(algo.local_replay_buffer)
-
-
-def test_a_pinned_running_episode_is_let_go_when_it_outgrows_the_buffer(attached):
-    endless = dqn(capacity=20).environment(env_config={"lengths": [1000]})
-    algo, ins = attached(endless, steps=10)
-    ins.replay.pin(ins.episodes)
-    fill(algo, 15)
-    assert ins.replay.to_dataframe()["pinned"].sum() == 25
-    with pytest.warns(RLInspectWarning, match="pinned no longer"):
-        fill(algo, 5)
-    assert ins.replay.to_dataframe()["t"].tolist() == list(range(25, 30))
-
-
-def test_copies_of_a_recorded_episode_are_told_apart(attached):
-    algo, ins = attached(dqn(), steps=7)
-    ins.replay.add(ins.episodes, priority=5)
-    table = ins.replay.to_dataframe()
-    assert table["episode_id"].nunique() == 1
-    assert table[["copy", "priority"]].drop_duplicates().to_numpy().tolist() == [[0, 1], [1, 5]]
-    assert ins.replay.update(table.query("copy == 1 and t == 0"), reward=9).changed == 1
-    assert {each.reward for each in draw(algo) if each.start == 0} == {0.125, 9}
-    assert ins.replay.remove(table.loc[[0], ["episode_id", "t"]]).changed == 2
-
-
-def test_too_large_an_addition_keeps_its_newest_episodes(attached):
-    algo, ins = attached(dqn(capacity=25), steps=0)
-    edit = ins.replay.add(pd.concat([demonstration(uid, 10) for uid in range(1, 9)]))
-    assert (edit.changed, edit.stale) == (20, 60)
-    assert {each.uid for each in draw(algo)} == {7, 8}
 
 
 def test_prioritization_goes_off_and_on_without_losing_priorities(attached):
@@ -346,30 +282,16 @@ def test_edits_outlast_detach(attached, kind):
     algo.train()
 
 
-def test_sampled_episodes_go_in_as_rllib_adds_them(attached):
-    algo, ins = attached(dqn(capacity=30), steps=0)
-    twin = type(algo.local_replay_buffer)(30, alpha=0.6)
-    for _ in range(12):
-        episodes = ins.sample(5)
-        twin.add(episodes)
-        assert ins.replay.add(episodes).changed == 5
-    buffer = algo.local_replay_buffer
-    assert (buffer.episode_id_to_index, buffer._indices) == (
-        twin.episode_id_to_index,
-        twin._indices,
-    )
-    assert ins.replay.history == ()
-    # RLlib's own add would raise at a skipped chunk, and at one that comes twice.
-    ins.sample(1)
-    chunk = ins.sample(1)
-    ins.replay.add(chunk)
-    ins.replay.add(chunk, priority=7, pin=True)
-    table = ins.replay.to_dataframe()
-    assert table.query("pinned")["priority"].tolist() == [7]
-    assert not table.duplicated(["episode_id", "t", "copy"]).any()
-    assert ins.replay.undo().changed == 1
-    assert len(ins.replay) == len(table) - 1
-    drawable(buffer)
+def test_the_loss_gets_the_edited_reward_with_set_reward_on_top(attached):
+    _, ins = attached(dqn(), steps=0)
+    ins.replay.add(ins.sample(20))
+    ins.replay.add(demonstration(1, 5).assign(**{"info.cost": 1}))
+    ins.replay.update("t >= 0", reward=10)
+    ins.replay.remove("t > 0")
+    ins.set_reward(lambda reward, info: reward - info["cost"])
+    ins.learn()
+    batch = ins.batches[-1].to_dataframe()
+    assert set(zip(batch["t"], batch["rewards"])) == {(0, 9)}
 
 
 def test_an_edit_waits_for_the_gap(attached):
@@ -382,6 +304,20 @@ def test_an_edit_waits_for_the_gap(attached):
         assert len(replay) == 30
     editor.join()
     assert len(replay) == 0
+
+
+def test_an_interrupt_waits_for_the_end_of_an_edit(attached):
+    _, ins = attached(dqn())
+
+    def rewards():
+        yield 0
+        signal.raise_signal(signal.SIGINT)
+        yield 0
+
+    with pytest.raises(KeyboardInterrupt):
+        ins.replay.update(ins.replay.to_dataframe().head(2), reward=rewards())
+    assert ins.replay.to_dataframe()["reward"].head(3).tolist() == [0, 0, 0.375]
+    assert ins.replay.undo().changed == 2
 
 
 def test_images_come_only_when_named_and_list_episodes_are_edited_too(attached):

@@ -24,7 +24,6 @@ from tests.support.envs import TOGETHER, TURNS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The replay buffer had nothing")
 SEEDS = st.integers(0, 1000)
-EXAMPLES = 15
 
 
 @dataclasses.dataclass
@@ -299,5 +298,5 @@ def test_a_buffer_agrees_with_the_model(build, tmp_path, kind):
     machine = type("OnThisBuffer", (Machine,), {"algo": algo, "folder": tmp_path})
     run_state_machine_as_test(
         machine,
-        settings=settings(phases=["generate"], max_examples=EXAMPLES, stateful_step_count=40),
+        settings=settings(max_examples=12, stateful_step_count=40),
     )

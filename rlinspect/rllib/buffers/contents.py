@@ -276,23 +276,10 @@ class Contents:
 
     def _locate(self, module: Hashable, tracks: list[Track]) -> None:
         lane = self.structure.lane(module)
-        found: dict[int, dict[Hashable, list[int]]] = defaultdict(dict)
-        for track in tracks:
-            found[self.structure.index_of(track.held)][track.agent] = []
-        wanted = {(self.structure.index_of(t.held), t.agent): len(t.leaves) for t in tracks}
-        missing = sum(len(track) - len(track.leaves) for track in tracks)
-        for entry in reversed(lane.entries):
-            if entry[0] in found:
-                agent = None if module is None else entry[1]
-                if agent in found[entry[0]] and entry[-2] >= wanted[entry[0], agent]:
-                    found[entry[0]][agent].append(entry[-1])
-                    missing -= 1
-                    if not missing:
-                        break
-        news = [
-            np.array(found[self.structure.index_of(track.held)][track.agent][::-1], np.int32)
-            for track in tracks
-        ]
+        index_of = self.structure.index_of
+        news = lane.last_leaves(
+            {(index_of(t.held), t.agent): len(t) - len(t.leaves) for t in tracks}
+        )
         lane.meet(np.concatenate(news))
         for track, new in zip(tracks, news):
             track.leaves = np.concatenate([track.leaves, new])

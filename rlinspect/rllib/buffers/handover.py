@@ -31,11 +31,21 @@ def hand_over(contents: Contents, algo: Any) -> None:
                 for piece in (_pieces(contents, held) if held in broken else [held])
             ]
         )
-    if unjoinable or (structure.multi_agent and contents.interrupted):
+    if unjoinable or _would_trip_rllib(contents):
         restart_episodes(algo.env_runner_group)
     for module in structure.modules() if structure.prioritized else ():
         if VOID in structure.lane(module).drawn:
             structure.lane(module).drawn.clear()
+
+
+def _would_trip_rllib(contents: Contents) -> bool:
+    """Whether a running episode's next chunk could make RLlib raise."""
+    if contents.structure.multi_agent:
+        # It cannot sample an episode whose start it lacks.
+        return bool(contents.interrupted)
+    # A uniform buffer cannot evict the episode that it has just extended.
+    older = list(contents.held.values())[:-1]
+    return not contents.structure.prioritized and any(held.may_continue for held in older)
 
 
 def _pieces(contents: Contents, held: Held) -> Iterator[Held]:

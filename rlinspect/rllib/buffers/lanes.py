@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Hashable, Mapping
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,23 @@ class Lane:
             return known
         told = (weights != 0) & ~np.isclose(known**alpha, weights, rtol=1e-12, atol=0)
         return np.where(told, weights ** (1 / alpha), known)
+
+    def last_leaves(self, counts: Mapping[tuple[int, Hashable], int]) -> list[Array]:
+        """For each episode index and agent, the leaves of its last so many steps."""
+        single = self.module is None
+        wanted = {(key[0] if single else key): count for key, count in counts.items()}
+        found: dict[Any, list[int]] = {owner: [] for owner in wanted}
+        missing = sum(counts.values())
+        for owner, run in groupby(
+            reversed(self.entries), itemgetter(0) if single else itemgetter(0, 1)
+        ):
+            if owner in wanted:
+                leaves = list(map(itemgetter(-1), islice(run, wanted[owner] - len(found[owner]))))
+                found[owner] += leaves
+                missing -= len(leaves)
+                if not missing:
+                    break
+        return [np.array(leaves[::-1], np.int32) for leaves in found.values()]
 
     def meet(self, leaves: Array) -> None:
         """Forget whatever was known of the leaves' earlier owners."""

@@ -14,7 +14,9 @@ function entry(label, onenter, properties = {}) {
   const input = h("input.variable", {
     spellcheck: false,
     "aria-label": label,
-    onkeydown: (event) => event.key === "Enter" && onenter(input.value),
+    onkeydown: (event) => {
+      if (event.key === "Enter") onenter(input.value);
+    },
     ...properties,
   });
   return Object.assign(input, {
