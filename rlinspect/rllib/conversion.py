@@ -93,7 +93,7 @@ class Units:
             agents = (
                 [None] if agent is None else list(self._pipeline.input_observation_space.spaces)
             )
-            tracks = [self._example(each) for each in agents]
+            tracks = [self._made_up_track(each) for each in agents]
             for each, seen in zip(agents, self._observed(tracks, copy.deepcopy(self._connectors))):
                 self._module_spaces[each] = _space_of(seen), self.env_spaces(each)[1]
         return self._module_spaces[agent]
@@ -223,7 +223,7 @@ class Units:
                 )
         return [stacked(part.get_observations()) for part in parts]
 
-    def _example(self, agent: Hashable) -> PlainTrack:
+    def _made_up_track(self, agent: Hashable) -> PlainTrack:
         spaces = copy.deepcopy(self.env_spaces(agent))
         seen, acted = (stacked([space.sample(), space.sample()]) for space in spaces)
         return PlainTrack(seen, take(acted, slice(1)), np.zeros(1), [{}, {}], agent=agent)
