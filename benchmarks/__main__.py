@@ -6,13 +6,14 @@ import pkgutil
 import sys
 from pathlib import Path
 
-from tests.support.local_ray import local_environment, local_ray
+from tests.support.local_ray import keep_ray_local, local_ray
 
 found = pkgutil.iter_modules([str(Path(__file__).parent)])
 known = [module.name for module in found if module.name not in ("__main__", "measure")]
 if unknown := set(sys.argv[1:]) - set(known):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(known)}.")
-with local_environment(), local_ray():
+keep_ray_local()
+with local_ray():
     logging.disable(logging.WARNING)
     for name in sys.argv[1:] or known:
         print(f"\n{name}", flush=True)

@@ -27,6 +27,7 @@ from .magic import load_ipython_extension
 from .namespace import running_shell as _running_shell
 from .offline import Dataset, Datasets, Offline
 from .opening import browse, load, read
+from .replay import Edit, Replay
 from .status import Status
 from .training import Run
 
@@ -42,6 +43,7 @@ __all__ = [
     "Dataset",
     "Datasets",
     "DetachedError",
+    "Edit",
     "Episode",
     "Episodes",
     "FileError",
@@ -53,6 +55,7 @@ __all__ = [
     "Offline",
     "RLInspectError",
     "RLInspectWarning",
+    "Replay",
     "Run",
     "Status",
     "TuneCallback",

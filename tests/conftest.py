@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.local_ray import local_environment, local_ray
+from tests.support.local_ray import keep_ray_local, local_ray
 
 settings.register_profile(
     "seeded",
@@ -16,10 +16,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    stack = ExitStack()
-    stack.enter_context(local_environment())
-    config.add_cleanup(stack.close)
+def pytest_configure():
+    keep_ray_local()
+
+
+def _close_dataset(algo):
+    """A Ray Data pass that is still open when Python exits can hang it."""
+    from rlinspect.rllib.datasets.drawing import stop_reading
+
+    if getattr(algo, "offline_data", None) is not None:
+        if algo.learner_group.is_local:
+            stop_reading(algo.learner_group._learner)
+        algo.offline_data.batch_iterators = None
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +44,7 @@ def build(ray_cluster):
         def build(config):
             algo = config.build_algo()
             stack.callback(algo.stop)
+            stack.callback(_close_dataset, algo)
             # RLlib's seed does not reach its replay buffers.
             if hasattr(algo.local_replay_buffer, "rng"):
                 algo.local_replay_buffer.rng = np.random.default_rng(0)

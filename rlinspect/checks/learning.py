@@ -124,6 +124,9 @@ class TargetsMismatch(Check):
         followed = np.append((np.diff(t) == 1) & (episodes[1:] == episodes[:-1]), False)
         # Each target follows from the next row's, so a wrong one points at its own step only.
         returns = np.where(kinds == BOOTSTRAP, values, (1 - lambda_) * values + lambda_ * targets)
+        if terminated[kinds == BOOTSTRAP].any():
+            # Older versions of Ray mark bootstrap rows terminal, and value each terminal row at 0.
+            returns -= terminated * np.where(kinds == BOOTSTRAP, 1, 1 - lambda_) * values
         with np.errstate(invalid="ignore"):
             expected = rewards + gamma * (1 - terminated) * np.append(returns[1:], 0)
             allowed = self._TOLERANCE * np.maximum(

@@ -243,6 +243,9 @@ class Replay:
         return select(rows, self._live(), self._table, variables)
 
     def _record(self, call: str, change: Change) -> Edit:
+        # From here on, a batch that differs from what the env did may be meant to.
+        connection = self._connection
+        connection.store.facts.setdefault("replay_edited_from", connection.iteration)
         return self._history.record(f"ins.replay.{call}", change, self.capacity)
 
     def _pin(self, rows: Any, pinned: bool, variables: Mapping[str, Any]) -> Edit:

@@ -23,7 +23,12 @@ def facts_of(algo: Any, groups: Iterable[Runners]) -> dict[str, Any]:
         str(m): _settings(config.get_config_for_module(m))
         for m in config.algorithm_config_overrides_per_module
     }
+    # The old API stack rewrites rewards in its batches when its config says so.
+    rewrites = not config.enable_env_runner_and_connector_v2 and (
+        config.clip_rewards or getattr(config, "n_step", 1) != 1
+    )
     return {
+        **({"rewards_rewritten_from": 0} if rewrites else {}),
         **_settings(config),
         "by_module": overridden,
         "spaces": spaces,

@@ -52,7 +52,7 @@ def test_train_click_scrub_select_export(lab, tmp_path):
     count = lab.value("len(ins.episodes.filter('iteration == 2'))")
     expect(root.locator(".rli-selected")).to_contain_text(f"{count} episodes selected")
 
-    root.get_by_role("searchbox").fill("status == 'terminated'")
+    root.get_by_role("searchbox").press_sequentially("status == 'terminated'")
     page.keyboard.press("Enter")
     lab.button("episode_return").click()
     expect(root.locator("th[aria-sort=descending]")).to_be_visible()

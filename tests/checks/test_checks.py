@@ -268,3 +268,13 @@ def test_training_stops_at_the_first_finding_with_its_step_selected(build):
     assert (run.reason, len(run.results)) == ("non-finite", 3)
     assert list(ins.selection) == [ins.episodes[7]]
     assert ins.dashboard.episodes_episode["cursor"] == 3
+
+
+def test_a_replay_edit_is_no_finding(build):
+    algo = build(dqn(Walk))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    ins.replay.update("t >= 0", reward=9)
+    algo.train()
+    assert (ins.batches[-1].to_dataframe()["rewards"] == 9).any()
+    assert differences(ins.check()) == []

@@ -170,7 +170,10 @@ def test_cartpole_renders_without_a_render_mode(build):
 @pytest.mark.faulty
 @pytest.mark.parametrize(
     "runners",
-    [{"num_env_runners": 2}, {"num_envs_per_env_runner": 2, "gym_env_vectorize_mode": "async"}],
+    [
+        {"num_env_runners": 2},
+        {"num_envs_per_env_runner": 2, "gym_env_vectorize_mode": gym.VectorizeMode.ASYNC},
+    ],
     ids=str,
 )
 def test_a_failing_state_function_is_reported_once(build, runners):

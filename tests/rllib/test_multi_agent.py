@@ -3,6 +3,9 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pettingzoo.classic import tictactoe_v3
+from ray.rllib.connectors.env_to_module import FlattenObservations
+from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
 
 import rlinspect
 from tests.support.configs import per_agent, ppo
@@ -128,3 +131,16 @@ def test_agents_with_different_spaces(build):
     assert steps["action"].isna().equals(of_b)
     assert steps.loc[of_b, "action[0]"].between(10, 20).all()
     assert ins.episodes[0].agents["b"].observations.shape == (7, 2)
+
+
+def test_a_pettingzoo_game_is_rendered(build):
+    config = ppo(
+        lambda _: PettingZooEnv(tictactoe_v3.env(render_mode="rgb_array", screen_height=60)),
+        env_to_module_connector=lambda *_: FlattenObservations(multi_agent=True),
+    )
+    algo = build(per_agent(config.environment(disable_env_checking=True), ["player_1", "player_2"]))
+    ins = rlinspect.attach(algo, render=True)
+    (theirs,) = algo.env_runner.sample(num_episodes=1)
+    episode = ins.episodes[theirs.id_]
+    assert episode.frames.shape == (len(theirs) + 1, 60, 60, 3)
+    assert (episode.frames[0] != episode.frames[1]).any()

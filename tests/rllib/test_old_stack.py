@@ -42,6 +42,7 @@ def test_record_equals_the_envs_log(build, runners):
     assert joined["obs[2]"].tolist() == joined["obs[2] env"].tolist()
     assert joined["action_logp"].tolist() == joined["model.action_logp"].tolist()
     assert joined["raw_advantages"].notna().all()
+    assert "rllib-differs" not in ins.check()
 
 
 @pytest.mark.parametrize("script", [TURNS, COME_AND_GO])

@@ -22,7 +22,7 @@ from tests.support.envs import Ledger, Spaces, assert_matches_log, env_log, ledg
     [
         {},
         {"num_envs_per_env_runner": 3},
-        {"num_envs_per_env_runner": 2, "gym_env_vectorize_mode": "async"},
+        {"num_envs_per_env_runner": 2, "gym_env_vectorize_mode": gym.VectorizeMode.ASYNC},
         {"num_envs_per_env_runner": 2, "batch_mode": "complete_episodes"},
         {"episodes_to_numpy": False},
         {"num_env_runners": 2, "num_envs_per_env_runner": 2},
@@ -222,7 +222,7 @@ def awkward_info(env):
     return info
 
 
-@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize("mode", [gym.VectorizeMode.SYNC, gym.VectorizeMode.ASYNC])
 def test_infos_are_the_envs_own(build, mode):
     def reset(env, **_):
         env.trail = []
@@ -271,7 +271,11 @@ def test_late_attach_joins_running_episodes(build):
 
 def test_vector_entry_point(build):
     algo = build(
-        ppo("CartPole-v1", num_envs_per_env_runner=3, gym_env_vectorize_mode="vector_entry_point")
+        ppo(
+            "CartPole-v1",
+            num_envs_per_env_runner=3,
+            gym_env_vectorize_mode=gym.VectorizeMode.VECTOR_ENTRY_POINT,
+        )
     )
     with pytest.raises(rlinspect.UnsupportedError, match="vector_entry_point"):
         rlinspect.attach(algo, state=lambda env: env.state)

@@ -27,9 +27,9 @@ def missing_attributes(runner: Any) -> list[str]:
             operator.attrgetter(name)(runner)
         except AttributeError:
             missing.append(name)
-    if _kind_of_tap(runner) is RunnerTap and not {"_ongoing_episodes", "_episodes"} & set(
-        vars(runner)
-    ):
+    # Some versions of Ray make the list of episodes only in the first sample.
+    sampled = not getattr(runner, "_needs_initial_reset", True)
+    if sampled and not {"_ongoing_episodes", "_episodes"} & set(vars(runner)):
         missing.append("_ongoing_episodes")
     if not missing and _kind_of_tap(runner) is WorkerTap and not has_sub_envs(vector_of(runner)):
         missing.append("single envs in its own process")

@@ -6,6 +6,8 @@ export function h(spec, properties = {}, ...children) {
   element.classList.add(...classes.map((name) => `rli-${name}`));
   for (const [name, value] of Object.entries(properties)) {
     if (name.startsWith("aria-") || name === "role") element.setAttribute(name, value);
+    // A handler that happens to return false would cancel its event, such as a keystroke.
+    else if (name.startsWith("on")) element[name] = (event) => { value(event); };
     else element[name] = value;
   }
   element.append(...children.filter(Boolean));

@@ -66,7 +66,7 @@ export function createEpisodePanel(link) {
 
   const empty = h(".empty", {}, "Click an episode in the plot or the table to step through it.");
   const content = h(".stack", {}, heading, controls,
-    h(".episode", {}, h(".stack", {}, plot.element, chooser), h(".stack", {}, pictureBox, tree.element)));
+    h(".episode", {}, h(".stack", {}, plot.element, chooser), h(".at-cursor", {}, pictureBox, tree.element)));
 
   const covered = () => values?.opening === episode.opening && time >= values.from && time <= (values.to ?? Infinity);
   const pictured = () => !episode.pictures.length || (picture?.time === time && picture.source === source);

@@ -49,6 +49,12 @@ export function createTree() {
   function draw(node, path) {
     return [...node.children].flatMap(([key, child]) => {
       const name = path ? `${path}/${key}` : key;
+      const inner = [...child.children.values()];
+      if (key.startsWith("[") && inner.length && inner.every((each) => !each.children.size)) {
+        // A row of a matrix takes one line.
+        child.text = inner.map((each) => each.text).join("  ");
+        child.children.clear();
+      }
       const leaf = child.text !== undefined && h(".leaf", {}, h("span.key", {}, key), h("span.value", {}, child.text));
       const branch = child.children.size > 0 && h("details", {
         open: folds.get(name) ?? true,
