@@ -56,7 +56,6 @@ class Replay:
         connection.on_close.append(self._history.clear)
 
     def __len__(self) -> int:
-
         with self._in_gap() as contents:
             return edits.row_count(contents)
 
@@ -244,12 +243,12 @@ class Replay:
 
     def _record(self, call: str, change: Change) -> Edit:
         # From here on, a batch that differs from what the env did may be meant to.
-        connection = self._connection
-        connection.store.facts.setdefault("replay_edited_from", connection.iteration)
+        if call.startswith(("update", "add", "load")):
+            facts = self._connection.store.facts
+            facts.setdefault("replay_edited_from", self._connection.iteration)
         return self._history.record(f"ins.replay.{call}", change, self.capacity)
 
     def _pin(self, rows: Any, pinned: bool, variables: Mapping[str, Any]) -> Edit:
-
         with self._editing() as contents:
             chosen = self._select(rows, variables)
             helds = list(dict.fromkeys(track.held for track in chosen.rows.tracks))

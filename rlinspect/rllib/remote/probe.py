@@ -31,7 +31,7 @@ class Options:
         return phase == "eval" if self.render == "eval" else bool(self.render)
 
 
-def _env_functions() -> tuple[Callable[[Any], Any], Callable[[Any], str | None]]:
+def _env_functions() -> tuple[Callable[[Any], Any], Callable[[Any], str | None]]:  # noqa: C901
     # Closures, so that they are pickled by value on their way to a subprocess.
     def artist(env: Any) -> Any:
         # RLlib's PettingZoo wrappers call render() with an argument that it no longer takes.
