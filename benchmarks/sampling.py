@@ -1,13 +1,15 @@
-"""What recording adds to sampling, the store included."""
+"""What recording adds to sampling, the store included, beside other ways to keep the steps."""
 
 import copy
+import tempfile
 
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
 
-STEPS, ROUNDS = 800, 40
+# Many short rounds resolve a small difference better than a few long ones.
+ROUNDS, ROUNDS_FOR_OTHERS = 40, 8
 
 
 def cartpole(num_envs):
@@ -23,34 +25,72 @@ def sampler(algo, steps):
     return sample
 
 
-def run():
-    for num_envs, steps, target in ((1, STEPS, 1.02), (16, 5 * STEPS, 1.04)):
-        kept = []
+def alternatives(num_envs, folder):
+    import rerun
 
-        def keep_dict(*, episode, kept=kept, **_):
-            row = {"obs": episode.get_observations(-1), "action": episode.get_actions(-1)}
-            kept.append({**row, "reward": episode.get_rewards(-1), "info": episode.get_infos(-1)})
+    kept, stream = [], rerun.RecordingStream("benchmark")
+    stream.memory_recording()
 
-        def keep_copies(*, samples, kept=kept, **_):
-            kept.append(copy.deepcopy(samples))
+    def last_step(episode):
+        step = {"obs": episode.get_observations(-1), "action": episode.get_actions(-1)}
+        return {**step, "reward": episode.get_rewards(-1)}
 
-        configs = {
-            "plain": cartpole(num_envs),
-            "the same again (control)": cartpole(num_envs),
-            "a callback keeping a dict per step": cartpole(num_envs).callbacks(
-                on_episode_step=keep_dict
-            ),
-            "a callback deep-copying episodes": cartpole(num_envs).callbacks(
-                on_sample_end=keep_copies
-            ),
-            "rlinspect": cartpole(num_envs),
+    def keep_dict(*, episode, **_):
+        kept.append({**last_step(episode), "info": episode.get_infos(-1)})
+
+    def log_to_rerun(*, episode, env_index, **_):
+        stream.set_time("step", sequence=episode.t)
+        for name, value in last_step(episode).items():
+            stream.log(f"{env_index}/{name}", rerun.Scalars(value))
+
+    def keep_copies(*, samples, **_):
+        kept.append(copy.deepcopy(samples))
+
+    return {
+        "a callback keeping a dict per step": cartpole(num_envs).callbacks(
+            on_episode_step=keep_dict
+        ),
+        "a callback deep-copying episodes": cartpole(num_envs).callbacks(on_sample_end=keep_copies),
+        "a callback logging to Rerun": cartpole(num_envs).callbacks(on_episode_step=log_to_rerun),
+        "RLlib's own recording to disk": cartpole(num_envs).offline_data(
+            output=folder, output_max_rows_per_file=25
+        ),
+    }
+
+
+def compare(num_envs, steps, target):
+    # One algorithm serves all three, since two equal ones can differ by 1% for good.
+    algo = cartpole(num_envs).build_algo()
+    sample = sampler(algo, steps)
+    attached = []
+    seconds = interleaved(
+        {"plain": sample, "control": sample, "rlinspect": sample},
+        ROUNDS,
+        before={"rlinspect": lambda: attached.append(rlinspect.attach(algo))},
+        after={"rlinspect": lambda: attached.pop().detach()},
+    )
+    show(
+        f"{num_envs} envs: steps a second of one runner", f"{steps / seconds['plain'].mean():,.0f}"
+    )
+    show(f"{num_envs} envs: the same again (control)", f"{ratio(seconds, 'control', 'plain'):.3f}")
+    show(
+        f"{num_envs} envs: rlinspect",
+        f"{ratio(seconds, 'rlinspect', 'plain'):.3f}",
+        f"at most {target}",
+    )
+
+    with tempfile.TemporaryDirectory() as folder:
+        others = {
+            name: config.build_algo() for name, config in alternatives(num_envs, folder).items()
         }
-        algos = {name: config.build_algo() for name, config in configs.items()}
-        rlinspect.attach(algos["rlinspect"])
-        jobs = {name: sampler(algo, steps) for name, algo in algos.items()}
-        seconds = interleaved({**jobs, "clear": kept.clear}, ROUNDS)
-        for name in list(algos)[1:]:
-            wanted = f"at most {target}" * (name == "rlinspect")
-            show(f"{num_envs} envs: {name}", f"{ratio(seconds, name, 'plain'):.3f}", wanted)
-        for algo in algos.values():
-            algo.stop()
+        jobs = {name: sampler(other, steps) for name, other in others.items()}
+        seconds = interleaved({"plain": sample, **jobs}, ROUNDS_FOR_OTHERS)
+        for name, other in others.items():
+            show(f"{num_envs} envs: {name}", f"{ratio(seconds, name, 'plain'):.2f}")
+            other.stop()
+    algo.stop()
+
+
+def run():
+    compare(1, 400, 1.02)
+    compare(16, 3200, 1.04)

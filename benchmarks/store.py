@@ -7,6 +7,7 @@ import time
 import uuid
 
 import numpy as np
+import pandas as pd
 
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
@@ -49,6 +50,10 @@ def export(ins):
         "export": ins.episodes.to_dataframe,
     }
     seconds = interleaved(jobs, 15)
+    started = time.process_time()
+    pd.concat([episode.to_dataframe() for episode in ins.episodes[::50]])
+    by_episode = 50 * (time.process_time() - started) / np.median(seconds["floor"])
+    show("a frame for each episode, against the floor (from a fiftieth)", f"{by_episode:.0f}")
     show("a million steps to a DataFrame", f"{np.median(seconds['export']) * 1000:.0f} ms")
     show(
         "  against bare concatenation of its columns",

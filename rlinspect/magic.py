@@ -127,6 +127,8 @@ def run(line: str, namespace: dict[str, Any]) -> Any:
 
 
 def load_ipython_extension(shell: Any) -> None:
+    """Register %rlinspect. IPython calls this for `%load_ext rlinspect`."""
+
     def rlinspect(line: str) -> Any:
         return run(line, shell.user_ns)
 

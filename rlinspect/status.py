@@ -27,6 +27,7 @@ class Status:
 
     @staticmethod
     def of(store: Store) -> Status:
+        """The store's status now."""
         with store.lock:
             return Status(
                 recorded_steps=store.recorded_steps,

@@ -35,10 +35,12 @@ class Batch:
 
     @property
     def iteration(self) -> int:
+        """The iteration in which the loss first saw it."""
         return self._stored.iteration
 
     @property
     def module_ids(self) -> list[Hashable]:
+        """The modules that it trained."""
         return [module.module_id for module in self._stored.modules]
 
     def __len__(self) -> int:

@@ -106,14 +106,17 @@ class AgentEpisode(_Record):
 
     @property
     def agent_id(self) -> Hashable:
+        """The env's name for the agent."""
         return self._snapshot.agents[self._clock]
 
     @property
     def module_id(self) -> Hashable:
+        """The module that chose its actions."""
         return self._snapshot.modules[self._own("module")[0]]
 
     @property
     def episode_return(self) -> float:
+        """All that the agent was paid in the held steps."""
         return float(self._own("reward").sum())
 
     @property
@@ -175,6 +178,7 @@ class Episode(_Record):
 
     @property
     def phase(self) -> str:
+        """`train`, `eval` or `offline`."""
         return PHASES[self._field("phase")]
 
     @property

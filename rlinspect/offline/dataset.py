@@ -33,6 +33,7 @@ class Dataset:
 
     @property
     def steps(self) -> int:
+        """How many steps it has."""
         return int(self.episodes._column("length").sum())
 
     def __repr__(self) -> str:

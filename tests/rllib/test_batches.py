@@ -18,6 +18,7 @@ from rlinspect.rllib.remote import capture
 from tests.support.configs import (
     BUFFERS,
     LSTM,
+    OLD_RAY,
     asynchronous,
     dqn,
     loss_inputs,
@@ -115,6 +116,7 @@ def test_vtrace(build, kind, learners):
     np.testing.assert_allclose(ends["advantages"], error, rtol=1e-4)
 
 
+@pytest.mark.skipif(OLD_RAY, reason="This Ray's own advantages are wrong at the ends of episodes.")
 def test_advantages_against_an_independent_calculation(build):
     algo = build(ppo(Ledger, {**SMALL, "lengths": [2]}, batch=20).training(gamma=0.9, lambda_=0.8))
     ins = rlinspect.attach(algo)

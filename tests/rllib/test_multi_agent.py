@@ -4,6 +4,7 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pettingzoo.classic import tictactoe_v3
+from ray import tune
 from ray.rllib.connectors.env_to_module import FlattenObservations
 from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
 
@@ -65,9 +66,9 @@ def test_training_is_recorded_exactly(build, script, runners):
     algo = build(game(script, **runners))
     ins = rlinspect.attach(algo)
     for _ in range(2):
-        result = algo.train()
+        algo.train()
         assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
-    assert ins.status.recorded_steps == result["env_runners"]["num_env_steps_sampled_lifetime"]
+    assert ins.status.recorded_steps == len(env_log(ins).groupby(["uid", "episode", "env_t"]))
 
 
 @settings(max_examples=15)
@@ -134,8 +135,10 @@ def test_agents_with_different_spaces(build):
 
 
 def test_a_pettingzoo_game_is_rendered(build):
+    board = {"render_mode": "rgb_array", "screen_height": 60}
+    tune.register_env("tictactoe", lambda _: PettingZooEnv(tictactoe_v3.env(**board)))
     config = ppo(
-        lambda _: PettingZooEnv(tictactoe_v3.env(render_mode="rgb_array", screen_height=60)),
+        "tictactoe",
         env_to_module_connector=lambda *_: FlattenObservations(multi_agent=True),
     )
     algo = build(per_agent(config.environment(disable_env_checking=True), ["player_1", "player_2"]))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 
 import rlinspect
-from tests.support.configs import dqn, ppo
+from tests.support.configs import OLD_RAY, dqn, ppo
 from tests.support.envs import Ledger, Spaces, assert_matches_log, env_log, ledger, picture
 
 
@@ -269,6 +269,7 @@ def test_late_attach_joins_running_episodes(build):
     assert len(ins.episodes.worst(5)) == 0
 
 
+@pytest.mark.skipif(OLD_RAY, reason="This Ray cannot build such an env.")
 def test_vector_entry_point(build):
     algo = build(
         ppo(

@@ -3,11 +3,13 @@
 import time
 
 import numpy as np
+import ray
 import tree
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
+OLD_RAY = ray.__version__.startswith("2.50.")
 TINY = {"fcnet_hiddens": [8], "head_fcnet_hiddens": [8]}
 
 

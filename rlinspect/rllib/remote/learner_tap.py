@@ -30,8 +30,9 @@ _ROW = "rlinspect_row"
 MARKER = "_rlinspect_learner_tap"
 _NEEDED = ("_make_batch_if_necessary", "_update", "_weights_seq_no")
 _MAX_BATCHES_PER_FETCH = 32
-# APPO and IMPALA queue batches, and APPO trains on each several times.
+# APPO and IMPALA queue batches, and APPO goes back to recent ones.
 _MAX_QUEUED = 256
+_MAX_REUSED = 16
 _ROW_BITS = 32
 
 
@@ -141,7 +142,7 @@ class LearnerTap(_Recent):
         self._now = threading.local()
         self._patches.wrap(learner, "_make_batch_if_necessary", self._around_make_batch)
         self._patches.wrap(learner, "_update", self._around_update)
-        if hasattr(learner, "last_update_ts_by_mid"):
+        if hasattr(learner.config, "td_error_loss_fn") or hasattr(learner.config, "twin_q"):
             self._patches.wrap(learner.metrics, "log_value", self._around_log_value)
         if self._in_background:
             self._patches.wrap(learner, "compute_loss_for_module", self._around_loss)
@@ -229,6 +230,9 @@ class LearnerTap(_Recent):
             capture = self._queued.get(number)
             if capture is None:
                 return {}
+            with self._lock:
+                while next(iter(self._queued)) < number - _MAX_REUSED:
+                    self._queued.popitem(last=False)
             rows = {
                 name: (capture.modules[name], tag - (number << _ROW_BITS))
                 for name, tag in tags.items()

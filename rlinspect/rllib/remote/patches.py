@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 _ABSENT = object()
 
 
-class _Wrapper:
-    def __init__(self, target: Any, name: str, around: Callable[..., Any]) -> None:
-        self.original, self.own = getattr(target, name), vars(target).get(name, _ABSENT)
-        self.around: Callable[..., Any] | None = around
+class _Wrapper(partial[Any]):
+    """A partial, because some run at every step and it adds no Python call of its own."""
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self.around is None:
-            return self.original(*args, **kwargs)
-        return self.around(self.original, *args, **kwargs)
+    # What the object had under that name itself.
+    own: Any
+    retired = False
+
+    def retire(self) -> None:
+        """From now on, only pass calls on to the original."""
+        self.retired = True
+        self.__setstate__((self.args[-1], (), {}, vars(self)))  # type: ignore[attr-defined]
 
 
 class Patches:
@@ -25,7 +28,8 @@ class Patches:
 
     def wrap(self, target: Any, name: str, around: Callable[..., Any]) -> None:
         """Make `target.name(...)` call `around(original, ...)`."""
-        wrapper = _Wrapper(target, name, around)
+        wrapper = _Wrapper(around, getattr(target, name))
+        wrapper.own = vars(target).get(name, _ABSENT)
         setattr(target, name, wrapper)
         self._made.append((target, name, wrapper))
 
@@ -33,8 +37,8 @@ class Patches:
         while self._made:
             target, name, wrapper = self._made.pop()
             # One that has been wrapped in turn only passes calls on, until that wrapper goes too.
-            wrapper.around = None
-            while isinstance(top := vars(target).get(name), _Wrapper) and top.around is None:
+            wrapper.retire()
+            while isinstance(top := vars(target).get(name), _Wrapper) and top.retired:
                 if top.own is _ABSENT:
                     delattr(target, name)
                 else:

@@ -149,7 +149,9 @@ class RunnerTap(Tap[VectorLog]):
     ) -> Any:
         # Merging drops keys and casts values, so the info is copied on its way in.
         rows = self._infos
-        if not info or rows is None:
+        if not info:
+            return merged
+        if rows is None:
             return add_info(merged, info, index)
         rows[index], self._infos = self._copy_info(info), None
         try:

@@ -26,6 +26,7 @@ from ...store.packet import (
 )
 from ...store.values import Row, leaves, to_columns
 from .log import VectorLog, ongoing_episodes
+from .sub_envs import has_sub_envs
 
 # What a logged env step takes beside its observation.
 _STEP_OVERHEAD = 400
@@ -98,7 +99,10 @@ class SingleAgentLog(VectorLog):
     def _start(self, observations: Any, extras: list[Row | None], t: Array) -> None:
         self._look([True] * len(t), extras)
         self._origin = _Origin(_copy(observations), extras, t)
-        self._log: list[_Step] = []
+        # Plain tuples with the fields of _Step, which cost less to make.
+        self._log: list[tuple[Any, ...]] = []
+        # Gymnasium's own vector envs make new reward and flag arrays at each step.
+        self._fresh_outcomes = has_sub_envs(self._runner.env.unwrapped)
         self._running: list[str] = []
         obs_bytes = sum(np.asarray(leaf).nbytes for _, leaf in leaves(observations, OBS))
         self._step_bytes = 2 * obs_bytes + _STEP_OVERHEAD * len(t)
@@ -116,24 +120,15 @@ class SingleAgentLog(VectorLog):
         )
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
-        observations, rewards, terminated, truncated, _ = result
         extras, starting = list(infos), [obs is None for obs in self._before[1]]
         if not self.started:
             # The first answer after a late attach, from an env that could not be asked.
             episodes = zip(ongoing_episodes(self._runner), starting)
-            self._start(observations, extras, np.array([0 if s else e.t + 1 for e, s in episodes]))
+            self._start(result[0], extras, np.array([0 if s else e.t + 1 for e, s in episodes]))
             return starting.count(False)
         self._look(starting, extras)
-        self._log.append(
-            _Step(
-                *self._before,
-                _copy(observations),
-                np.array(rewards),
-                np.array(terminated),
-                np.array(truncated),
-                extras,
-            )
-        )
+        outcome = result[1:4] if self._fresh_outcomes else map(np.array, result[1:4])
+        self._log.append((*self._before, _copy(result[0]), *outcome, extras))
         self._copier.nbytes += self._step_bytes
         return starting.count(False)
 
@@ -143,7 +138,7 @@ class SingleAgentLog(VectorLog):
         packet.running = [] if last else self._running
 
     def _cut(self, packet: Packet) -> None:
-        log, origin, num_envs = self._log, self._origin, len(self._origin.t)
+        log, origin, num_envs = list(map(_Step._make, self._log)), self._origin, len(self._origin.t)
         # Row 0 is the origin, and row r is what log[r - 1] led to.
         stepped = np.zeros((num_envs, len(log) + 2), np.int8)
         stepped[:, 1:-1] = np.array([[o is not None for o in step.model_obs] for step in log]).T
