@@ -5,6 +5,7 @@ import time
 import gymnasium as gym
 import numpy as np
 import pyarrow as pa
+from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rlinspect
@@ -19,7 +20,8 @@ def pacman(_):
 
 
 def run():
-    config = PPOConfig().environment(pacman).env_runners(num_env_runners=0).debugging(seed=0)
+    tune.register_env("pacman", pacman)
+    config = PPOConfig().environment("pacman").env_runners(num_env_runners=0).debugging(seed=0)
     algo = config.rl_module(model_config={"conv_filters": [[1, 16, 16]]}).build_algo()
     ins = rlinspect.attach(algo)
     theirs = algo.env_runner.sample(num_timesteps=2000, random_actions=True)

@@ -40,6 +40,7 @@ def growth(address, attached):
     for _ in range(20 * BUDGET // (800 * INFO_BYTES)):
         algo.train()
         sizes.append(process.memory_info().rss - before)
+    ray.shutdown()
     return np.max(sizes)
 
 
@@ -50,6 +51,8 @@ def run():
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         address = ray.get_runtime_context().gcs_address
         plain, attached = pool.starmap(growth, [(address, False), (address, True)], chunksize=1)
+        pool.close()
+        pool.join()
     show(
         "peak growth over a plain run, in budgets of 100 MB",
         f"{(attached - plain) / BUDGET:.2f}",

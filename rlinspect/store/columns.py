@@ -22,6 +22,8 @@ Codec = Literal["text", "image", "object"]
 MAX_SPREAD = 64
 _IMAGE_HEADER = struct.Struct("<4s3I")
 _ZSTD = pa.Codec("zstd", 3)
+# On a game's screen this level saves another third. On larger images it would take milliseconds.
+_THOROUGH_ZSTD, _MAX_THOROUGH_BYTES = pa.Codec("zstd", 9), 128_000
 _LARGEST_EXACT_FLOAT = 2**53
 
 
@@ -38,7 +40,9 @@ def encode(codec: Codec, value: Any) -> bytes:
     if codec == "object":
         return pickle.dumps(value, protocol=4)
     header = _IMAGE_HEADER.pack(value.dtype.str.encode(), *(*value.shape, 0)[:3])
-    return header + _ZSTD.compress(np.ascontiguousarray(value).view(np.uint8), asbytes=True)
+    thorough = value.dtype == np.uint8 and value.nbytes <= _MAX_THOROUGH_BYTES
+    zstd = _THOROUGH_ZSTD if thorough else _ZSTD
+    return header + zstd.compress(np.ascontiguousarray(value).view(np.uint8), asbytes=True)
 
 
 def image_dtype(blob: bytes) -> np.dtype[Any]:

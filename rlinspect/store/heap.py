@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 import numpy as np
+import pyarrow as pa
 
 from .columns import Array, ranges
 from .index import REPLACED, Index
@@ -14,6 +17,14 @@ from .packet import Block
 # Smaller blocks are joined, to keep the cost of each block's Python objects low.
 _SMALL_BLOCK = 64_000
 _MAX_NEW_SMALL_BLOCKS = 32
+_WORTH_RETURNING = 1_000_000
+
+
+def _return_free_memory() -> None:
+    """Allocators keep the holes that evicted blocks leave, and the process would grow by them."""
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Heap:
@@ -38,7 +49,10 @@ class Heap:
             self._repack(self._new_small)
 
     def free_unused_rows(self) -> None:
+        before = self.nbytes
         self._repack(list(self.blocks))
+        if before - self.nbytes >= _WORTH_RETURNING:
+            _return_free_memory()
 
     def _repack(self, numbers: Iterable[int]) -> None:
         """Rewrite blocks one at a time, so that little extra memory is needed meanwhile."""

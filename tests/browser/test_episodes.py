@@ -32,7 +32,8 @@ def test_train_click_scrub_select_export(lab, tmp_path):
         root.locator(".rli-pair .scatterlayer .trace").first.locator(".point").nth(best)
     )
     expect(root.locator(".rli-panel")).to_contain_text(lab.value(f"ins.episodes[{best}].id"))
-    expect(root.locator(".rli-panel .scatterlayer .trace")).to_have_count(9)
+    for channel in ("obs[3]", "action", "probability[1]", "reward", "state.x"):
+        expect(root.locator(".rli-panel .traces").get_by_text(channel, exact=True)).to_be_visible()
 
     before = root.locator(".rli-cursor").bounding_box()["x"]
     root.get_by_role("slider").fill("7")
@@ -88,7 +89,7 @@ def test_text_stays_text_in_a_long_episode_in_the_dark(lab):
     expect(root.locator(".rli-tree .rli-value").nth(1)).to_have_text("31234")
 
     lab.set_theme("Dark")
-    expect(root.locator(".rli-panel .xtitle")).to_have_css("fill", "rgb(255, 255, 255)")
+    expect(root.locator(".rli-panel .xtitle")).to_have_css("fill", "rgba(255, 255, 255, 0.87)")
     lab.page.set_viewport_size({"width": 900, "height": 1500})
     lab.page.wait_for_function(
         "[...document.querySelectorAll('.rli-plot')]"

@@ -67,7 +67,7 @@ class Tap(ABC, Generic[AnyLog]):
         with self._lock:
             self._guard(self._cut)
             self._settings = settings
-            self._max_log_bytes = min(_MAX_LOG_BYTES, settings.options.memory // 4)
+            self._max_log_bytes = min(_MAX_LOG_BYTES, settings.options.memory // 16)
             self._probe.configure(settings.options, settings.phase)
 
     def relabel(self, iteration: int) -> None:

@@ -24,6 +24,7 @@ const CONFIG = {
   modeBarButtonsToRemove: ["lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d", "toImage"],
 };
 
+// These colours suit any theme. The text's is set in CSS, so it follows a change of theme at once.
 function themed(layout, element) {
   const style = getComputedStyle(element);
   const grid = "rgba(128, 128, 128, 0.22)";
@@ -33,8 +34,8 @@ function themed(layout, element) {
     width: element.clientWidth,
     paper_bgcolor: clear,
     plot_bgcolor: "rgba(128, 128, 128, 0.06)",
-    font: { color: style.color, family: style.fontFamily, size: 11 },
-    modebar: { bgcolor: clear, color: "rgba(128, 128, 128, 0.7)", activecolor: style.color },
+    font: { family: style.fontFamily, size: 11 },
+    modebar: { bgcolor: clear, color: "rgba(128, 128, 128, 0.7)", activecolor: "#3b82d6" },
   };
   for (const [name, part] of Object.entries(result)) {
     if (/^[xy]axis/.test(name)) Object.assign(part, { gridcolor: grid, linecolor: grid });
@@ -81,11 +82,8 @@ export function createPlot(link, label, events = {}) {
     }
   }));
   resizes.observe(element);
-  const themes = new MutationObserver(draw);
-  themes.observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-kind"] });
   link.onClose(() => {
     resizes.disconnect();
-    themes.disconnect();
     Plotly.purge(graph);
   });
 
