@@ -4,12 +4,13 @@ import copy
 import tempfile
 
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
 
 # Many short rounds resolve a small difference better than a few long ones.
-ROUNDS, ROUNDS_FOR_OTHERS = 40, 8
+ROUNDS, ROUNDS_FOR_OTHERS = 40, 6
 
 
 def cartpole(num_envs):
@@ -46,15 +47,19 @@ def alternatives(num_envs, folder):
     def keep_copies(*, samples, **_):
         kept.append(copy.deepcopy(samples))
 
+    def with_callback(**methods):
+        # Added after the build, because a config must be picklable.
+        algo = cartpole(num_envs).build_algo()
+        methods = {name: staticmethod(method) for name, method in methods.items()}
+        algo.env_runner._callbacks.append(type("Keeping", (RLlibCallback,), methods)())
+        return algo
+
+    to_disk = cartpole(num_envs).offline_data(output=folder, output_max_rows_per_file=25)
     return {
-        "a callback keeping a dict per step": cartpole(num_envs).callbacks(
-            on_episode_step=keep_dict
-        ),
-        "a callback deep-copying episodes": cartpole(num_envs).callbacks(on_sample_end=keep_copies),
-        "a callback logging to Rerun": cartpole(num_envs).callbacks(on_episode_step=log_to_rerun),
-        "RLlib's own recording to disk": cartpole(num_envs).offline_data(
-            output=folder, output_max_rows_per_file=25
-        ),
+        "a callback keeping a dict per step": with_callback(on_episode_step=keep_dict),
+        "a callback deep-copying episodes": with_callback(on_sample_end=keep_copies),
+        "a callback logging to Rerun": with_callback(on_episode_step=log_to_rerun),
+        "RLlib's own recording to disk": to_disk.build_algo(),
     }
 
 
@@ -80,9 +85,7 @@ def compare(num_envs, steps, target):
     )
 
     with tempfile.TemporaryDirectory() as folder:
-        others = {
-            name: config.build_algo() for name, config in alternatives(num_envs, folder).items()
-        }
+        others = alternatives(num_envs, folder)
         jobs = {name: sampler(other, steps) for name, other in others.items()}
         seconds = interleaved({"plain": sample, **jobs}, ROUNDS_FOR_OTHERS)
         for name, other in others.items():
