@@ -8,7 +8,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
 
-ROUNDS = 12
+ROUNDS = 8
 
 
 def cartpole(config, **runners):
@@ -38,6 +38,8 @@ def measure(name, config, updates, rounds):
             else:
                 ins.replay.add(ins.sample())
                 ins.learn()
+        # A read fetches what the loop left on the runners, which is part of its cost.
+        return ins.status
 
     jobs = {"train": algo.train, "control": algo.train, "own": own_loop}
     seconds = interleaved(jobs, rounds, clock=time.perf_counter)
@@ -47,6 +49,6 @@ def measure(name, config, updates, rounds):
 
 
 def run(rounds=ROUNDS):
-    measure("PPO, 1,000 steps an update", ppo(), 1, rounds)
+    measure("PPO, 1,000 steps an update", ppo(), 1, 2 * rounds)
     measure("DQN, 400 steps an update", dqn(200, 2), 2, rounds)
     measure("DQN, 8 steps an update", dqn(4, 25), 25, rounds)

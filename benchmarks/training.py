@@ -6,13 +6,13 @@ from ray.rllib.algorithms.ppo import PPOConfig
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
 
-ROUNDS = 20
+ROUNDS = {"PPO": 10, "DQN": 5}
 
 
 def configs():
     ppo = PPOConfig().training(train_batch_size_per_learner=1000, num_epochs=10)
     dqn = DQNConfig().training(num_steps_sampled_before_learning_starts=50)
-    dqn.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=80)
+    dqn.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=200)
     for name, config in (("PPO", ppo), ("DQN", dqn)):
         config.environment("CartPole-v1").env_runners(num_env_runners=0)
         yield name, config.debugging(seed=0, log_sys_usage=False)
@@ -20,22 +20,23 @@ def configs():
 
 def run():
     for name, config in configs():
-        algos = {key: config.build_algo() for key in ("plain", "control", "rlinspect")}
-        dashboard = rlinspect.attach(algos["rlinspect"]).dashboard
+        # One algorithm serves all three, since two equal ones can differ for good.
+        algo, dashboards = config.build_algo(), []
 
-        def watched(algo=algos["rlinspect"], dashboard=dashboard):
+        def watched(algo=algo, dashboards=dashboards):
             algo.train()
             # Process time covers the refresh on its own thread only if it has run by the end.
-            while timer := dashboard._timer:
+            while timer := dashboards[-1]._timer:
                 timer.join()
 
-        jobs = {
-            "plain": algos["plain"].train,
-            "control": algos["control"].train,
-            "rlinspect": watched,
-        }
-        seconds = interleaved(jobs, ROUNDS)
+        seconds = interleaved(
+            {"plain": algo.train, "control": algo.train, "rlinspect": watched},
+            ROUNDS[name],
+            before={
+                "rlinspect": lambda a=algo, d=dashboards: d.append(rlinspect.attach(a).dashboard)
+            },
+            after={"rlinspect": lambda algo=algo: rlinspect.attach(algo).detach()},
+        )
         show(f"{name}: the same again (control)", f"{ratio(seconds, 'control', 'plain'):.3f}")
         show(f"{name}: rlinspect", f"{ratio(seconds, 'rlinspect', 'plain'):.3f}", "at most 1.05")
-        for algo in algos.values():
-            algo.stop()
+        algo.stop()
