@@ -22,3 +22,11 @@ def column(table, name):
     """One column of a table's page, as the texts shown."""
     index = [each["name"] for each in table["columns"]].index(name)
     return [row["cells"][index] for row in table["rows"]]
+
+
+def showing(ins, view):
+    """The inspector's dashboard, switched to a view that must open without a failure."""
+    dashboard = ins.dashboard
+    dashboard.show(view)
+    assert dashboard.failure is None, dashboard.failure
+    return dashboard

@@ -1,8 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 import rlinspect
-from tests.support.dashboards import ask, column
+from tests.support.dashboards import ask, column, showing
 from tests.support.packets import inspector_of, packet
 
 
@@ -16,11 +18,7 @@ def growing(count):
     ]
 
 
-def opened(ins):
-    board = ins.dashboard
-    board.show("compare")
-    assert board.failure is None, board.failure
-    return board
+opened = partial(showing, view="compare")
 
 
 def sizes(board):

@@ -1,4 +1,5 @@
 import base64
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,16 +7,11 @@ import pytest
 import rlinspect
 from rlinspect.tables import state_map
 from tests.support.configs import per_agent, ppo
-from tests.support.dashboards import ask
+from tests.support.dashboards import ask, showing
 from tests.support.envs import COME_AND_GO, Game
 from tests.support.packets import inspector_of, packet
 
-
-def opened(ins):
-    board = ins.dashboard
-    board.show("states")
-    assert board.failure is None, board.failure
-    return board
+opened = partial(showing, view="states")
 
 
 def drawn(board):
