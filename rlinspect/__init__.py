@@ -5,33 +5,34 @@
 >>> ins.episodes.best(5).to_dataframe()
 """
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from .attaching import attach
-from .checks import Finding, Findings
-from .episodes import AgentEpisode, Episode, Episodes
-from .episodes.batches import Batch, Batches
-from .episodes.comparison import Comparison
-from .errors import (
-    ArgumentError,
-    DetachedError,
-    NotFoundError,
-    RLInspectError,
-    RLInspectWarning,
-    UnsupportedError,
-    UserFunctionError,
-)
-from .formats.errors import FileError, MissingFileError
-from .inspector import Inspector
-from .magic import load_ipython_extension
 from .namespace import running_shell as _running_shell
-from .offline import Dataset, Datasets, Offline
-from .opening import browse, load, read
-from .replay import Edit, Replay
-from .status import Status
-from .training import Run
 
 if TYPE_CHECKING:
+    from .attaching import attach
+    from .checks import Finding, Findings
+    from .episodes import AgentEpisode, Episode, Episodes
+    from .episodes.batches import Batch, Batches
+    from .episodes.comparison import Comparison
+    from .errors import (
+        ArgumentError,
+        DetachedError,
+        NotFoundError,
+        RLInspectError,
+        RLInspectWarning,
+        UnsupportedError,
+        UserFunctionError,
+    )
+    from .formats.errors import FileError, MissingFileError
+    from .inspector import Inspector
+    from .magic import load_ipython_extension
+    from .offline import Dataset, Datasets, Offline
+    from .opening import browse, load, read
+    from .replay import Edit, Replay
+    from .status import Status
+    from .training import Run
     from .tuning import TuneCallback
 
 __all__ = [
@@ -68,15 +69,40 @@ __all__ = [
     "read",
 ]
 
+# A name's module is loaded on first use, so that importing rlinspect loads no other library.
+_NAMES_BY_MODULE = {
+    "attaching": "attach",
+    "checks": "Finding Findings",
+    "episodes": "AgentEpisode Episode Episodes",
+    "episodes.batches": "Batch Batches",
+    "episodes.comparison": "Comparison",
+    "errors": "ArgumentError DetachedError NotFoundError RLInspectError RLInspectWarning "
+    "UnsupportedError UserFunctionError",
+    "formats.errors": "FileError MissingFileError",
+    "inspector": "Inspector",
+    "magic": "load_ipython_extension",
+    "offline": "Dataset Datasets Offline",
+    "opening": "browse load read",
+    "replay": "Edit Replay",
+    "status": "Status",
+    "training": "Run",
+    "tuning": "TuneCallback",
+}
 
-def __getattr__(name: str) -> Any:
-    # Its base class is Ray's, so it is loaded only when it is asked for.
-    if name == "TuneCallback":
-        from .tuning import TuneCallback
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
 
-        return TuneCallback
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names.split():
+                globals()[name] = getattr(_import_module(f".{module}", __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]
 
 
 if (_shell := _running_shell()) is not None:
-    load_ipython_extension(_shell)
+    _shell.magics_manager.register_lazy("rlinspect", __name__)

@@ -1,9 +1,56 @@
+import ast
 import inspect
+import subprocess
+import sys
+
+import pytest
 
 import rlinspect
 from tests.support.local_ray import ROOT
 
 PUBLIC = {name: getattr(rlinspect, name) for name in rlinspect.__all__}
+
+
+def output_of(code):
+    return subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+
+
+def test_importing_loads_no_other_library_and_no_name_but_one_loads_ray():
+    code = """
+import sys
+before = set(sys.modules)
+import rlinspect
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+for name in dir(rlinspect):
+    name == "TuneCallback" or getattr(rlinspect, name)
+print(*{"pandas", "ray", "torch", "anywidget", "plotly"} & set(sys.modules))
+"""
+    assert output_of(code) == ["rlinspect", "pandas"]
+
+
+def test_importing_in_ipython_registers_the_magic():
+    code = """
+import sys
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+import rlinspect
+print("pandas" in sys.modules)
+try:
+    shell.run_line_magic("rlinspect", "status")
+except rlinspect.ArgumentError as error:
+    print(error)
+"""
+    assert output_of(code)[:5] == ["False", "%rlinspect", "found", "no", "Algorithm"]
+
+
+def test_type_checkers_and_dir_see_the_same_names():
+    tree = ast.parse(inspect.getsource(rlinspect))
+    typed = next(node for node in tree.body if isinstance(node, ast.If))
+    assert {alias.name for line in typed.body for alias in line.names} == set(PUBLIC)
+    assert {name for name in dir(rlinspect) if name[0] != "_"} == set(PUBLIC)
+    with pytest.raises(AttributeError, match="atach"):
+        _ = rlinspect.atach
 
 
 def test_everything_public_explains_itself():
