@@ -109,25 +109,23 @@ class Copier:
             row[path] = value
             return
         children = _children(value)
-        if children and id(value) in parents:
-            row[path] = self._as_text(value, path, "contains itself")
-        elif children and len(path) > MAX_DEPTH:
-            row[path] = self._as_text(value, path, f"is nested more than {MAX_DEPTH} deep")
-        elif children:
+        obstacle = _obstacle(value, path, parents) if children else None
+        if children and not obstacle:
             parents = (*parents, id(value))
             for key, item in children:
                 self._walk(item, (*path, key), row, parents)
-        elif path in known or len(known) < MAX_KEYS:
+            return
+        leaf = self._as_text(value, path, obstacle) if obstacle else self._leaf(value, path)
+        if path in known or len(known) < MAX_KEYS:
             known.add(path)
-            row[path] = self._leaf(value, path)
+            row[path] = leaf
         else:
             self._notify(
                 f"keys:{path[0]}",
                 f"{path[0]} has had more than {MAX_KEYS} different keys. Later ones are kept "
                 f"together under {path[0]}.{OVERFLOW_KEY}. Put changing names in values, not keys.",
             )
-            more = row.setdefault((path[0], OVERFLOW_KEY), {})
-            more[path_name(path)] = _restore(self._leaf(value, path))
+            row.setdefault((path[0], OVERFLOW_KEY), {})[path_name(path)] = _restore(leaf)
 
     def _leaf(self, value: Any, path: Path) -> Any:
         self.nbytes += _LEAF_BYTES
@@ -166,19 +164,32 @@ class Copier:
         return _Encoded(codec, blob)
 
     def _too_large(self, nbytes: int, path: Path) -> _Encoded:
-        name, limit = path_name(path), MAX_VALUE_BYTES // 10**6
+        # Keyed by the root and not the name, which may be a new one at each step.
         self._notify(
-            f"large:{name}",
-            f"{name} is over the limit of {limit} MB for one value, so only its size is kept.",
+            f"large:{path[0]}",
+            f"{path_name(path)} is over the limit of {MAX_VALUE_BYTES // 10**6} MB for one value, "
+            "so only its size is kept. The same goes for any other such value.",
         )
         return _Encoded("text", f"<{nbytes:,} bytes, not kept>".encode())
 
     def _as_text(self, value: Any, path: Path, reason: str) -> _Encoded:
-        name = path_name(path)
-        self._notify(f"text:{name}", f"{name} {reason}, so it is kept as text.")
+        self._notify(
+            f"text:{path[0]}:{reason}",
+            f"{path_name(path)} {reason}, so it is kept as text. The same goes for any other such "
+            "value.",
+        )
         short = reprlib.Repr()
         short.maxlevel, short.maxother, short.maxstring = 3, 200, 200
-        return _Encoded("text", encode("text", short.repr(value)))
+        blob = encode("text", short.repr(value))
+        self.nbytes += len(blob)
+        return _Encoded("text", blob)
+
+
+def _obstacle(container: Any, path: Path, parents: tuple[int, ...]) -> str | None:
+    """Why a container's parts cannot have columns of their own."""
+    if id(container) in parents:
+        return "contains itself"
+    return f"is nested more than {MAX_DEPTH} deep" if len(path) > MAX_DEPTH else None
 
 
 def _restore(leaf: Any) -> Any:

@@ -61,8 +61,8 @@ def test_cycles_and_depth_are_cut_off():
     (kept,), notices = round_trip([{"loop": loop, "deep": deep}])
     assert kept["loop"]["n"] == 1
     assert isinstance(kept["loop"]["left"], str)
-    assert ["contains itself" in notice for notice in notices] == [True, True, False]
-    assert "nested more than 16 deep" in notices[2]
+    assert ["contains itself" in notice for notice in notices] == [True, False]
+    assert "nested more than 16 deep" in notices[1]
 
 
 def test_a_new_key_at_each_step_makes_a_bounded_number_of_columns():
@@ -70,6 +70,15 @@ def test_a_new_key_at_each_step_makes_a_bounded_number_of_columns():
     assert kept[511] == {"k511": 511}
     assert kept[599] == {"__more__": {"info.k599": 599}}
     assert len(notices) == 1
+
+
+def test_a_cycle_under_a_new_key_at_each_step_is_within_the_same_bounds():
+    infos = [{} for _ in range(600)]
+    for i, info in enumerate(infos):
+        info[f"k{i}"] = info
+    kept, notices = round_trip(infos)
+    assert list(kept[599]) == ["__more__"]
+    assert len(notices) == 2
 
 
 def test_a_value_past_the_limit_is_replaced_by_its_size():
