@@ -125,9 +125,7 @@ class EntropyCollapse(Check):
     def verdicts(self) -> Iterator[Verdict]:
         for agent, window in self._recent.items():
             if len(window.keys) >= _MIN_STEPS and window.values.mean() < 1:
-                improved = bool(self._early) and np.mean(self._late) > np.mean(
-                    self._early
-                ) + np.std(self._early)
+                improved = self._returns_rose()
                 whose = "The policy" if agent is None else f"The policy of agent {agent}"
                 yield Verdict(
                     "note" if improved else "warning",
@@ -139,3 +137,7 @@ class EntropyCollapse(Check):
                     window.marks(),
                 )
                 return
+
+    def _returns_rose(self) -> bool:
+        early = self._early
+        return bool(early and np.mean(self._late) > np.mean(early) + np.std(early))

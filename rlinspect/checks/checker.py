@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
@@ -55,7 +56,7 @@ class Checker:
         self.checks = [kind(store.facts) for kind in _BUILT_IN]
         self._store, self._serials = store, serials
         self._lock = threading.Lock()
-        self._packets_seen = self._batches_seen = -1
+        self._packets_seen, self._batches_seen = -1, 0
         self._findings = Findings([])
         self._changed = False
 
@@ -73,7 +74,7 @@ class Checker:
             with store.lock:
                 packets = int(store.episodes["last_packet"].max(initial=self._packets_seen))
                 log = store.batches
-                unseen = 0 if self._serials is not None else log.added - max(self._batches_seen, 0)
+                unseen = 0 if self._serials is not None else log.added - self._batches_seen
                 batches, self._batches_seen = list(log.held)[-unseen:] if unseen else [], log.added
             if packets > self._packets_seen or batches or self._changed:
                 self._show_steps(self.checks, self._packets_seen, packets)
@@ -96,9 +97,9 @@ class Checker:
             segments = snapshot.segments
             new = (segments["packet"] > after) & (segments["packet"] <= up_to)
             for steps in _by_agent(snapshot, new):
-                self._show(checks, lambda check, steps=steps: check.see_steps(steps))  # type: ignore[misc]
+                self._show(checks, methodcaller("see_steps", steps))
             if (grown_episodes := _grown(snapshot, new)) is not None:
-                self._show(checks, lambda check, seen=grown_episodes: check.see_episodes(*seen))  # type: ignore[misc]
+                self._show(checks, methodcaller("see_episodes", *grown_episodes))
 
     def _show_batches(self, batches: list[StoredBatch]) -> None:
         if not batches:
@@ -118,7 +119,7 @@ class Checker:
         for batch in batches:
             for module in batch.modules:
                 new = NewBatch(batch, module, recorded)
-                self._show(self.checks, lambda check, new=new: check.see_batch(new))  # type: ignore[misc]
+                self._show(self.checks, methodcaller("see_batch", new))
 
     def _show(self, checks: Sequence[Check], action: Callable[[Check], None]) -> None:
         for check in checks:

@@ -14,6 +14,10 @@ from ..store.packet import REWARD, TERMINATED, TRUNCATED
 from .evidence import Check, Marks, NewBatch, Verdict, plural
 
 
+def _close(got: Array, paid: Array) -> Array:
+    return np.asarray(np.isclose(got, paid, rtol=1e-4, atol=1e-6, equal_nan=True))
+
+
 class RLlibDiffers(Check):
     code = "rllib-differs"
 
@@ -29,21 +33,8 @@ class RLlibDiffers(Check):
         if not len(rows) or rewards is None or terminated is None or edited:
             return
         paid = new.recorded.after(REWARD)[REWARD].values
-        n_step = module.numbers("n_step")
-        wanted = np.ones(len(rows), np.int64) if n_step is None else n_step[rows].astype(np.int64)
-        # What the env paid over each window that was cut short at k + 1 steps.
-        tracks, total = new.recorded.keys[:, :2], np.zeros(len(rows))
-        got, fits, last = rewards[rows], np.zeros(len(rows), bool), places.copy()
-        for k in range(int(wanted.max())):
-            ahead = np.minimum(places + k, len(paid) - 1)
-            inside = (
-                (k < wanted) & (ahead == places + k) & (tracks[ahead] == tracks[places]).all(axis=1)
-            )
-            total += np.where(inside, (self.setting(new, "gamma") or 1.0) ** k * paid[ahead], 0)
-            last[inside] = ahead[inside]
-            # A window at the end of a running episode was shorter when it was drawn.
-            summed_whole = np.isclose(got, total, rtol=1e-4, atol=1e-6, equal_nan=True)
-            fits |= summed_whole & inside
+        got = rewards[rows]
+        total, fits, last = self._windows(new, got, paid)
         rewritten = new.batch.iteration >= self.facts.get("rewards_rewritten_from", math.inf)
         if not rewritten:
             self._mark(
@@ -54,11 +45,28 @@ class RLlibDiffers(Check):
             )
         # The window's last step may have come after the draw, unless its reward is in the sum.
         earlier = steps.each(steps.segments["iteration"])[last] < new.batch.iteration
-        reached = earlier | (last == places) | (summed_whole & (paid[last] != 0))
+        reached = earlier | (last == places) | (_close(got, total) & (paid[last] != 0))
         lost = steps.ends_with(TERMINATED)[last] & ~terminated[rows].astype(bool) & reached
         self._mark(self._flags, new, lost, lambda _: "")
         if module.numbers("raw_advantages") is not None and steps.segments["agent"].any():
             self._find_missing_last_steps(new, paid)
+
+    def _windows(self, new: NewBatch, got: Array, paid: Array) -> tuple[Array, Array, Array]:
+        """For each row's n steps: what the env paid, whether `got` agrees, and the last step."""
+        rows, places = new.matched
+        n_step, gamma = new.module.numbers("n_step"), self.setting(new, "gamma") or 1.0
+        wanted = np.ones(len(rows), np.int64) if n_step is None else n_step[rows].astype(np.int64)
+        tracks = new.recorded.keys[:, :2]
+        total, fits, last = np.zeros(len(rows)), np.zeros(len(rows), bool), places.copy()
+        for k in range(int(wanted.max())):
+            ahead = np.minimum(places + k, len(paid) - 1)
+            same_track = (tracks[ahead] == tracks[places]).all(axis=1)
+            inside = (k < wanted) & (ahead == places + k) & same_track
+            total += np.where(inside, gamma**k * paid[ahead], 0)
+            last[inside] = ahead[inside]
+            # A window at the end of a running episode was shorter when it was drawn.
+            fits |= _close(got, total) & inside
+        return total, fits, last
 
     def _mark(
         self, marks: Marks, new: NewBatch, bad: Array, describe: Callable[[Any], str]

@@ -25,11 +25,8 @@ class TimeoutAsTermination(Check):
     def see_episodes(self, episodes: Fields, last_steps: Array) -> None:
         lengths, status = episodes["reached"], episodes["status"]
         if lengths.max() > self._longest:
-            self._longest, self._at_longest, self._truncated_there = (
-                int(lengths.max()),
-                Marks(),
-                False,
-            )
+            self._longest = int(lengths.max())
+            self._at_longest, self._truncated_there = Marks(), False
         self._finished += int(is_finished(status).sum())
         self._truncated_there |= bool(((lengths == self._longest) & episodes["truncated"]).any())
         self._at_longest.add(last_steps[(lengths == self._longest) & (status == ENDED_TERMINATED)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -56,7 +56,7 @@ class NewSteps:
 
     def name(self, path: Path, index: tuple[int, ...] = ()) -> str:
         whose = "" if self.agent is None else f" of agent {self.agent}"
-        return path_name(path) + "".join(f"[{i}]" for i in index) + whose
+        return indexed(path_name(path) + whose, index)
 
     def _numbers(self, rows: Rows, root: Path) -> dict[Path, Dense]:
         key = rows is self.steps.before, root
@@ -189,6 +189,12 @@ class Window:
 
     def marks(self, flagged: Array | slice = slice(None)) -> Marks:
         return Marks(self.keys[flagged], self.seen)
+
+
+def indexed(name: str, index: Iterable[Any]) -> str:
+    """Turns `obs of agent a` into `obs[2] of agent a`."""
+    column, of, agent = name.partition(" of agent ")
+    return column + "".join(f"[{i}]" for i in index) + of + agent
 
 
 def any_in_row(flags: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import numbers
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -89,7 +90,8 @@ class Findings(Sequence[Finding]):
         if isinstance(key, slice):
             return Findings(self._findings[key])
         codes = [finding.code for finding in self._findings]
-        if not (key in codes if isinstance(key, str) else -len(codes) <= key < len(codes)):
+        in_range = isinstance(key, numbers.Integral) and -len(codes) <= int(key) < len(codes)
+        if not in_range and key not in codes:
             raise NotFoundError(f"There is no finding {key!r}. The findings are {codes}.")
         return self._findings[codes.index(key) if isinstance(key, str) else key]
 

@@ -70,15 +70,10 @@ class StaleSamples(_Streak):
     def see_batch(self, new: NewBatch) -> None:
         lag, steps = new.module.numbers("weights_lag"), new.module.is_step
         traced = new.module.numbers("importance_weights") is not None
-        if (
-            lag is not None
-            and steps.any()
-            and (traced or new.module.numbers("raw_advantages") is not None)
-        ):
-            limit, typical = (
-                self._MAX_LAG_WITH_VTRACE if traced else self._MAX_LAG,
-                float(np.median(lag[steps])),
-            )
+        on_policy = traced or new.module.numbers("raw_advantages") is not None
+        if lag is not None and steps.any() and on_policy:
+            limit = self._MAX_LAG_WITH_VTRACE if traced else self._MAX_LAG
+            typical = float(np.median(lag[steps]))
             self.note(new, typical, (lag > limit) & steps if typical > limit else None)
 
     def verdicts(self) -> Iterator[Verdict]:

@@ -11,7 +11,7 @@ from ..store.columns import Array, Blobs, Column, Dense, Path, image_dtype
 from ..store.packet import ACTION, INFO, OBS, REWARD, STATE, under
 from ..store.snapshot import Rows
 from ..tables.batches import value_columns
-from .evidence import Check, Marks, NewBatch, NewSteps, Verdict, plural
+from .evidence import Check, Marks, NewBatch, NewSteps, Verdict, indexed, plural
 
 # For each field: its name, the values, and which of them offend.
 _Found = list[tuple[str, Column, Array]]
@@ -36,8 +36,7 @@ def _first(found: _Found) -> tuple[Array, str]:
     name, column, _ = next(entry for entry in found if entry[2][row])
     value = np.asarray(column.take(np.array([row])).tolist()[0])
     index = np.unravel_index(np.argmax(~np.isfinite(value)), value.shape)
-    field, of, agent = name.partition(" of agent ")
-    return bad, f"{field}{''.join(f'[{i}]' for i in index)}{of}{agent} is {value[index]}"
+    return bad, f"{indexed(name, index)} is {value[index]}"
 
 
 class NonFinite(Check):
@@ -70,10 +69,9 @@ class NonFinite(Check):
         found = []
         for name, column in value_columns(new.module).items():
             # A masked action's logit is minus infinity on purpose.
-            bad = (
-                _bad_rows(column, allow_infinity=name == "action_dist_inputs") & new.module.is_step
-            )
-            found += [(name, column, bad)] * bool(bad.any())
+            bad = _bad_rows(column, allow_infinity=name == "action_dist_inputs")
+            if (bad := bad & new.module.is_step).any():
+                found.append((name, column, bad))
         if found:
             # One NaN spreads to every advantage, so the column with the fewest is nearest the cause.
             bad, first = _first([min(found, key=lambda entry: entry[2].sum())])

@@ -10,17 +10,13 @@ import numpy as np
 
 from ..store.columns import Array, Blobs, Path
 from ..store.packet import ACTION, MODEL_OBS, OBS, TERMINATED, TRUNCATED, under
-from .evidence import Check, Marks, NewSteps, Verdict, Window, any_in_row, listed, plural
+from .evidence import Check, Marks, NewSteps, Verdict, Window, any_in_row, indexed, listed, plural
 
 _MIN_STEPS = 200
 
 
 def _channels(name: str, flags: Array) -> list[str]:
-    field, of, agent = name.partition(" of agent ")
-    return [
-        f"{field}{''.join(f'[{i}]' for i in index)}{of}{agent}"
-        for index in np.argwhere(flags).tolist()
-    ]
+    return [indexed(name, index) for index in np.argwhere(flags).tolist()]
 
 
 class OutsideSpace(Check):
@@ -80,11 +76,8 @@ class ConstantObservation(Check):
         self._recent[new.agent].add(new.keys, np.zeros(len(new)))
         for path in rows.paths:
             name = new.name(path)
-            if (
-                not under(path, OBS)
-                or path[-1] == "action_mask"
-                or (name in fields and not fields[name][1].any())
-            ):
+            has_varied = name in fields and not fields[name][1].any()
+            if not under(path, OBS) or path[-1] == "action_mask" or has_varied:
                 continue
             column = rows.column(path)
             # Equal images compress to equal bytes.
@@ -138,9 +131,9 @@ class ObservationScale(Check):
         for path, column in columns.items():
             space = self.space(new, path)
             if space[2] if space else column.values.dtype.kind == "f":
-                values = np.nan_to_num(column.values.astype(float), posinf=0, neginf=0).clip(
-                    -1e100, 1e100
-                )
+                finite = np.nan_to_num(column.values.astype(float), posinf=0, neginf=0)
+                # So that their squares do not overflow.
+                values = finite.clip(-1e100, 1e100)
                 name, squares = new.name(path), np.square(values[column.mask()])
                 count, total = self._sums.get(name, (0, np.zeros(column.shape)))
                 if total.shape == column.shape:

@@ -55,6 +55,21 @@ def test_an_own_check_takes_its_words_from_the_function():
     assert ins.dashboard.episodes_episode["cursor"] == 7
 
 
+@pytest.mark.parametrize(
+    "late",
+    [
+        lambda steps: steps.query("t > 6").reset_index(drop=True),
+        lambda steps: steps.query("t > 6")[["reward"]],
+        lambda steps: steps.sort_values("t", ascending=False)["t"] > 6,
+        lambda steps: steps["t"].to_numpy() > 6,
+    ],
+    ids=["renumbered", "without keys", "sorted", "array"],
+)
+def test_an_own_check_names_its_rows_in_any_order(late):
+    (finding,) = inspector_of([with_costs(0, 9)]).episodes.check(late)
+    assert finding.steps["t"].tolist() == [7, 8]
+
+
 @pytest.mark.faulty
 def test_a_failing_check_is_reported_and_silences_no_other():
     ins = inspector_of([with_costs(0, 9, reward=np.inf)])

@@ -15,6 +15,7 @@ from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilte
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 import rlinspect
+from rlinspect.checks import CODES
 from tests.support.configs import BUFFERS, LSTM, dqn, per_agent, ppo
 from tests.support.envs import COME_AND_GO, TURNS, Game, Ledger, Walk
 
@@ -103,7 +104,7 @@ FILTER = {"env_to_module_connector": lambda *_: MeanStdFilter()}
         ("entropy-collapse", walk(env=STEER), bias(0.0, -7.0), 1, "all but deterministic"),
         ("stale-samples", walk(60), never_sync, 5, "4 updates old"),
     ],
-    ids=lambda value: value if isinstance(value, str) and value in rlinspect.checks.CODES else "",
+    ids=lambda value: value if isinstance(value, str) and value in CODES else "",
 )
 def test_planted_bug(build, code, config, prepare, iterations, says):
     (finding,) = checked(build, config, prepare, iterations)
