@@ -83,7 +83,7 @@ def attached_to(algo: Any) -> Inspector | None:
 
 
 def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    for name in given.keys() - DEFAULTS.keys():
+    if name := next((name for name in given if name not in DEFAULTS), None):
         raise ArgumentError(
             f"attach() has no option {name!r}.{suggestion(name, DEFAULTS)} "
             f"Its options are {', '.join(DEFAULTS)}."

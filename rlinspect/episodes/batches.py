@@ -19,6 +19,7 @@ from ..tables.batches import (
     statistics_table,
     value_columns,
 )
+from ..tables.steps import column_names
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -48,7 +49,8 @@ class Batch:
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """One row for each batch row, with its episode, step and kind. Images come only when named."""
-        tables = [batch_table(module, columns) for module in self._stored.modules]
+        names = None if columns is None else column_names(columns)
+        tables = [batch_table(module, names) for module in self._stored.modules]
         return pd.concat(tables, ignore_index=True)
 
     def describe(self, module_id: Hashable = None) -> pd.DataFrame:

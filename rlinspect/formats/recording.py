@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ..errors import suggestion
 from ..store.batches import ModuleBatch, StoredBatch
-from ..store.columns import Array, Columns, Dense, blobs, dense, encode
+from ..store.columns import Array, Column, Columns, Dense, blobs, dense, encode
 from ..store.curve import Point
 from ..store.index import Fields
 from ..store.packet import Block
@@ -101,7 +101,7 @@ def _describe(batch: StoredBatch) -> dict[str, Any]:
     return {"iteration": batch.iteration, "modules": modules}
 
 
-def _tables(contents: Contents, as_text: AsText) -> Any:
+def _tables(contents: Contents, as_text: AsText) -> Iterator[tuple[str, pa.Table]]:
     yield "episodes", _index_table(contents.episodes)
     yield "segments", _index_table(contents.segments)
     yield "last_infos", to_table({(n,): _info(*both) for n, both in contents.last_infos.items()})
@@ -129,7 +129,7 @@ def _index_table(fields: Fields) -> pa.Table:
     )
 
 
-def _info(values: Array, present: Array) -> Any:
+def _info(values: Array, present: Array) -> Column:
     if values.dtype != object:
         return dense(values, present)
     return blobs("object", [encode("object", v) if p else None for v, p in zip(values, present)])

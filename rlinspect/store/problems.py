@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import warnings
+from collections.abc import Iterable
 
 from ..errors import RLInspectWarning
 
@@ -35,13 +36,17 @@ class Problems:
         """A stated limit changed what is kept."""
         self._tell(self._notices, key, message)
 
+    def recall(self, errors: Iterable[str], notices: Iterable[str]) -> None:
+        """Take in a saved recording's. They were told when they happened, so nothing warns."""
+        with self._lock:
+            for told, messages in ((self._errors, errors), (self._notices, notices)):
+                told.update((f"saved:{i}", message) for i, message in enumerate(messages))
+
     def _tell(self, told: dict[str, str], key: str, message: str) -> None:
         with self._lock:
             if len(told) >= _MAX_EACH and key not in told:
-                key, message = (
-                    "more",
-                    f"There are more than these {_MAX_EACH}; the rest are not listed.",
-                )
+                key = "more"
+                message = f"There are more than these {_MAX_EACH}; the rest are not listed."
             if key in told:
                 return
             told[key] = message

@@ -128,9 +128,7 @@ def restored(contents: Contents) -> Store:
     store.dropped_steps = contents.counts["dropped_steps"]
     store.budget = max(contents.counts["budget"], store.nbytes)
     store.facts = contents.facts
-    # Told when they happened, so they are not warned of again.
-    store.problems._errors.update((f"saved:{i}", m) for i, m in enumerate(contents.errors))
-    store.problems._notices.update((f"saved:{i}", m) for i, m in enumerate(contents.notices))
+    store.problems.recall(contents.errors, contents.notices)
     return store
 
 

@@ -13,7 +13,7 @@ from ..store.batches import AGENT_ID, EPISODE_ID, KINDS, LINEAGE, BatchLog, Modu
 from ..store.columns import Column, Dense
 from ..store.values import path_name
 from .cells import add_named, categories, to_pandas
-from .steps import is_image_column, within
+from .steps import column_names, is_image_column, within
 
 # What explains an update stands first.
 _FIRST = (
@@ -46,7 +46,7 @@ def batch_table(module: ModuleBatch, columns: Iterable[str] | None = None) -> pd
         table["agent_id"] = to_pandas(stored[AGENT_ID])
         table["module_id"] = module.module_id
     table["kind"] = categories(module.numbers("kind"), KINDS)  # type: ignore[arg-type]
-    wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    wanted = None if columns is None else column_names(columns)
     named: dict[str, Column] = {}
     for name, column in value_columns(module).items():
         if wanted is not None or not is_image_column(column):

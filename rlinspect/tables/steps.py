@@ -51,7 +51,7 @@ def frame_of(steps: Steps, columns: Iterable[str] | None = None) -> pd.DataFrame
 
 def named_columns(steps: Steps, columns: Iterable[str] | None = None) -> dict[str, Column]:
     """The step table's columns other than its keys, still in their stored form."""
-    wanted = None if columns is None else _names(columns)
+    wanted = None if columns is None else column_names(columns)
     named: dict[str, Column] = {}
     for group in GROUPS:
         if wanted is not None and not any(_related(group, name) for name in wanted):
@@ -68,12 +68,10 @@ def named_columns(steps: Steps, columns: Iterable[str] | None = None) -> dict[st
     return {n: c for n, c in named.items() if any(within(n, name) for name in wanted)}
 
 
-def _names(columns: Any) -> list[str]:
-    names = (
-        list(columns)
-        if isinstance(columns, Iterable) and not isinstance(columns, str)
-        else [columns]
-    )
+def column_names(columns: Any) -> list[str]:
+    """What a user gave as `columns`: one name, or several."""
+    several = isinstance(columns, Iterable) and not isinstance(columns, str)
+    names = list(columns) if several else [columns]
     if not all(isinstance(name, str) for name in names):
         raise ArgumentError(
             f"columns={columns!r} is not a list of names, such as ['obs', 'reward']."
