@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..errors import ArgumentError, UnsupportedError
+from ..errors import ArgumentError, RLInspectError, UnsupportedError
 from ..store.columns import Array
 from ..store.store import Store
 from . import shipping
@@ -21,7 +20,9 @@ from .remote.patches import Patches
 from .remote.probe import Options
 from .remote.wire import Failure
 from .runners import Runners
-from .shaping import Shaping
+from .shaping.base import Shaping
+from .shaping.new_stack import EpisodeShaping
+from .shaping.old_stack import BatchShaping
 
 __all__ = ["Connection", "Options"]
 
@@ -63,12 +64,15 @@ class Connection:
         with self.guarded():
             store.facts.update(facts_of(algo, self._runners.values()))
         self._patches = Patches()
-        self._shaping = Shaping(algo, self._patches, store.problems)
+        shaping = EpisodeShaping if self.new_stack else BatchShaping
+        self._shaping: Shaping = shaping(algo, self._patches, store.problems)
         self._patches.wrap(algo, "step", self._around_step)
         self._patches.wrap(algo, "training_step", self._around_training_step)
         self._patches.wrap(algo, "evaluate", self._around_evaluate)
         self._patches.wrap(algo, "restore_env_runners", self._around_restore)
-        self._patches.wrap(algo, "cleanup", self._around_cleanup)
+        # Older versions of Ray close the result logger in stop(), before they clean up.
+        for ending in ("stop", "cleanup"):
+            self._patches.wrap(algo, ending, self._around_cleanup)
 
     @property
     def title(self) -> str:
@@ -127,11 +131,17 @@ class Connection:
     @contextmanager
     def reshaping(self) -> Iterator[Shaping]:
         """Change the batch columns or the reward function, between two train steps."""
+        shaping = self._shaping
         with self.gap:
-            yield self._shaping
-            if self._shaping.reward is not None:
+            earlier = shaping.reward
+            try:
+                yield shaping
+                self.set_options(shaping.for_runners(self.options))
+            except RLInspectError:
+                shaping.reward = earlier
+                raise
+            if shaping.reward is not None:
                 self.store.facts.setdefault("rewards_rewritten_from", self.iteration + 1)
-            self.set_options(dataclasses.replace(self.options, true_infos=self._shaping.active))
 
     def predict(self, module_id: Hashable, *steps: list[Any]) -> dict[str, Array]:
         with self.gap:

@@ -6,10 +6,14 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..errors import UnsupportedError
+from ..store.batches import StoredBatch
 from ..store.columns import Array
 from ..store.store import Store
+from . import policy_prediction
+from .agent_lookup import with_agents
 from .mailbox import LOST, Mailbox, tell
-from .remote import learner_tap, prediction
+from .remote import learner_calls, prediction
+from .remote.batch_tap import MARKER, Batches
 from .remote.wire import Failure
 
 
@@ -19,6 +23,8 @@ class Learners:
         self._group = getattr(algo, "learner_group", None)
         self._mailbox = Mailbox(self._group)
         self._iteration = -1
+        # These wait for `collect`, by when the runners' steps that they are traced to have come.
+        self._fetched: list[StoredBatch] = []
         # On the old API stack, the local worker's policies learn.
         self._local = algo.env_runner if self._group is None else self._group._learner
 
@@ -27,15 +33,15 @@ class Learners:
         self._iteration = iteration
         arguments = iteration, self._store.budget // 4
         if self._local is not None:
-            self._accept(learner_tap.exchange(self._local, *arguments))
+            self._accept(learner_calls.exchange(self._local, *arguments))
         for index in self._mailbox.indexes():
-            self._mailbox.ask(index, learner_tap.exchange, *arguments)
+            self._mailbox.ask(index, learner_calls.exchange, *arguments)
 
     def relabel(self, iteration: int) -> None:
         if iteration != self._iteration:
             self._iteration = iteration
-            self._mailbox.relabel(learner_tap.MARKER, iteration)
-            if local := getattr(self._local, learner_tap.MARKER, None):
+            self._mailbox.relabel(MARKER, iteration)
+            if local := getattr(self._local, MARKER, None):
                 local.relabel(iteration)
 
     def collect(self, patience: float) -> None:
@@ -45,27 +51,28 @@ class Learners:
                 self._store.problems.error("learner", message)
             elif answer is not LOST:
                 self._accept(answer)
+        batches, self._fetched = self._fetched, []
+        # Inside a Tune trial there is no store to look in, and the driver does it.
+        for batch in (
+            with_agents(self._store, batches) if isinstance(self._store, Store) else batches
+        ):
+            self._store.add_batch(batch)
 
     def close(self, patience: float) -> None:
         if self._local is not None:
-            self._accept(learner_tap.remove_tap(self._local))
+            self._accept(learner_calls.remove_tap(self._local))
         for index in self._mailbox.indexes(healthy=False):
-            self._mailbox.ask(index, learner_tap.remove_tap)
+            self._mailbox.ask(index, learner_calls.remove_tap)
         self.collect(patience)
 
     def predict(self, module_id: Hashable, *steps: list[Any]) -> dict[str, Array]:
         """What the current weights say about the steps' observations, actions and rewards."""
-        if self._group is None:
-            raise UnsupportedError(
-                "predict needs RLlib's new API stack, and this algorithm is on the old."
-            )
+        predict = policy_prediction.predict if self._group is None else prediction.predict
         if self._local is None:
-            (result,) = self._mailbox.call(
-                self._mailbox.indexes()[:1], prediction.predict, module_id, *steps
-            )
+            (result,) = self._mailbox.call(self._mailbox.indexes()[:1], predict, module_id, *steps)
         else:
             try:
-                result = prediction.predict(self._local, module_id, *steps)
+                result = predict(self._local, module_id, *steps)
             except Exception as error:  # noqa: BLE001 - the user's module
                 result = Failure.of(error)
         if isinstance(result, Failure):
@@ -75,7 +82,6 @@ class Learners:
             )
         return result
 
-    def _accept(self, delivery: learner_tap.Batches) -> None:
-        for batch in delivery.batches:
-            self._store.add_batch(batch)
+    def _accept(self, delivery: Batches) -> None:
+        self._fetched += delivery.batches
         tell(self._store, delivery.messages)

@@ -25,17 +25,17 @@ def recovering(connection: Connection) -> Iterator[None]:
     never reached the replay buffer would make the buffer refuse the chunk that follows it.
     """
     algo = connection.algo
-    groups = [algo.env_runner_group, algo.eval_env_runner_group] if connection.new_stack else []
-    groups = [group for group in groups if group is not None]
+    groups = [g for g in (algo.env_runner_group, algo.eval_env_runner_group) if g is not None]
+    restart = restart_episodes if connection.new_stack else _restart_ended_sampler
     for group in groups:
-        if _stopped_mid_step(group.local_env_runner):
-            restart_episodes(group)
+        if not connection.new_stack or _stopped_mid_step(group.local_env_runner):
+            restart(group)
     try:
         yield
     except BaseException:
         with connection.guarded():
             for group in [] if connection.closed else groups:
-                restart_episodes(group)
+                restart(group)
             # This buffer forgets a draw only when its priorities come back.
             getattr(algo.local_replay_buffer, "_module_to_last_sampled_indices", {}).clear()
         raise
@@ -45,3 +45,24 @@ def _stopped_mid_step(runner: Any) -> bool:
     """True after an interrupt in the user's own `algo.train()`."""
     started = not getattr(runner, "_needs_initial_reset", True)
     return started and runner._cached_to_module is None
+
+
+def _restart_ended_sampler(group: Any) -> None:
+    """The old stack samples in a generator, which an exception ends for good."""
+    worker = group.local_env_runner
+    sampler: Any = getattr(worker, "sampler", None)
+    if not hasattr(sampler, "_env_runner") or sampler._env_runner.gi_frame is not None:
+        return
+    stepper, envs = sampler._env_runner_obj, worker.async_env
+    for index in stepper._active_episodes:
+        for policy in worker.policy_map.cache.values():
+            policy.agent_connectors.reset(index)
+    stepper._active_episodes.clear()
+    stepper._batch_builders.clear()
+    # Each kind of env resets itself at the next poll.
+    for state in getattr(envs, "env_states", ()):
+        state.initialized = False
+    if hasattr(envs, "first_reset_done"):
+        envs._init_env_state()
+        envs.first_reset_done = False
+    sampler._env_runner = stepper.run()

@@ -49,8 +49,8 @@ class Runners:
         for reason in self.call(objection, options, phase):
             if isinstance(reason, Failure):
                 raise UnsupportedError(
-                    "A runner could not load the state= function. Define it in the notebook, or in "
-                    f"a module that the runners can import. {reason}"
+                    "A runner could not load your function. Define it in the notebook, or in a "
+                    f"module that the runners can import. {reason}"
                 )
             if reason:
                 raise UnsupportedError(reason)

@@ -28,7 +28,9 @@ _CONNECTION = (
     *(
         "rllib/recognise.py",
         "rllib/runners.py",
-        "rllib/shaping.py",
+        "rllib/shaping/[!_]*.py",
+        "rllib/agent_lookup.py",
+        "rllib/policy_prediction.py",
         "rllib/shipping.py",
         "store/[!_]*.py",
     ),

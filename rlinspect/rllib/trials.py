@@ -12,6 +12,7 @@ from ..store.batches import StoredBatch
 from ..store.packet import Packet
 from ..store.store import Store
 from . import in_trial, shipping
+from .agent_lookup import with_agents
 from .mailbox import tell
 from .remote.probe import Options
 from .remote.wire import Failure
@@ -90,7 +91,8 @@ class TrialGatherer(Callback):
                 self._sources.setdefault(trial, set()).add(source := f"{trial} {item.source}")
                 store.add(dataclasses.replace(item, source=source, trial=trial))
             elif isinstance(item, StoredBatch):
-                store.add_batch(self._named(trial, item, post.facts))
+                (batch,) = with_agents(store, [item], trial)
+                store.add_batch(self._named(trial, batch, post.facts), trial)
             else:
                 store.abandon(f"{trial} {item}")
         tell(store, list(post.messages.values()))

@@ -32,6 +32,7 @@ from .index import (
 from .last_infos import LastInfos
 from .packet import PROVISIONAL, TERMINATED, TRUNCATED, Packet, Segment
 from .problems import Problems
+from .renaming import Renamer
 from .snapshot import Snapshot
 
 # Eviction frees more than it must, so that it runs rarely.
@@ -73,6 +74,7 @@ class Store:
         self.listeners: list[Callable[[], None]] = []
         self._heap = Heap(self.segments)
         self._running: dict[str, _Running] = {}
+        self._renamer = Renamer(self.episodes, self._running)
         self._next_serial = self._packets = 0
         self._flagged: Array = np.zeros(0, np.int64)
 
@@ -138,9 +140,15 @@ class Store:
             self.episodes["pinned"][:] = wanted
         self.changed()
 
-    def add_batch(self, batch: StoredBatch) -> None:
+    def renamed(self, batch: StoredBatch, trial: str) -> StoredBatch:
+        """The batch with the ids that its episodes have here. Doing this twice changes nothing."""
         with self.lock:
-            self.batches.add(batch)
+            return self._renamer.batch(batch, trial)
+
+    def add_batch(self, batch: StoredBatch, trial: str = "") -> None:
+        """Give it a batch after the packets with its steps."""
+        with self.lock:
+            self.batches.add(self.renamed(batch, trial))
             self._evict()
             too_large = not self.batches.held
         if too_large:
@@ -181,6 +189,7 @@ class Store:
 
     def add(self, packet: Packet) -> None:
         with self.lock:
+            packet = self._renamer.packet(packet)
             if packet.segments:
                 self._packets += 1
                 self._add_segments(packet, self._admit(packet))

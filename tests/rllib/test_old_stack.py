@@ -1,12 +1,14 @@
 """The old API stack gives the same record."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from gymnasium import spaces
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rlinspect
-from tests.support.configs import old_ppo, per_agent
+from tests.support.configs import old_dqn, old_ppo, old_sac, per_agent, weights
 from tests.support.envs import (
     COME_AND_GO,
     TURNS,
@@ -61,6 +63,18 @@ def test_multi_agent(build, script, late):
         log = log.drop(columns="reward")
     assert_matches_log(steps, log)
     assert (steps["module_id"].astype(str) == "module_" + steps["agent_id"].astype(str)).all()
+    rows = pd.concat(batch.to_dataframe() for batch in ins.batches)
+    if late:
+        first = tuple(steps.iloc[0][["obs[1]", "env_t"]])
+        before_attaching = [step < first for step in zip(rows["obs[1]"], rows["obs[2]"])]
+        assert rows["t"].isna().tolist() == before_attaching
+        rows = rows.dropna(subset="t")
+    keys = ["episode_id", "agent_id", "t", "env_t"]
+    joined = rows.merge(steps.astype({"episode_id": str}), on=keys, suffixes=("", " env"))
+    assert len(joined) == len(rows) > 25
+    assert joined["obs[2]"].tolist() == joined["env_t"].tolist()
+    assert len(ins.batches) == 1
+    assert joined["action_logp"].tolist() == joined["model.action_logp"].tolist()
 
 
 def test_late_attach_crash_and_detach(build):
@@ -94,7 +108,7 @@ def test_weights_are_the_same_with_and_without(build):
             rlinspect.attach(algo)
         algo.train()
         algo.train()
-        return np.concatenate([array.ravel() for array in algo.get_policy().get_weights().values()])
+        return weights(algo)
 
     np.testing.assert_array_equal(trained(True), trained(False))
 
@@ -112,3 +126,54 @@ def test_a_callback_that_changes_rewards_after_postprocessing(build, meddles):
         "targets-mismatch",
         "rllib-differs",
     ] * meddles
+
+
+def test_a_policy_added_later_has_its_batches_captured(build):
+    config = old_ppo(Game, {"script": TURNS}, batch=32).environment(disable_env_checking=True)
+    algo = build(config.multi_agent(policies={"first"}, policy_mapping_fn=lambda *_, **__: "first"))
+    ins = rlinspect.attach(algo)
+    algo.add_policy(
+        "second",
+        type(algo.get_policy("first")),
+        policy_mapping_fn=lambda agent, *_, **__: "first" if agent == "a" else "second",
+        policies_to_train=["first", "second"],
+    )
+    algo.train()
+    rows = pd.concat(batch.to_dataframe() for batch in ins.batches)
+    assert set(zip(rows["agent_id"], rows["module_id"])) == {("a", "first"), ("b", "second")}
+
+
+@pytest.mark.parametrize(
+    ("config", "recorded", "columns"),
+    [
+        (old_ppo(Ledger), ("value", "model.vf_preds"), ["value", "prob[0]", "prob[1]", "prob[2]"]),
+        (
+            old_ppo(Ledger).training(
+                model={
+                    "use_lstm": True,
+                    "lstm_cell_size": 4,
+                    "max_seq_len": 5,
+                    "fcnet_hiddens": [8],
+                }
+            ),
+            ("value", "model.vf_preds"),
+            ["value", "prob[0]", "prob[1]", "prob[2]"],
+        ),
+        (old_dqn(Ledger), ("q[1]", "model.q_values[1]"), ["q[0]", "q[1]", "q[2]"]),
+        (old_sac("Pendulum-v1"), None, ["q", "mean[0]"]),
+    ],
+    ids=["ppo", "lstm", "dqn", "sac"],
+)
+def test_predict_says_what_the_policy_said_and_leaves_no_mark(build, config, recorded, columns):
+    algo = build(config)
+    ins, policy = rlinspect.attach(algo), algo.get_policy()
+    ins.sample(7)
+    before = policy.global_timestep, policy.exploration.get_state(), torch.get_rng_state().tolist()
+    said = ins.predict(ins.episodes[0])
+    assert list(said.columns[2:]) == columns
+    assert said[columns].notna().all(axis=None)
+    if recorded:
+        steps = ins.episodes[0].to_dataframe()
+        np.testing.assert_allclose(said[recorded[0]], steps[recorded[1]], rtol=1e-4, atol=1e-6)
+    after = policy.global_timestep, policy.exploration.get_state(), torch.get_rng_state().tolist()
+    assert after == before

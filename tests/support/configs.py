@@ -5,9 +5,11 @@ import time
 import numpy as np
 import ray
 import tree
-from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.dqn import DQN, DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.utils.from_config import from_config
+from ray.rllib.utils.replay_buffers import ReplayBuffer
 
 OLD_RAY = ray.__version__.startswith("2.50.")
 TINY = {"fcnet_hiddens": [8], "head_fcnet_hiddens": [8]}
@@ -51,7 +53,8 @@ def per_agent(config, agents):
 
 def weights(algo):
     """All of the learner's weights as one vector."""
-    leaves = tree.flatten(algo.learner_group.get_weights())
+    owner = algo.env_runner if algo.learner_group is None else algo.learner_group
+    leaves = tree.flatten(owner.get_weights())
     return np.concatenate([np.ravel(leaf) for leaf in leaves])
 
 
@@ -104,6 +107,41 @@ def old_stack(config, env, env_config=None, **runners):
 def old_ppo(env, env_config=None, batch=60, **runners):
     config = old_stack(PPOConfig(), env, env_config, **runners)
     return config.training(train_batch_size=batch, minibatch_size=batch // 4, num_epochs=1)
+
+
+OLD_BUFFER = {
+    "type": "MultiAgentPrioritizedReplayBuffer",
+    "prioritized_replay_alpha": 0.6,
+    "prioritized_replay_beta": 0.4,
+    "prioritized_replay_eps": 1e-6,
+}
+
+
+class OldDQN(DQN):
+    """RLlib's own fails to build its buffer on the old stack."""
+
+    def _create_local_replay_buffer_if_necessary(self, config):
+        return from_config(ReplayBuffer, config["replay_buffer_config"])
+
+
+def _old_off_policy(config, env, env_config, steps, runners):
+    config = old_stack(config, env, env_config, **runners).training(
+        train_batch_size=8,
+        num_steps_sampled_before_learning_starts=16,
+        replay_buffer_config=dict(OLD_BUFFER),
+    )
+    return config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=steps)
+
+
+def old_dqn(env, env_config=None, steps=40, **runners):
+    config = DQNConfig(algo_class=OldDQN).training(hiddens=[8])
+    return _old_off_policy(config, env, env_config, steps, runners)
+
+
+def old_sac(env, env_config=None, steps=20, **runners):
+    tiny = {"fcnet_hiddens": [8]}
+    config = SACConfig().training(q_model_config=tiny, policy_model_config=tiny)
+    return _old_off_policy(config, env, env_config, steps, runners)
 
 
 def train_until(algo, done):

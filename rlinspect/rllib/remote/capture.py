@@ -26,6 +26,8 @@ from ...store.values import leaves, path_name
 
 # These have one entry for each sequence, whatever their shape suggests.
 _PER_SEQUENCE = ("seq_lens", "state_in", "next_state_in")
+# The name that the old stack's multi-agent `t` travels under, until the driver has traced the row.
+LAST_ENV_T = "last_env_t"
 
 
 class Chunk(NamedTuple):
@@ -111,7 +113,7 @@ def _leading_shape(module: ModuleCapture, arrays: Mapping[Any, Array]) -> tuple[
     return next(iter(arrays.values())).shape[:1]
 
 
-def _labels(values: Sequence[Any], rows: Array, present: Array) -> Column:
+def labels(values: Sequence[Any], rows: Array, present: Array) -> Column:
     """values[rows] as a column of ids, absent where `present` is false."""
     if all(isinstance(value, (int, np.integer)) for value in values):
         return dense(np.array(values)[rows], present)
@@ -128,9 +130,9 @@ def _lineage(chunks: Sequence[Chunk], numbers: Array) -> Columns:
     ends = np.cumsum(lengths)
     chunk = np.searchsorted(ends, numbers)
     t = (np.array(first_ts) + lengths - ends - 1)[chunk] + numbers + repeats
-    columns = {EPISODE_ID: _labels(ids, chunk, real), T: dense(t, real)}
+    columns = {EPISODE_ID: labels(ids, chunk, real), T: dense(t, real)}
     if agents[0] is not None:
-        columns[AGENT_ID] = _labels(agents, chunk, real)
+        columns[AGENT_ID] = labels(agents, chunk, real)
     columns[KIND] = dense(np.select([~real, repeats], [PADDING, BOOTSTRAP], STEP).astype(np.int8))
     return columns
 
@@ -143,7 +145,7 @@ def _lineage_in(flat: Mapping[Any, Array], rows: int) -> Columns:
     columns: Columns = {KIND: dense(kinds.astype(np.int8))}
     if ("eps_id",) in flat:
         ids = [str(value) for value in flat["eps_id",].tolist()]
-        columns[EPISODE_ID] = _labels(ids, np.arange(rows), np.ones(rows, bool))
+        columns[EPISODE_ID] = labels(ids, np.arange(rows), np.ones(rows, bool))
     return columns
 
 

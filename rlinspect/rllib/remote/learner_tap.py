@@ -1,4 +1,4 @@
-"""The hook on one Learner, or on the policies of the old API stack. It never raises.
+"""The hook on one Learner of the new API stack.
 
 Each step is numbered in its episode's model outputs, so the number travels through the learner
 connectors like any column. The loss itself never sees it.
@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,27 +17,17 @@ import numpy as np
 import torch
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
-from ...store.batches import StoredBatch
+from .batch_tap import BatchTap
 from .capture import Capture, Chunk, ModuleCapture
 from .patches import Patches
-from .report import Message, Report
 
 # A key of a replay sample's `custom_data`: (episode id, t) of the stored step that it came from.
 ORIGIN = "rlinspect_origin"
 _ROW = "rlinspect_row"
-MARKER = "_rlinspect_learner_tap"
-_NEEDED = ("_make_batch_if_necessary", "_update", "_weights_seq_no")
-_MAX_BATCHES_PER_FETCH = 32
 # APPO and IMPALA queue batches, and APPO goes back to recent ones.
 _MAX_QUEUED = 256
 _MAX_REUSED = 16
 _ROW_BITS = 32
-
-
-@dataclass
-class Batches:
-    batches: list[StoredBatch]
-    messages: list[Message]
 
 
 def agent_episodes(episodes: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
@@ -50,88 +38,9 @@ def agent_episodes(episodes: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
             yield episode, own
 
 
-class _Recent:
-    """The newest captures since the driver last asked. Off-policy algorithms make thousands."""
+class LearnerTap(BatchTap):
+    NEEDS = ("_make_batch_if_necessary", "_update", "_weights_seq_no")
 
-    def __init__(self, target: Any) -> None:
-        self.iteration = self.max_bytes = 0
-        self._target, self._patches, self._report = target, Patches(), Report()
-        self._captures: deque[Capture] = deque(maxlen=_MAX_BATCHES_PER_FETCH)
-        self._batch_bytes = 0
-        self._lock = threading.Lock()
-        setattr(target, MARKER, self)
-
-    def relabel(self, iteration: int) -> None:
-        self.iteration = iteration
-
-    def drain(self) -> Batches:
-        with self._lock:
-            captures = list(self._captures)
-            self._captures.clear()
-        batches = []
-        for capture in captures:
-            with self._guarded():
-                batches.append(capture.stored())
-        return Batches([batch for batch in batches if batch.modules], self._report.take())
-
-    def remove(self) -> Batches:
-        self._patches.undo()
-        delattr(self._target, MARKER)
-        return self.drain()
-
-    def _keep(self, capture: Capture) -> None:
-        capture.iteration = self.iteration
-        with self._lock:
-            if not self._captures:
-                self._batch_bytes = sum(module.nbytes for module in capture.modules.values())
-            self._captures.append(capture)
-            while len(self._captures) > max(self.max_bytes // max(self._batch_bytes, 1), 1):
-                self._captures.popleft()
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # noqa: BLE001 - nothing of ours may reach the learner
-            self._report.error("batches", "rlinspect failed to capture a train batch.", error)
-
-
-class PolicyTap(_Recent):
-    def __init__(self, worker: Any) -> None:
-        super().__init__(worker)
-        self._in_minibatch = False
-        for policy_id, policy in worker.policy_map.items():
-            self._patches.wrap(policy, "learn_on_batch", partial(self._around_learn, policy_id))
-            if hasattr(policy, "load_batch_into_buffer"):
-                self._patches.wrap(
-                    policy, "load_batch_into_buffer", partial(self._around_learn, policy_id)
-                )
-                self._patches.wrap(policy, "learn_on_loaded_batch", self._around_minibatch)
-
-    def _around_minibatch(self, learn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        # Its batch was captured whole when it was loaded.
-        self._in_minibatch = True
-        try:
-            return learn(*args, **kwargs)
-        finally:
-            self._in_minibatch = False
-
-    def _around_learn(
-        self, policy_id: str, learn: Callable[..., Any], batch: Any, *args: Any, **kwargs: Any
-    ) -> Any:
-        if not self._in_minibatch:
-            with self._guarded():
-                module = ModuleCapture(dict(dict.items(batch)), seen_by_loss=True)
-                if "vf_preds" in module.tensors:
-                    module.extras.append(("value", None, module.tensors["vf_preds"]))
-                if self._target.config.is_multi_agent and "t" in module.tensors:
-                    # It counts the env's steps, not the agent's.
-                    module.tensors["env_t"] = module.tensors.pop("t")
-                self._keep(Capture({policy_id: module}))
-        return learn(batch, *args, **kwargs)
-
-
-class LearnerTap(_Recent):
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
         self._learner = learner
@@ -303,23 +212,3 @@ def _number_steps(episodes: Sequence[Any], numbered: list[Any]) -> list[Chunk]:
             )
             first += length
     return chunks
-
-
-def exchange(target: Any, iteration: int, max_bytes: int) -> Batches:
-    """Take the recent batches and label later ones, putting a tap in if need be."""
-    tap = getattr(target, MARKER, None)
-    if tap is None:
-        if hasattr(target, "policy_map"):
-            tap = PolicyTap(target)
-        elif missing := [name for name in _NEEDED if not hasattr(target, name)]:
-            text = f"Train batches are not captured: this {type(target).__name__} lacks {missing}."
-            return Batches([], [Message("notice", "no-batches", text)])
-        else:
-            tap = LearnerTap(target)
-    tap.iteration, tap.max_bytes = iteration, max_bytes
-    return tap.drain()
-
-
-def remove_tap(target: Any) -> Batches:
-    tap = getattr(target, MARKER, None)
-    return tap.remove() if tap else Batches([], [])

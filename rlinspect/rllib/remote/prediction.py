@@ -78,12 +78,18 @@ def _outputs(module: Any, batch: dict[str, Any]) -> dict[str, Any]:
     inputs = module.forward_inference(given).get("action_dist_inputs")
     if inputs is None:
         return outputs
-    if isinstance(space, gym.spaces.Discrete):
-        outputs["prob"] = inputs.softmax(-1)
-    elif isinstance(space, gym.spaces.MultiDiscrete):
-        parts = inputs.split(space.nvec.ravel().tolist(), -1)
-        outputs.update({f"prob[{i}]": part.softmax(-1) for i, part in enumerate(parts)})
-    elif isinstance(space, gym.spaces.Box):
+    outputs.update(probabilities(inputs, space))
+    if isinstance(space, gym.spaces.Box):
         distribution = module.get_inference_action_dist_cls().from_logits(inputs)
         outputs["mean"] = distribution.to_deterministic().sample()
     return outputs
+
+
+def probabilities(logits: Any, space: gym.Space[Any]) -> dict[str, Any]:
+    """Each action's probability, if the space is discrete."""
+    if isinstance(space, gym.spaces.Discrete):
+        return {"prob": logits.softmax(-1)}
+    if isinstance(space, gym.spaces.MultiDiscrete):
+        parts = logits.split(space.nvec.ravel().tolist(), -1)
+        return {f"prob[{i}]": part.softmax(-1) for i, part in enumerate(parts)}
+    return {}

@@ -12,6 +12,7 @@ from ...store.columns import Path
 from ...store.packet import FRAME, STATE
 from ...store.values import Copier, Row
 from .report import Report
+from .rewards import RewardFunction
 from .sub_envs import SubEnvs, has_sub_envs, vector_of
 from .wire import Failure
 
@@ -26,6 +27,8 @@ class Options:
     sample_rate: float = 1.0
     # Set while a batch column or a reward function needs the env's own infos.
     true_infos: bool = False
+    # The reward function, if it is for the runners to apply.
+    reward: RewardFunction | None = None
 
     def renders(self, phase: str) -> bool:
         return phase == "eval" if self.render == "eval" else bool(self.render)

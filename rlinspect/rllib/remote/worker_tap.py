@@ -16,6 +16,7 @@ from .episode_rows import Decision, EpisodeRows
 from .log import Log
 from .sub_envs import SubEnvs, vector_of
 from .tap import Settings, Tap
+from .trajectories import shaping
 
 # What the old stack calls the agent of a single-agent env.
 _ONLY_AGENT = "agent0"
@@ -34,6 +35,7 @@ class WorkerTap(Tap[_WorkerLog]):
     NEEDS = (
         "async_env",
         "sampler._env_runner_obj._active_episodes",
+        "sampler._env_runner_obj._process_observations",
         "sampler._env_runner_obj._process_policy_eval_results",
     )
 
@@ -90,9 +92,13 @@ class WorkerTap(Tap[_WorkerLog]):
         return rows[index] or {}
 
     def _around_sample(self, sample: Callable[..., Any], **kwargs: Any) -> Any:
+        options = self._settings.options
         try:
             with self._lock:
-                return sample(**kwargs)
+                if not (options.true_infos and self._settings.phase == "train"):
+                    return sample(**kwargs)
+                with shaping(self._runner, options.reward, self._report):
+                    return sample(**kwargs)
         finally:
             self._end_sample()
 
@@ -111,6 +117,9 @@ class WorkerTap(Tap[_WorkerLog]):
             outputs = {**fetches, "actions": actions}
             for row, item in enumerate(items):
                 own = tree.map_structure(lambda batch, row=row: batch[row], outputs)
+                if self._multi_agent:
+                    episode = self._sampler._active_episodes[item.env_id]
+                    own["agent_index"] = episode.agent_index(item.agent_id)
                 self._policy_side[item.env_id, item.agent_id] = (
                     policy_id,
                     item.data.raw_dict["new_obs"],

@@ -1,0 +1,107 @@
+"""Which agent's decision a row of an old-stack multi-agent batch is, going by the recording.
+
+RLlib gives such a row only its agent's number in the episode, and as `t` the env step that ended
+the decision.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..store.batches import AGENT_ID, EPISODE_ID, ModuleBatch, StoredBatch, T
+from ..store.columns import Array, Dense, dense
+from ..store.packet import ENV_T, MODEL, TERMINATED, TRUNCATED, Block
+from ..store.store import Store
+from .remote.capture import LAST_ENV_T, labels
+
+_AGENT_INDEX = (*MODEL, "agent_index")
+
+
+class _Decision(NamedTuple):
+    env_t: int
+    last_env_t: float
+    agent_id: Hashable
+    t: int
+
+
+def identify(
+    store: Store, episode_ids: Sequence[Any], agent_indexes: Sequence[int], env_ts: Sequence[int]
+) -> list[tuple[Hashable, int] | None]:
+    """For each row, its agent and that agent's own t. None if the recording lacks the step."""
+    found = _decisions(store, episode_ids, agent_indexes, env_ts)
+    return [decision and (decision.agent_id, decision.t) for decision in found]
+
+
+def with_agents(store: Store, batches: Sequence[StoredBatch], trial: str = "") -> list[StoredBatch]:
+    """The batches, with `agent_id`, `t` and `env_t` on the rows that only number their agent."""
+    if not any(map(_is_numbered, (m for batch in batches for m in batch.modules))):
+        return list(batches)
+    batches = [store.renamed(batch, trial) for batch in batches]
+    numbered = [m for batch in batches for m in batch.modules if _is_numbered(m)]
+    keys = (
+        [value for module in numbered for value in module.block.columns[path].tolist()]
+        for path in (EPISODE_ID, ("agent_index",), (LAST_ENV_T,))
+    )
+    found = iter(_decisions(store, *keys))
+    named = {id(m): _named(m, [next(found) for _ in range(m.block.rows)]) for m in numbered}
+    return [replace(b, modules=tuple(named.get(id(m), m) for m in b.modules)) for b in batches]
+
+
+def _is_numbered(module: ModuleBatch) -> bool:
+    return {EPISODE_ID, ("agent_index",), (LAST_ENV_T,)} <= module.block.columns.keys()
+
+
+def _named(module: ModuleBatch, found: list[_Decision | None]) -> ModuleBatch:
+    columns = {path: c for path, c in module.block.columns.items() if path != (LAST_ENV_T,)}
+    present = np.array([decision is not None for decision in found]) & module.is_step
+    stand_in = next(filter(None, found), _Decision(0, 0, "", 0))
+    env_ts, _, agents, ts = zip(*(decision or stand_in for decision in found))
+    columns[AGENT_ID] = labels(agents, np.arange(len(found)), present)
+    columns[T], columns[ENV_T] = dense(np.array(ts), present), dense(np.array(env_ts), present)
+    tensors = {"t" if name == LAST_ENV_T else name: kind for name, kind in module.tensors.items()}
+    return ModuleBatch(module.module_id, Block(columns, len(found)), tensors)
+
+
+def _decisions(
+    store: Store, episode_ids: Sequence[Any], agent_indexes: Sequence[int], env_ts: Sequence[int]
+) -> list[_Decision | None]:
+    ids = [str(episode_id) for episode_id in episode_ids]
+    tracks = _tracks(store, np.array(list(set(ids)), "S"))
+    found: list[_Decision | None] = []
+    for episode_id, agent_index, env_t in zip(ids, agent_indexes, env_ts):
+        track = tracks.get((episode_id, int(agent_index)), [])
+        latest = bisect_right(track, env_t, key=lambda decision: decision.env_t) - 1
+        covers = latest >= 0 and env_t <= track[latest].last_env_t
+        found.append(track[latest] if covers else None)
+    return found
+
+
+def _tracks(store: Store, ids: Array) -> dict[tuple[str, int], list[_Decision]]:
+    """By episode id and agent number, the recorded decisions in order."""
+    with store.lock:
+        snapshot = store.snapshot(store.episodes["serial"][np.isin(store.episodes["id"], ids)])
+    steps = snapshot.decisions()
+    tracks: dict[tuple[str, int], list[_Decision]] = defaultdict(list)
+    if _AGENT_INDEX not in steps.after.paths:
+        return tracks
+    numbers, began, arrived = (
+        column.values if isinstance(column, Dense) else np.zeros(len(steps))
+        for column in (
+            steps.after.column(_AGENT_INDEX),
+            steps.before.column(ENV_T),
+            steps.after.column(ENV_T),
+        )
+    )
+    # RLlib closes the last decision of an agent that left unseen only when the episode ends.
+    lasted = np.where(steps.ends_with(TERMINATED | TRUNCATED), np.inf, arrived - 1)
+    owners = snapshot.episodes["id"][steps.each(steps.segments["owner"])]
+    fields = owners, numbers, began, lasted, steps.each(steps.segments["agent"]), steps.t()
+    for owner, number, env_t, last, agent, t in zip(*(field.tolist() for field in fields)):
+        tracks[owner.decode(), number].append(_Decision(env_t, last, snapshot.agents[agent], t))
+    return tracks

@@ -1,0 +1,113 @@
+"""Counts the iterations of a loop of one's own, and takes turns with RLlib's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import TrainIterCtx
+from ray.rllib.algorithms.dqn import DQN
+from ray.rllib.algorithms.ppo import PPO
+
+from ...errors import DetachedError, UnsupportedError
+from ..connection import Connection
+from ..recovery import recovering
+from ..remote.patches import Patches
+from .halves import Halves
+from .new_stack import EpisodeHalves
+from .old_stack import BatchHalves
+
+_NEEDS = ("_iteration", "_make_on_env_runners_recreated_callbacks")
+
+
+class Loop:
+    """An iteration begins with each sample, and with each update that does not follow a sample."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._algo = connection, connection.algo
+        algo = self._algo
+        if not isinstance(algo, (PPO, DQN)) or algo.config.input_ != "sampler":
+            raise UnsupportedError(
+                f"sample() and learn() work for online PPO, DQN and SAC, and this "
+                f"{type(algo).__name__} is none of those. Use ins.train() or algo.train()."
+            )
+        halves = EpisodeHalves(algo) if connection.new_stack else BatchHalves(algo)
+        needs = (*_NEEDS, halves.OWN_ITERATION, *halves.NEEDS)
+        if missing := [name for name in needs if not hasattr(algo, name)]:
+            raise UnsupportedError(
+                f"sample() and learn() need {missing}, which this version of RLlib lacks. Use "
+                "ins.train() or algo.train()."
+            )
+        self._halves: Halves = halves
+        self._iteration_without_update: int | None = None
+        # What train() would count as one iteration. Runners' states are synced at its end.
+        self._period: Any = None
+        patches = Patches()
+        patches.wrap(algo, halves.OWN_ITERATION, self._around_iteration)
+        connection.on_close += [patches.undo, halves.hand_back]
+
+    def sample(self, steps: int | None) -> Any:
+        with self._connection.gap:
+            iteration = self._iteration_without_update = self._next_iteration()
+            if self._period is None:
+                self._period = TrainIterCtx(self._algo).__enter__()
+            with self._connection.iterating(iteration, brief=True), recovering(self._connection):
+                self._restore_runners()
+                return self._halves.sample(steps)
+
+    def learn(self, data: Any) -> dict[str, Any]:
+        algo, halves = self._algo, self._halves
+        with self._connection.gap:
+            self._require_attached()
+            waiting = 0
+            if data is not None:
+                data = halves.checked(data)
+            elif not (waiting := halves.steps_until_learning_starts()):
+                halves.require_samples()
+            follows_sample = self._iteration_without_update == algo.iteration
+            iteration = algo.iteration if follows_sample else self._next_iteration()
+            self._iteration_without_update = None
+            if not waiting:
+                self._update(iteration, data)
+            if self._period is not None and self._period.should_stop(True):
+                period, self._period = self._period, None
+                period.__exit__()
+                halves.end_period(period)
+            result = halves.metrics() | {"training_iteration": iteration}
+        return result | ({"steps_until_learning_starts": waiting} if waiting else {})
+
+    def _update(self, iteration: int, data: Any) -> None:
+        with self._connection.iterating(iteration, brief=True), recovering(self._connection):
+            updated = self._halves.update(data)
+        if not updated:
+            raise UnsupportedError(
+                "The replay buffer's rows are all removed, or too few stand in a row for n_step, "
+                "so learn() has nothing to draw. Add data, or call ins.replay.undo()."
+            )
+
+    def _require_attached(self) -> None:
+        if self._connection.closed:
+            raise DetachedError(
+                "The inspector was detached while this call waited for its turn. Call "
+                "rlinspect.attach(algo) for a new one."
+            )
+
+    def _next_iteration(self) -> int:
+        self._require_attached()
+        self._algo._iteration += 1
+        self._connection.iteration = self._algo.iteration
+        return self._algo.iteration
+
+    def _restore_runners(self) -> None:
+        algo = self._algo
+        if restored := algo.restore_env_runners(algo.env_runner_group):
+            algo._make_on_env_runners_recreated_callbacks(
+                config=algo.config,
+                env_runner_group=algo.env_runner_group,
+                restored_env_runner_indices=restored,
+            )
+
+    def _around_iteration(self, iterate: Any) -> Any:
+        self._period = None
+        with self._connection.guarded():
+            self._halves.hand_back()
+        return iterate()

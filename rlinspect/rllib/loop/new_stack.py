@@ -1,0 +1,167 @@
+"""Sampling and learning on the new API stack, where they pass episodes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from ray.rllib.utils import metrics as keys
+from ray.rllib.utils.numpy import convert_to_numpy
+from ray.rllib.utils.replay_buffers.utils import update_priorities_in_episode_replay_buffer
+
+from ...episodes.given import SAMPLED
+from ..recovery import restart_episodes
+from ..remote.learner_tap import agent_episodes
+from .halves import Halves
+from .inputs import learner_copies
+
+_ENV_STEPS, _AGENT_STEPS = (
+    keys.NUM_ENV_STEPS_SAMPLED_LIFETIME,
+    keys.NUM_AGENT_STEPS_SAMPLED_LIFETIME,
+)
+
+
+class EpisodeHalves(Halves):
+    OWN_ITERATION = "_run_one_training_iteration"
+    NEEDS = ("env_to_module_connector", "module_to_env_connector")
+
+    def __init__(self, algo: Any) -> None:
+        super().__init__(algo)
+        self._compiled: dict[str, Any] = {}
+        # The env time that each running episode had reached when it was last handed out.
+        self._handed_out: dict[str, int] = {}
+
+    def sample(self, steps: int | None) -> list[Any]:
+        algo = self._algo
+        with algo.metrics.log_time((keys.TIMERS, keys.ENV_RUNNER_SAMPLING_TIMER)):
+            if steps is not None and algo.config.batch_mode == "truncate_episodes":
+                answers = self._sample_shares(
+                    lambda runner, share: (
+                        runner.sample(num_timesteps=share),
+                        runner.get_metrics(),
+                    ),
+                    steps,
+                )
+                episodes = [episode for own, _ in answers for episode in own]
+                metrics = [own for _, own in answers]
+            else:
+                episodes, metrics = self._sample_fragments(
+                    steps, _uses_new_env_runners=True, _return_metrics=True
+                )
+        algo.metrics.aggregate(metrics, key=keys.ENV_RUNNER_RESULTS)
+        for episode in episodes:
+            episode.custom_data[SAMPLED] = True
+        self._handed_out = {e.id_: _env_time(e) for e in episodes if not e.is_done}
+        return episodes
+
+    def checked(self, given: Any) -> list[Any]:
+        return learner_copies(given, self._algo, off_policy=self._off_policy)
+
+    def steps_until_learning_starts(self) -> int:
+        config, sampled = self._algo.config, self._sampled(_ENV_STEPS, 0)
+        # With nothing sampled, the buffer holds the user's own data, and there is nothing to await.
+        if not (self._off_policy and sampled):
+            return 0
+        if config.count_steps_by == "agent_steps":
+            sampled = sum(self._sampled(_AGENT_STEPS, {}).values())
+        return max(int(config.num_steps_sampled_before_learning_starts - sampled), 0)
+
+    def update(self, data: Any) -> bool:
+        algo, config = self._algo, self._algo.config
+        drawn = data is None
+        trained = (keys.LEARNER_RESULTS, keys.ALL_MODULES, keys.NUM_MODULE_STEPS_TRAINED_LIFETIME)
+        timesteps = {_ENV_STEPS: self._sampled(_ENV_STEPS, 0)}
+        if self._off_policy:
+            timesteps[_AGENT_STEPS], options = self._sampled(_AGENT_STEPS, {}), {}
+        else:
+            timesteps[trained[-1]] = algo.metrics.peek(trained, default=0)
+            names = ("num_epochs", "minibatch_size", "shuffle_batch_per_epoch")
+            options = {name: getattr(config, name) for name in names}
+        episodes = self._draw() if drawn else data
+        if not episodes:
+            return False
+        with algo.metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
+            results = algo.learner_group.update(episodes=episodes, timesteps=timesteps, **options)
+            td_errors = _take_td_errors(results)
+            algo.metrics.aggregate(results, key=keys.LEARNER_RESULTS)
+        if drawn:
+            update_priorities_in_episode_replay_buffer(
+                replay_buffer=algo.local_replay_buffer, td_errors=td_errors
+            )
+        with algo.metrics.log_time((keys.TIMERS, keys.SYNCH_WORKER_WEIGHTS_TIMER)):
+            algo.env_runner_group.sync_weights(
+                from_worker_or_learner_group=algo.learner_group,
+                policies=set(results[0]) - {keys.ALL_MODULES},
+                inference_only=True,
+            )
+        return True
+
+    def end_period(self, _: Any, /) -> None:
+        """Merge the runners' filters, and tell them the step count that their schedules run on."""
+        algo, self._compiled = self._algo, {}
+        algo.env_runner_group.sync_env_runner_states(
+            config=algo.config,
+            env_steps_sampled=self._sampled(_ENV_STEPS, 0),
+            env_to_module=algo.env_to_module_connector,
+            module_to_env=algo.module_to_env_connector,
+        )
+
+    def metrics(self) -> dict[str, Any]:
+        # Compiling them all costs about as much as a small update: do it as seldom as train().
+        metrics = self._algo.metrics
+        if not self._compiled:
+            self._compiled = metrics.compile()
+        elif learners := metrics.peek(keys.LEARNER_RESULTS, default={}):
+            self._compiled[keys.LEARNER_RESULTS] = learners
+        return self._compiled | {_ENV_STEPS: self._sampled(_ENV_STEPS, 0)}
+
+    def hand_back(self) -> None:
+        """RLlib's buffer raises if an episode resumes after a gap."""
+        buffer, running = self._algo.local_replay_buffer, self._handed_out
+        self._handed_out, self._compiled = {}, {}
+        places = getattr(buffer, "episode_id_to_index", {})
+        for episode_id in running.keys() & places.keys():
+            stored = buffer.episodes[places[episode_id] - buffer._num_episodes_evicted]
+            if _env_time(stored) != running[episode_id]:
+                restart_episodes(self._algo.env_runner_group)
+                return
+
+    def _shortage(self, buffer: Any) -> str | None:
+        n_step = self._algo.config.get("n_step", 1)
+        shortest = min(n_step) if isinstance(n_step, (tuple, list)) else n_step
+        if any(len(agent) >= shortest for _, agent in agent_episodes(buffer.episodes)):
+            return None
+        return f"has no episode of n_step={shortest} steps" if buffer.episodes else "is empty"
+
+    def _sampled(self, key: str, default: Any) -> Any:
+        return self._algo.metrics.peek((keys.ENV_RUNNER_RESULTS, key), default=default)
+
+    def _draw(self) -> list[Any]:
+        algo, config = self._algo, self._algo.config
+        episodes = algo.local_replay_buffer.sample(
+            num_items=config.total_train_batch_size,
+            n_step=config.n_step,
+            batch_length_T=algo._module_is_stateful * config.model_config.get("max_seq_len", 0),
+            lookback=int(algo._module_is_stateful),
+            min_batch_length_T=getattr(config, "burn_in_len", 0),
+            gamma=config.gamma,
+            beta=config.replay_buffer_config.get("beta"),
+            sample_episodes=True,
+        )
+        metrics = algo.local_replay_buffer.get_metrics()
+        algo.metrics.aggregate([metrics], key=keys.REPLAY_BUFFER_RESULTS)
+        return episodes
+
+
+def _env_time(episode: Any) -> int:
+    return episode.env_t if hasattr(episode, "agent_episodes") else episode.t
+
+
+def _take_td_errors(results: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    found = defaultdict(list)
+    for result in results:
+        for module_id, metrics in result.items():
+            if keys.TD_ERROR_KEY in metrics:
+                found[module_id].extend(convert_to_numpy(metrics.pop(keys.TD_ERROR_KEY).peek()))
+    return {module: {keys.TD_ERROR_KEY: np.concatenate(parts)} for module, parts in found.items()}

@@ -1,0 +1,78 @@
+"""Shapes the old API stack's trajectories on the worker, where advantages and n-step sums are made.
+
+Each row's `infos` entry gets a note with the info that the row's action returned. A column of its
+own would not do: RLlib cannot join batches unless all of them have it, and a worker or a replay
+buffer may hold batches from before and after.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from . import wire
+from .patches import Patches
+from .report import Report
+from .rewards import RewardFunction, new_reward
+
+# The keys of the note. Both hold plain values, since Ray's own pickling carries them.
+RETURNED = "rlinspect_returned"
+REWARD_FAULT = "rlinspect_reward_fault"
+
+
+@contextmanager
+def shaping(worker: Any, reward: RewardFunction | None, report: Report) -> Iterator[None]:
+    patches = Patches()
+    patches.wrap(worker.sampler._env_runner_obj, "_process_observations", partial(_copying, report))
+    for policy in worker.policy_map.cache.values():
+        patches.wrap(policy, "postprocess_trajectory", partial(_postprocess, reward))
+    try:
+        yield
+    finally:
+        patches.undo()
+
+
+def _copying(report: Report, process: Callable[..., Any], *, infos: Any, **rest: Any) -> Any:
+    """RLlib keeps the env's own info objects, which the env may change later."""
+    try:
+        infos = copy.deepcopy(infos)
+    except Exception as error:  # noqa: BLE001 - infos hold the user's objects
+        consequence = "An info could not be copied, so your functions see what it later became."
+        report.error("true-infos", consequence, error)
+    return process(infos=infos, **rest)
+
+
+def _postprocess(
+    reward: RewardFunction | None, postprocess: Any, batch: Any, others: Any, episode: Any
+) -> Any:
+    number = batch["agent_index"][0]
+    agent = next(a for a in episode.get_agents() if episode.agent_index(a) == number)
+    # RLlib's column is one step early.
+    returned = [info or {} for info in (*batch["infos"][1:], episode.last_info_for(agent))]
+    steps, note = steps_of(batch), {}
+    if reward is not None:
+        shaped = [new_reward(reward, *step) for step in zip(batch["rewards"], returned)]
+        if faults := [result for result in shaped if not isinstance(result, float)]:
+            note[REWARD_FAULT] = wire.dumps(faults[0])
+        else:
+            batch["rewards"] = np.array(shaped, np.float32)
+    done = postprocess(batch, others, episode)
+    # Keys of mixed types make RLlib fail, and its own info of a reset has numbers for keys.
+    noted = [
+        {str(key): value for key, value in (own or {}).items()} | note | {RETURNED: (step, info)}
+        for own, step, info in zip(batch["infos"], steps, returned)
+    ]
+    if done.count == len(noted):
+        done["infos"] = np.array(noted)
+    return done
+
+
+def steps_of(batch: Any) -> list[tuple[int, ...]]:
+    """What tells each row from the others. RLlib shuffles every column but `infos`."""
+    columns = (dict.get(batch, name, [0] * batch.count) for name in ("eps_id", "agent_index", "t"))
+    return list(zip(*(np.asarray(column).tolist() for column in columns)))
