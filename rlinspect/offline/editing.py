@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
 import os
 import weakref
 from collections.abc import Mapping, Sequence
@@ -59,23 +57,17 @@ class Offline:
         with self._connection.gap:
             datasets = list(self._require().datasets)
             example = datasets[0].episodes[0]
-
-            def take_in(dataset: Dataset) -> None:
-                taken = {other.name for other in datasets}
-                names = (f"{dataset.name} {number}" for number in itertools.count(2))
-                unique = next(n for n in itertools.chain([dataset.name], names) if n not in taken)
-                datasets.append(dataclasses.replace(dataset, name=unique))
-
             for path in filter(sources.is_path, items):
                 files = sources.files_of(path)
                 added = sources.from_files(str(name or path), files, self._names, units=units)
-                datasets[:] = sources.without_files(datasets, files, self._names)
-                take_in(added)
+                others = sources.without_files(datasets, files, self._names)
+                datasets = sources.with_added(others, added)
             rest = [item for item in items if not sources.is_path(item)]
             found = sources.from_memory(rest, lambda some: self._feed.read(some, example), units)
             for episodes, known in found:
                 if episodes._column("length").any():
-                    take_in(Dataset(str(name or "episodes"), episodes, units=known))
+                    added = Dataset(str(name or "episodes"), episodes, units=known)
+                    datasets = sources.with_added(datasets, added)
             if datasets == self._known:
                 raise ArgumentError(
                     "The data has no steps to add. Sample first, or widen the filter."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from ..episodes import Episode, Episodes
-from ..episodes.fitting import take
 from ..episodes.given import is_rllib_episode
 from ..episodes.plain import PlainEpisode
+from ..episodes.transitions import transition_columns
 from ..errors import ArgumentError, NotFoundError, suggestion
 from ..formats.errors import MissingFileError
 from ..formats.files import data_files
@@ -32,18 +33,26 @@ def files_of(path: Any) -> tuple[Path, ...]:
     return tuple(file.resolve() for file in data_files(path))
 
 
-def read_files(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
-    """The dataset with its episodes read afresh."""
-    episodes = Episodes(read_store(dataset.files, names))
-    kept = [name.decode() not in dataset.left_out for name in episodes._ids().tolist()]
-    return dataclasses.replace(dataset, episodes=episodes[kept])
-
-
 def from_files(
-    name: str, files: tuple[Path, ...], names: Mapping[str, str], **fields: Any
+    name: str,
+    files: tuple[Path, ...],
+    names: Mapping[str, str],
+    *,
+    origin: str = "added",
+    units: str | None = None,
+    left_out: frozenset[str] = frozenset(),
 ) -> Dataset:
-    unread: Any = None
-    return read_files(Dataset(name, unread, files=files, **fields), names)
+    episodes = Episodes(read_store(files, names))
+    kept = [encoded.decode() not in left_out for encoded in episodes._ids().tolist()]
+    return Dataset(name, episodes[kept], origin, files, units, left_out)
+
+
+def with_added(datasets: Sequence[Dataset], added: Dataset) -> list[Dataset]:
+    """`added` comes last, with a number after its name if that is taken."""
+    taken = {dataset.name for dataset in datasets}
+    numbered = (f"{added.name} {number}" for number in itertools.count(2))
+    name = next(n for n in itertools.chain([added.name], numbered) if n not in taken)
+    return [*datasets, dataclasses.replace(added, name=name)]
 
 
 def copy_of(episodes: Episodes) -> Episodes:
@@ -68,18 +77,9 @@ def from_memory(
 
 def _batch(episode: PlainEpisode) -> dict[str, Any]:
     (track,) = episode.tracks
-    steps = len(track)
-    last = np.arange(steps) == steps - 1
-    return {
-        "obs": take(track.observations, slice(steps)),
-        "new_obs": take(track.observations, slice(1, None)),
-        "actions": track.actions,
-        "rewards": track.rewards,
+    return transition_columns(track) | {
         "infos": list(track.infos),
-        "terminateds": last & track.terminated,
-        "truncateds": last & track.truncated,
-        "t": track.t + np.arange(steps),
-        "eps_id": [episode.id] * steps,
+        "eps_id": [episode.id] * len(track),
     }
 
 
@@ -92,25 +92,34 @@ def without_files(
         if rest == dataset.files:
             left.append(dataset)
         elif rest:
-            left.append(read_files(dataclasses.replace(dataset, files=rest), names))
+            left.append(
+                from_files(
+                    dataset.name,
+                    rest,
+                    names,
+                    origin=dataset.origin,
+                    units=dataset.units,
+                    left_out=dataset.left_out,
+                )
+            )
     return left
 
 
 def without(datasets: Sequence[Dataset], item: Any, names: Mapping[str, str]) -> list[Dataset]:
     """What is left once `item` is removed. Raises if none of it is there."""
+    known = [dataset.name for dataset in datasets]
     if isinstance(item, Dataset) or is_path(item):
         name = item.name if isinstance(item, Dataset) else os.fspath(item)
         left = [dataset for dataset in datasets if dataset.name != name]
         if len(left) == len(datasets) and is_path(item):
             left = _without_path(datasets, name, names)
-        given = repr(name)
+        given, hint = repr(name), suggestion(name, known)
     else:
-        left, given = _without_episodes(datasets, item), f"that {type(item).__name__}"
+        left, given, hint = _without_episodes(datasets, item), f"that {type(item).__name__}", ""
     if left == list(datasets):
-        known = [dataset.name for dataset in datasets]
         raise NotFoundError(
             f"The algorithm does not train on {given}, so nothing was removed."
-            f"{suggestion(given.strip(chr(39)), known)} Its datasets are {known}."
+            f"{hint} Its datasets are {known}."
         )
     return left
 

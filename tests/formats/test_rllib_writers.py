@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import FlattenObservations
+from ray.tune import register_env
 
 import rlinspect
 from rlinspect.rllib.datasets.drawing import stop_reading
@@ -82,7 +83,9 @@ def test_multi_agent_json(build, tmp_path, script):
     ids=["episodes", "columns", "plain columns", "json rows"],
 )
 def test_files_of_the_new_stack(build, tmp_path, options):
-    config = ppo(Ledger, {"lengths": [4, 3]}).offline_data(output=str(tmp_path), **options)
+    # Ray 2.50's recorder takes an env only by name.
+    register_env("ledger", Ledger)
+    config = ppo("ledger", {"lengths": [4, 3]}).offline_data(output=str(tmp_path), **options)
     runner = build(config.env_runners(batch_mode="complete_episodes")).env_runner
     for _ in range(2):
         runner.sample(num_episodes=2)

@@ -35,7 +35,9 @@ def write_json(path, mark, episodes=10, length=10, action=1, width=3):
 
 
 def write_parquet(path, mark, **options):
-    rlinspect.read(write_json(path.with_suffix(".source"), mark, **options)).write(path)
+    source = path.with_suffix(".source")
+    rlinspect.read(write_json(source, mark, **options)).write(path)
+    source.unlink()
     return str(path)
 
 

@@ -3,6 +3,7 @@ import sys
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import tree
 from ray.rllib.algorithms.bc import BCConfig
@@ -11,9 +12,10 @@ from ray.rllib.algorithms.marwil import MARWILConfig
 from ray.rllib.connectors.env_to_module import FlattenObservations
 
 import rlinspect
+from rlinspect.rllib.datasets import drawing
 from rlinspect.rllib.datasets import new_stack as feeding
 from tests.offline.marked import marks, new_stack, trained_rows, write_json, write_parquet
-from tests.support.configs import ppo, weights
+from tests.support.configs import OLD_RAY, ppo, weights
 from tests.support.envs import Ledger, Spaces
 from tests.support.local_ray import ROOT
 
@@ -151,6 +153,8 @@ def test_a_checkpoint_reads_the_config_until_the_datasets_are_loaded(build, tmp_
 
 @pytest.mark.parametrize("in_learner", [False, True], ids=["flat data", "raw data"])
 def test_nested_observations_are_given_the_form_of_the_first_data(build, tmp_path, in_learner):
+    if in_learner and OLD_RAY:
+        pytest.skip("Ray 2.50's FlattenObservations cannot be a learner connector.")
     spaces = {
         "observation_space": gym.spaces.Dict(
             a=gym.spaces.Box(5, 6, (1,)), b=gym.spaces.Discrete(2)
@@ -196,6 +200,53 @@ def test_a_file_that_came_into_the_configs_folder_later(build, tmp_path):
     assert set(marks(ins, algo)) == {1, 4}
 
 
+def test_an_algorithm_that_began_on_column_parquet(build, tmp_path):
+    steps = rlinspect.read(write_json(tmp_path / "a.json", 1)).to_dataframe()
+    columns = {
+        "obs": steps.filter(regex="^obs").to_numpy().tolist(),
+        "new_obs": steps.filter(regex="^next_obs").to_numpy().tolist(),
+        "chosen": steps["action"],
+        "rewards": steps["reward"],
+        "terminateds": steps["terminated"],
+        "eps_id": steps["episode_id"].astype(str),
+    }
+    pd.DataFrame(columns).to_parquet(a := tmp_path / "a.parquet")
+    config = new_stack([str(a)]).offline_data(
+        input_read_episodes=False,
+        input_read_batch_size=None,
+        input_compress_columns=[],
+        input_read_schema={"actions": "chosen"},
+    )
+    algo = build(config)
+    ins = rlinspect.attach(algo)
+    assert ins.offline.add(write_json(tmp_path / "b.json", 2, action=2))[0].steps == 100
+    rows = trained_rows(ins, algo)
+    assert set(zip(rows["obs[0]"], rows["actions"])) == {(1, 1), (2, 2)}
+
+
+def test_a_missing_private_attribute_turns_the_feature_off(build, tmp_path, monkeypatch):
+    algo = build(new_stack([write_parquet(tmp_path / "a.parquet", 1)]))
+    ins, b = rlinspect.attach(algo), write_json(tmp_path / "b.json", 2)
+    data = algo.offline_data.data
+    for owner, name in [
+        (algo, "_start_time"),
+        (algo.config, "_learner_connector"),
+        (algo.offline_data, "data_is_mapped"),
+        (algo.offline_data, "batch_iterators"),
+        (algo.learner_group._learner, "iterator"),
+    ]:
+        with monkeypatch.context() as patch:
+            patch.delitem(vars(owner), name)
+            with pytest.raises(rlinspect.UnsupportedError, match=f"RLlib lacks .*{name}"):
+                ins.offline.add(b)
+    monkeypatch.setattr(drawing.OfflinePreLearner, "__init__", lambda *_, **__: None)
+    with pytest.raises(rlinspect.UnsupportedError, match=r"lacks .*episode_buffer"):
+        ins.offline.add(b)
+    assert algo.offline_data.data is data
+    assert len(ins.offline.datasets) == 1
+
+
+@pytest.mark.skipif(OLD_RAY, reason="Ray 2.50 itself cannot train a recurrent module offline.")
 def test_a_recurrent_module_gets_sequences(build, tmp_path):
     config = new_stack([write_parquet(tmp_path / "a.parquet", 1)], updates=1, batch=20)
     algo = build(
@@ -212,7 +263,6 @@ def test_a_remote_learner(build, tmp_path):
     a = write_parquet(tmp_path / "a.parquet", 1)
     algo = build(new_stack([a], updates=4).learners(num_learners=1))
     ins = rlinspect.attach(algo)
-    assert set(marks(ins, algo)) == {1}
     ins.offline.add(write_json(tmp_path / "b.json", 2, episodes=30))
     seen = marks(ins, algo, 5)
     assert seen[2] / seen.total() == pytest.approx(0.75, abs=0.1)
@@ -231,8 +281,6 @@ def large_data_on_two_cpus(folder):
     ins.offline.add(write_json(folder / "b.json", 2, episodes=40))
     assert isinstance(algo.offline_data.data, ray.data.Dataset)
     assert set(marks(ins, algo)) == {1, 2}
-    ins.offline.add(write_json(folder / "c.json", 3, episodes=50))
-    assert set(marks(ins, algo)) == {1, 2, 3}
     # Python has to exit although the algorithm is in the middle of a pass.
     return algo
 

@@ -149,6 +149,13 @@ def test_the_view_lists_opens_adds_and_removes(build, tmp_path):
     assert "datasets" not in dict(dashboard.shell["views"])
 
 
+def test_a_missing_private_attribute_turns_the_feature_off(build, tmp_path):
+    algo = build(old_stack([write_json(tmp_path / "a.json", 1)]))
+    del algo.env_runner.input_reader.buffer
+    with pytest.raises(rlinspect.UnsupportedError, match=r"RLlib lacks .*input_reader\.buffer"):
+        _ = rlinspect.attach(algo).offline
+
+
 def test_an_input_that_cannot_be_changed_is_explained(build, tmp_path):
     algo = build(old_stack({write_json(tmp_path / "a.json", 1): 1.0}))
     ins = rlinspect.attach(algo)

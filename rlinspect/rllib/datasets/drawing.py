@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import ray
 from ray.rllib.offline.input_reader import InputReader
 from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 from ray.rllib.policy.sample_batch import concat_samples
@@ -28,6 +29,11 @@ class Drawer:
         self._prelearner = OfflinePreLearner(config=config, **prelearner_options)
         self._batch_size = config.train_batch_size_per_learner
         self._rng = np.random.default_rng(config.seed)
+
+    @property
+    def takes_episodes(self) -> bool:
+        """Whether this version of RLlib draws from the buffer that `hold` replaces."""
+        return hasattr(self._prelearner, "episode_buffer")
 
     def hold(self, episodes: Sequence[Any]) -> None:
         buffer = EpisodeReplayBuffer(capacity=sum(map(len, episodes)) + 1)
@@ -51,6 +57,10 @@ class Drawer:
             batches = sum(map(len, episodes)) / self._batch_size
             for _ in range(int(batches + self._rng.random())):
                 yield self.draw()
+
+
+def keeps_iterator(learner: Any) -> bool:
+    return hasattr(learner, "iterator")
 
 
 def stop_reading(learner: Any) -> None:
@@ -96,8 +106,10 @@ class EpisodeReader(InputReader):
         return self._policy.postprocess_trajectory(episode) if self._policy else episode
 
 
-def reads(worker: Any, version: str) -> bool:
-    return getattr(worker.input_reader.child, "version", None) == version
+def catch_up(worker: Any, shared: Any, version: str) -> None:
+    """Fetch the episodes from Ray's object store, unless the worker has them."""
+    if getattr(worker.input_reader.child, "version", None) != version:
+        read_from(worker, ray.get(shared), version)
 
 
 def read_from(worker: Any, episodes: Sequence[Any], version: str) -> None:

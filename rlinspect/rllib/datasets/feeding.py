@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,7 +32,15 @@ class Feed:
         """Why the algorithm's data cannot be changed, if it cannot."""
         if self._connection.algo.config.is_multi_agent:
             return "it is multi-agent"
-        return self._stack.unsupported()
+        if reason := self._stack.unsupported():
+            return reason
+        # Setting an attribute that RLlib no longer reads would change nothing, and say nothing.
+        for name in self._stack.needs():
+            try:
+                operator.attrgetter(name)(self._connection.algo)
+            except AttributeError:
+                return f"this version of RLlib lacks {name}"
+        return None
 
     def in_use(self, files: Sequence[Path]) -> list[Path]:
         """Those of a config folder's files that RLlib reads. It may have gained others since."""

@@ -18,7 +18,7 @@ from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
 from ...episodes.plain import PlainEpisode
-from ...errors import ArgumentError
+from ...errors import ArgumentError, UnsupportedError
 from ..plain_episodes import as_rllib
 from . import drawing
 from .drawing import Drawer, Rows
@@ -29,6 +29,13 @@ LARGE_STEPS = 200_000
 _BATCHES_PER_GROUP = 10
 # Ray Data starts its actors afresh for each pass over the data, so small data is repeated.
 _MIN_BATCHES_PER_PASS = 100
+_OFFLINE_DATA_NEEDS = (
+    "data_is_mapped",
+    "batch_iterators",
+    "spaces",
+    "module_spec",
+    "map_batches_kwargs",
+)
 _STOPPED_AT_EXIT: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -36,12 +43,24 @@ class NewStack:
     def __init__(self, algo: Any) -> None:
         self._algo = algo
 
+    def needs(self) -> list[str]:
+        """What `feed` and the units rely on, by its path from the algorithm."""
+        algo = self._algo
+        learners = "_learner" if algo.learner_group.is_local else "_workers"
+        needed = ["_start_time", "config._learner_connector", f"learner_group.{learners}"]
+        if getattr(algo.eval_env_runner_group, "local_env_runner", None) is not None:
+            needed.append("eval_env_runner_group.local_env_runner._env_to_module")
+        return needed + [f"offline_data.{name}" for name in _OFFLINE_DATA_NEEDS]
+
     def unsupported(self) -> str | None:
         config = self._algo.config
         if config.offline_data_class or config.prelearner_class or config.prelearner_buffer_class:
             return "it reads its data through an offline_data_class or a prelearner of its own"
         if config.input_read_method not in ("read_parquet", "read_json") or config.input_filesystem:
             return "its input is not JSON or Parquet on the local file system"
+        if not hasattr(getattr(self._algo, "offline_data", None), "data"):
+            # Ray 2.50 logs the error and builds the algorithm anyway.
+            return "RLlib could not read its input, and logged why when it was built"
         return None
 
     def in_use(self, files: Sequence[Path]) -> list[Path]:
@@ -74,6 +93,10 @@ class NewStack:
             "module_state": state["learner"][COMPONENT_RL_MODULE],
         }
         drawer = Drawer(**options)
+        if not drawer.takes_episodes:
+            raise _lacking("OfflinePreLearner.episode_buffer")
+        if not all(_on_learners(algo, drawing.keeps_iterator)):
+            raise _lacking("Learner.iterator")
         _try_out(drawer, [dataset[0] for dataset in datasets])
         episodes = [episode for dataset in datasets for episode in dataset]
         if config.num_learners or sum(map(len, episodes)) >= LARGE_STEPS:
@@ -101,11 +124,21 @@ class NewStack:
 def _stop(algo: Any) -> None:
     drawing.stop_pipeline(algo.offline_data.data)
     algo.offline_data.batch_iterators = None
-    if algo.learner_group.is_local:
-        drawing.stop_reading(algo.learner_group._learner)
-    else:
-        workers = algo.learner_group._workers
-        ray.get([worker.__ray_call__.remote(drawing.stop_reading) for worker in workers])
+    _on_learners(algo, drawing.stop_reading)
+
+
+def _on_learners(algo: Any, function: Callable[[Any], Any]) -> list[Any]:
+    group = algo.learner_group
+    if group.is_local:
+        return [function(group._learner)]
+    return ray.get([worker.__ray_call__.remote(function) for worker in group._workers])
+
+
+def _lacking(name: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"The datasets cannot be changed: this version of RLlib lacks {name}. Nothing was changed. "
+        "Build a new algorithm with all the data, and give it this one's weights."
+    )
 
 
 def _stop_at_exit(reference: weakref.ref[Any]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import uuid
 import zlib
 from collections.abc import Sequence
@@ -14,8 +15,8 @@ import ray
 from ray.rllib.offline.json_reader import JsonReader
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from ...episodes.fitting import take
 from ...episodes.plain import PlainEpisode
+from ...episodes.transitions import transition_columns
 from . import drawing
 
 
@@ -25,6 +26,10 @@ class OldStack:
         self._version = ""
         # The episodes in Ray's object store, for remote workers.
         self._shared: Any = None
+
+    def needs(self) -> list[str]:
+        """What `feed` and the units rely on, by its path from the algorithm."""
+        return ["env_runner.input_reader.child", "env_runner.input_reader.buffer"]
 
     def unsupported(self) -> str | None:
         policy = self._algo.get_policy(next(iter(self._algo.config.policies)))
@@ -56,17 +61,7 @@ class OldStack:
         """Bring every remote worker up to date. A restarted one is back at the config's files."""
         if self._shared is None:
             return
-        version, shared, reads, read_from = (
-            self._version,
-            self._shared,
-            drawing.reads,
-            drawing.read_from,
-        )
-
-        def update(worker: Any) -> None:
-            if not reads(worker, version):
-                read_from(worker, ray.get(shared), version)
-
+        update = functools.partial(drawing.catch_up, shared=self._shared, version=self._version)
         self._algo.env_runner_group.foreach_env_runner(update, local_env_runner=False)
 
     def rest(self) -> None:
@@ -79,19 +74,13 @@ class OldStack:
 def _sample_batch(episode: PlainEpisode) -> Any:
     (track,) = episode.tracks
     steps = len(track)
-    last = np.arange(steps) == steps - 1
     number = int(episode.id) if episode.id.isdecimal() and len(episode.id) < 19 else None
     return SampleBatch(
-        {
-            "obs": take(track.observations, slice(steps)),
-            "new_obs": take(track.observations, slice(1, None)),
-            "actions": track.actions,
+        transition_columns(track)
+        | {
             "rewards": track.rewards.astype(np.float32),
-            "terminateds": last & track.terminated,
-            "truncateds": last & track.truncated,
             "infos": np.fromiter(track.infos[:steps], object, steps),
             "eps_id": np.full(steps, zlib.crc32(episode.id.encode()) if number is None else number),
             "agent_index": np.zeros(steps, np.int64),
-            "t": track.t + np.arange(steps),
         }
     )

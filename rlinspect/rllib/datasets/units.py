@@ -34,7 +34,10 @@ class OfflineUnits(Units):
     def __init__(self, connection: Connection, example: Episode) -> None:
         """`example` is one of the episodes that the algorithm trains on already."""
         super().__init__(connection)
-        self._example = example
+        # False at first, since finding the module's space goes through `_observed` too.
+        self._stay_raw = False
+        self._trained_on = self._space_like(example)
+        self._stay_raw = self._trained_on is self.env_spaces(None)[0]
 
     def converted(self, episodes: Episodes, units: str | None) -> list[PlainEpisode]:
         """`units` is "env", "module", or None to go by where each episode comes from."""
@@ -92,25 +95,18 @@ class OfflineUnits(Units):
     def _unbounded_actions(self) -> gym.Space[Any]:
         return _unbounded(self.env_spaces(None)[1])
 
-    @cached_property
-    def _trained_on(self) -> gym.Space[Any]:
+    def _space_like(self, example: Episode) -> gym.Space[Any]:
         """The module's observations, unless the data is raw and learner connectors do the rest."""
         processed = self.module_spaces(None)[0]
         try:
-            self._fitted(self._example, processed)
+            self._fitted(example, processed)
         except ArgumentError:
             if self._config._learner_connector is not None:
                 return self.env_spaces(None)[0]
         return processed
 
     def _observed(self, tracks: Sequence[PlainTrack], connectors: list[Any]) -> list[Any]:
-        # `module_spaces` comes here too, before `_trained_on` is known.
-        raw = "_trained_on" in vars(self) and self._trained_on is self.env_spaces(None)[0]
-        return super()._observed(tracks, [] if raw else connectors)
-
-    def convert(self, episodes: Sequence[PlainEpisode]) -> list[PlainEpisode]:
-        _ = self._trained_on
-        return super().convert(episodes)
+        return super()._observed(tracks, [] if self._stay_raw else connectors)
 
 
 class OldStackUnits(OfflineUnits):
