@@ -1,5 +1,6 @@
 """ins.train: pausing, stepping, stopping, and what happens when things go wrong."""
 
+import itertools
 import signal
 import threading
 import time
@@ -9,7 +10,7 @@ import pytest
 
 import rlinspect
 from rlinspect import ArgumentError, UnsupportedError
-from tests.support.configs import dqn, per_agent, ppo, weights
+from tests.support.configs import OLD_RAY, dqn, per_agent, ppo, weights
 from tests.support.dashboards import ask
 from tests.support.envs import TOGETHER, Game, Ledger, assert_matches_log, env_log
 
@@ -51,6 +52,14 @@ def throw(error):
         raise error
 
     return action
+
+
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell starts a background job with interrupts ignored, and a run would then never end."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.fixture
@@ -120,9 +129,8 @@ def test_a_second_run_is_refused(ins):
     assert ins.train(1).reason == "iterations"
 
 
-@pytest.mark.parametrize("iterations", [0, -1, 2.5, "3", True])
-def test_bad_counts_are_refused(ins, algo, iterations):
-    for call in (ins.train, ins.sample):
+def test_bad_counts_are_refused(ins, algo):
+    for call, iterations in itertools.product((ins.train, ins.sample), (0, -1, 2.5, "3", True)):
         with pytest.raises(ArgumentError, match="whole number"):
             call(iterations)
     assert algo.iteration == 0
@@ -147,7 +155,7 @@ def test_an_exception_is_shown_and_raised_and_until_still_looks(ins):
     at_step(ins, 25, throw(ValueError("<b>bad</b> physics")))
     looks = []
     run = ins.train(until=lambda ins: looks.append(ins.status.recorded_steps), background=True)
-    with pytest.raises(RuntimeError) as raised:
+    with pytest.raises(ValueError if OLD_RAY else RuntimeError) as raised:
         run.wait()
     assert (run.reason, run.error, len(run.results)) == ("error", raised.value, 1)
     assert looks == [20, 24]
