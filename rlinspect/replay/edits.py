@@ -6,27 +6,26 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ..store.columns import Array
 from .history import Change
 from .rows import Rows
 
 if TYPE_CHECKING:
-    from ..rllib.buffers.contents import Arrived, Contents
+    from ..rllib.buffers.contents import AnyContents, Steps
     from ..rllib.buffers.tracks import Held, Track
 
 
-def remove(contents: Contents, rows: Rows, running: Sequence[str] = ()) -> Change:
+def remove(contents: AnyContents, rows: Rows, running: Sequence[str] = ()) -> Change:
     """Remove the rows, and whatever else comes of the `running` episodes."""
-    steps: Arrived = [(track, offsets) for track, _, offsets in rows.by_track()]
-    later: dict[str, Arrived] = {key: [] for key in running if key not in contents.doomed}
+    steps: Steps = [(track, offsets) for track, _, offsets in rows.by_track()]
+    later: dict[str, Steps] = {key: [] for key in running if key not in contents.doomed}
 
-    def mark(marked: Arrived, removed: bool) -> tuple[int, int]:
-        present = [(track, offsets) for track, offsets in marked if track.held.present]
+    def mark(marked: Steps, removed: bool) -> tuple[int, int]:
+        held = [(track, track.still_held(offsets)) for track, offsets in marked]
+        present = [(track, offsets) for track, offsets in held if len(offsets)]
         for track, offsets in present:
             track.removed[offsets] = removed
-        contents.hide([track for track, _ in present])
+        contents.apply_marks([track for track, _ in present])
         changed = sum(len(offsets) for _, offsets in present)
         return changed, sum(len(offsets) for _, offsets in marked) - changed
 
@@ -40,30 +39,30 @@ def remove(contents: Contents, rows: Rows, running: Sequence[str] = ()) -> Chang
     return Change(len(rows), undo)
 
 
-def update(contents: Contents, rows: Rows, values: Mapping[str, Any]) -> Change:
+def update(contents: AnyContents, rows: Rows, values: Mapping[str, Any]) -> Change:
     contents.locate(rows.tracks)
-    undos: list[tuple[Track, int, list[Callable[[], None]]]] = []
+    undos: list[tuple[Track, Array, list[Callable[[], None]]]] = []
     for number, (track, positions, offsets) in enumerate(rows.by_track()):
         own = {
             name: value[number] if name == "action" else value[positions]
             for name, value in values.items()
         }
-        undos.append((track, len(offsets), _update_track(contents, track, offsets, own)))
+        undos.append((track, offsets, _update_track(contents, track, offsets, own)))
 
     def undo() -> tuple[int, int]:
         changed = 0
-        for track, count, restores in undos:
-            if track.held.present:
+        for track, offsets, restores in undos:
+            if count := len(track.still_held(offsets)):
                 changed += count
                 for restore in restores:
                     restore()
-        return changed, sum(count for _, count, _ in undos) - changed
+        return changed, len(rows) - changed
 
     return Change(len(rows), undo)
 
 
 def _update_track(
-    contents: Contents, track: Track, offsets: Array, values: Mapping[str, Any]
+    contents: AnyContents, track: Track, offsets: Array, values: Mapping[str, Any]
 ) -> list[Callable[[], None]]:
     """Set the values, and return the calls that set the old ones."""
     restores: list[Callable[[], None]] = []
@@ -83,14 +82,14 @@ def _update_track(
 
 
 def _set_terminated(
-    contents: Contents, track: Track, offsets: Array, flags: Array
+    contents: AnyContents, track: Track, offsets: Array, flags: Array
 ) -> Callable[[], None]:
     def assign(ends: frozenset[int], ending: tuple[bool, bool]) -> None:
         track.ends = ends
         # A running episode's own flags must stay as they are, or it refuses its next chunk.
         if any(ending):
-            track.ending = ending
-        contents.hide([track])
+            track.set_ending(ending)
+        contents.apply_marks([track])
 
     restore = partial(assign, track.ends, track.ending)
     ends = track.ends.difference(offsets.tolist()).union(offsets[flags].tolist())
@@ -101,7 +100,7 @@ def _set_terminated(
     return restore
 
 
-def pin(contents: Contents, helds: Sequence[Held], pinned: bool) -> Change:
+def pin(contents: AnyContents, helds: Sequence[Held], pinned: bool) -> Change:
     counts = {held: held.row_count for held in helds if held.pinned != pinned}
 
     def assign(value: bool) -> tuple[int, int]:
@@ -114,17 +113,12 @@ def pin(contents: Contents, helds: Sequence[Held], pinned: bool) -> Change:
     return Change(assign(pinned)[0], partial(assign, not pinned))
 
 
-def set_alpha(contents: Contents, alpha: float) -> Change:
+def set_alpha(contents: AnyContents, alpha: float) -> Change:
     def assign(value: float | None) -> tuple[int, int]:
         if value is None or contents.alpha in (None, value):
             return 0, 0
         contents.set_alpha(value)
-        return row_count(contents), 0
+        return contents.row_count, 0
 
     undo = partial(assign, contents.alpha)
     return Change(assign(alpha)[0], undo)
-
-
-def row_count(contents: Contents) -> int:
-    removed = sum(int(np.count_nonzero(track.removed)) for track in contents.marked)
-    return sum(map(len, contents.tracks())) - removed

@@ -20,7 +20,7 @@ from ..store.packet import ACTION, ENV_T, INFO, MODEL, OBS, REWARD, Block, under
 from ..store.values import leaves, path_name, to_values
 
 if TYPE_CHECKING:
-    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.contents import AnyContents
     from ..rllib.buffers.tracks import Held
     from ..rllib.conversion import Units
 
@@ -39,7 +39,7 @@ class _Saved(NamedTuple):
     recorded: tuple[Block, int]
 
 
-def read(path: str | os.PathLike[str], contents: Contents, units: Units) -> list[Held]:
+def read(path: str | os.PathLike[str], contents: AnyContents, units: Units) -> list[Held]:
     """Nothing is changed, so that a file that fails at its last byte costs nothing."""
     header, parts = read_replay(path)
     try:
@@ -51,15 +51,16 @@ def read(path: str | os.PathLike[str], contents: Contents, units: Units) -> list
             raise ValueError("the tracks do not match the episodes")
         ids: set[str] = set()
         helds = [
-            _held(about, saved[number], ids) for number, about in enumerate(header["episodes"])
+            _held(contents, about, saved[number], ids)
+            for number, about in enumerate(header["episodes"])
         ]
         roomier = header["capacity"] > contents.capacity
     except ArgumentError as error:
         raise FileError(f"{path} does not suit this algorithm. {error}") from error
     except (ValueError, TypeError, LookupError, AttributeError, AssertionError) as error:
         raise damaged(path, error) from error
-    steps = sum(held.size for held in helds)
-    if steps > contents.capacity and roomier:
+    steps = contents.room_for(helds)
+    if steps > contents.capacity and (roomier or not contents.may_overflow):
         raise ArgumentError(
             f"{path} holds {steps:,} steps, and the buffer's capacity is {contents.capacity:,}. "
             f"Call ins.replay.resize({steps}) first. The buffer is unchanged."
@@ -74,6 +75,7 @@ def _tracks(part: Part, units: Units) -> Iterator[tuple[int, _Saved]]:
     if any(len(column) != rows for columns, rows in tables for column in columns.values()):
         raise ValueError("a table's length does not match the header")
     agent = _hashable(part.tracks[0]["agent"])
+    modules = [units.module_of(agent, _hashable(t["module"]), "loaded") for t in part.tracks]
     spaces = units.module_spaces(agent)
     observations, actions = _batch(part.arrivals, OBS), _batch(part.steps, ACTION)
     _require_shapes(observations, spaces[0], OBS)
@@ -99,7 +101,7 @@ def _tracks(part: Part, units: Units) -> Iterator[tuple[int, _Saved]]:
             bool(about["truncated"]),
             int(about["t"]),
             agent,
-            units.module_of(agent, _hashable(about["module"]), "loaded"),
+            modules[number],
             None if env_t is None else env_t[steps],
             _copied(outputs, steps),
             spaces,
@@ -108,20 +110,17 @@ def _tracks(part: Part, units: Units) -> Iterator[tuple[int, _Saved]]:
         start = steps.stop
 
 
-def _held(about: dict[str, Any], saved: list[_Saved], ids: set[str]) -> Held:
-    from ..rllib.buffers.tracks import Held
-    from ..rllib.plain_episodes import as_rllib
-
+def _held(contents: AnyContents, about: dict[str, Any], saved: list[_Saved], ids: set[str]) -> Held:
     plain = PlainEpisode(str(about["id"]), [each.plain for each in saved])
     # An unfinished episode may still be running, and its next chunk would not fit this copy.
     finished = all(track.terminated or track.truncated for track in plain.tracks)
     keeps_id = finished and not about["copy"] and plain.id not in ids
     ids.add(plain.id)
-    whole = as_rllib(plain, plain.id if keeps_id else None)
-    held = Held(whole, copy=int(about["copy"]), phase=str(about["phase"]))
+    held = contents.build(plain, keeps_id=keeps_id)
+    held.copy, held.phase = int(about["copy"]), str(about["phase"])
     held.pinned = bool(about["pinned"])
-    for each in saved:
-        track, marks = held.tracks[each.plain.agent], each.marks
+    for each, track in zip(saved, held.tracks.values(), strict=True):
+        marks = each.marks
         track.parked, track.recorded = marks["priority"], each.recorded
         track.removed[:], track.counts[:] = marks["removed"], marks["times_sampled"]
         track.ends = frozenset(np.flatnonzero(marks["made_terminal"]).tolist())

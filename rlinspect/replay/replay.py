@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..episodes import Episodes
-from ..episodes.given import is_sampled, listed
+from ..episodes.given import listed
 from ..errors import ArgumentError, DetachedError, UnsupportedError
 from ..training.interrupts import gentle_interrupt
 from . import adding, edits, loading, saving, swaps
@@ -30,9 +30,8 @@ from .values import (
 )
 
 if TYPE_CHECKING:
-    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.contents import AnyContents
     from ..rllib.connection import Connection
-    from ..rllib.conversion import Units
 
 
 class Replay:
@@ -43,25 +42,24 @@ class Replay:
     """
 
     def __init__(self, connection: Connection) -> None:
-        from ..rllib.buffers.hooks import hook
-        from ..rllib.buffers.support import obstacle
+        from ..rllib.buffers.support import hook, obstacle
 
         self._connection, self._history = connection, History()
-        self._contents: Contents | None = None
+        self._contents: AnyContents | None = None
         self._obstacle: str | None = "The replay buffer could not be hooked: see ins.status.errors."
         with connection.guarded():
-            reason = obstacle(connection.algo)
+            reason = obstacle(connection)
             self._contents = None if reason else hook(connection)
             self._obstacle = reason
         connection.on_close.append(self._history.clear)
 
     def __len__(self) -> int:
         with self._in_gap() as contents:
-            return edits.row_count(contents)
+            return contents.row_count
 
     @property
     def capacity(self) -> int:
-        """How many env steps fit. Removed steps count until their episode is evicted."""
+        """How many steps fit. Removed steps count until their episode is evicted."""
         return self._live().capacity
 
     @property
@@ -92,7 +90,7 @@ class Replay:
         variables = _callers_variables()
         with self._editing() as contents:
             chosen = self._select(rows, variables)
-            checked = checked_values(values, chosen, contents, self._units())
+            checked = checked_values(values, chosen, contents, contents.units())
             change = edits.update(contents, chosen.rows, checked)
             given = "".join(f", {name}={_literal(value)}" for name, value in values.items())
             stale = chosen.evicted + chosen.removed
@@ -104,16 +102,17 @@ class Replay:
         What `ins.sample()` returned goes in just as it would in `train()`, and not into the history.
         """
         items = listed(data)
-        chunks = [item for item in items if is_sampled(item)]
         with self._editing() as contents:
-            adding.require_own_kind(contents, chunks)
+            chunks = [item for item in items if contents.is_chunk(item)]
+            contents.check_chunks(chunks)
             if len(chunks) == len(items) and priority is None and not pin:
-                return Edit("ins.replay.add(ins.sample())", adding.add_sampled(contents, chunks))
+                contents.add_chunks(chunks)
+                return Edit("ins.replay.add(ins.sample())", sum(c.agent_steps() for c in chunks))
             if not isinstance(pin, (bool, np.bool_)):
                 raise ArgumentError(f"pin={pin!r} is neither True nor False.")
             checked = None if priority is None else checked_priorities([priority], contents)[0]
-            units, iteration = self._units(), self._connection.iteration
-            given = units.read([item for item in items if not is_sampled(item)])
+            units, iteration = contents.units(), self._connection.iteration
+            given = units.read([item for item in items if not contents.is_chunk(item)])
             change = adding.add(
                 contents, units, given, chunks, priority=checked, pin=pin, iteration=iteration
             )
@@ -157,25 +156,24 @@ class Replay:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the contents, priorities, removals and pins to one file, without pickle."""
         with self._in_gap() as contents:
-            saving.save(path, contents, self._connection.store, self._units())
+            saving.save(path, contents, self._connection.store, contents.units())
 
     def load(self, path: str | os.PathLike[str]) -> Edit:
         """Replace the contents with those of a saved file. The capacity and alpha stay."""
         with self._editing() as contents:
-            helds = loading.read(path, contents, self._units())
+            helds = loading.read(path, contents, contents.units())
             for held in helds:
                 for track in held.tracks.values():
                     contents.reserve_copy(track.episode_id, held.copy)
             return self._record(f"load({os.fspath(path)!r})", swaps.replace(contents, helds))
 
     def __repr__(self) -> str:
-
         if not self._usable:
             return "<Replay: no buffer>"
         with self._looking() as contents:
             sampling = f"alpha {contents.alpha:g}" if contents.alpha else "uniform"
             return (
-                f"<Replay: {edits.row_count(contents):,} rows, capacity {contents.capacity:,}, "
+                f"<Replay: {contents.row_count:,} rows, capacity {contents.capacity:,}, "
                 f"{sampling}, {len(self.history)} edits>"
             )
 
@@ -189,7 +187,7 @@ class Replay:
         self._live()
         return self
 
-    def _live(self) -> Contents:
+    def _live(self) -> AnyContents:
         if self._contents is None:
             raise UnsupportedError(self._obstacle)
         if self._connection.closed:
@@ -204,7 +202,7 @@ class Replay:
         return self._contents
 
     @contextmanager
-    def _looking(self) -> Iterator[Contents]:
+    def _looking(self) -> Iterator[AnyContents]:
         """For reading without waiting for the gap: the buffer holds still between two of its calls."""
         contents = self._live()
         with contents.lock:
@@ -212,33 +210,30 @@ class Replay:
             yield contents
 
     @contextmanager
-    def _in_gap(self) -> Iterator[Contents]:
+    def _in_gap(self) -> Iterator[AnyContents]:
         with self._connection.gap:
             self._connection.catch_up()
             with self._looking() as contents:
+                contents.read_recording(complete=True)
                 yield contents
 
     @contextmanager
-    def _editing(self) -> Iterator[Contents]:
+    def _editing(self) -> Iterator[AnyContents]:
         # An interrupt waits for the end of the edit, or it would leave half of it.
         with self._connection.gap, gentle_interrupt(lambda: None), self._looking() as contents:
             yield contents
             contents.version += 1
         self._connection.store.changed()
 
-    def _units(self) -> Units:
-        from ..rllib.conversion import Units
-
-        return Units(self._connection)
-
     def _table(self) -> ReplayTable:
-
         contents = self._live()
-        return ReplayTable(Rows.listed(contents), contents, self._connection.store, self._units())
+        return ReplayTable(
+            Rows.listed(contents), contents, self._connection.store, contents.units()
+        )
 
     def _select(self, rows: Any, variables: Mapping[str, Any]) -> Selection:
-
         self._connection.catch_up()
+        self._live().read_recording(complete=True)
         return select(rows, self._live(), self._table, variables)
 
     def _record(self, call: str, change: Change) -> Edit:
@@ -253,7 +248,7 @@ class Replay:
             chosen = self._select(rows, variables)
             helds = list(dict.fromkeys(track.held for track in chosen.rows.tracks))
             if pinned:
-                require_room_to_pin(sum(held.size for held in helds if not held.pinned), contents)
+                require_room_to_pin(contents, helds)
             change = edits.pin(contents, helds, pinned)._replace(
                 stale=chosen.evicted + chosen.removed
             )

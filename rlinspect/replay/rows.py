@@ -11,7 +11,7 @@ import numpy as np
 from ..store.columns import Array, ranges
 
 if TYPE_CHECKING:
-    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.contents import AnyContents, Steps
     from ..rllib.buffers.tracks import Track
 
 
@@ -25,18 +25,24 @@ class Rows:
 
     @staticmethod
     def of(tracks: Sequence[Track]) -> Rows:
-        """All the tracks' steps, removed ones too."""
-        lengths = np.array([len(track) for track in tracks], int)
-        owner = np.repeat(np.arange(len(tracks)), lengths)
-        return Rows(tracks, owner, ranges(np.zeros_like(lengths), lengths))
+        """All the steps that the buffer holds of the tracks, removed ones too."""
+        sizes = np.array([track.size for track in tracks], int)
+        firsts = np.array([track.evicted for track in tracks], int)
+        return Rows(tracks, np.repeat(np.arange(len(tracks)), sizes), ranges(firsts, sizes))
 
     @staticmethod
-    def listed(contents: Contents) -> Rows:
+    def at(steps: Steps) -> Rows:
+        steps = [(track, offsets) for track, offsets in steps if len(offsets)]
+        owner = np.repeat(np.arange(len(steps)), [len(own) for _, own in steps]).astype(int)
+        offset = np.concatenate([np.zeros(0, int), *(own for _, own in steps)])
+        return Rows([track for track, _ in steps], owner, offset)
+
+    @staticmethod
+    def listed(contents: AnyContents) -> Rows:
         """The steps that are not removed, the oldest episode first."""
-        rows = Rows.of([track for track in contents.tracks() if len(track)])
-        if not contents.marked:
-            return rows
-        return rows.take(~rows.per_step(lambda track: track.removed, bool))
+        rows = Rows.of([track for track in contents.tracks() if track.size])
+        removed = rows.per_step(lambda track: track.removed, bool)
+        return rows.take(~removed) if removed.any() else rows
 
     def __len__(self) -> int:
         return len(self.owner)

@@ -18,15 +18,15 @@ from .recorded import Recorded, info_columns
 from .rows import Rows
 
 if TYPE_CHECKING:
-    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.contents import AnyContents
     from ..rllib.buffers.tracks import Held, Track
     from ..rllib.conversion import Units
 
 _STEPS_PER_PART = 10_000
 
 
-def save(path: str | os.PathLike[str], contents: Contents, store: Store, units: Units) -> None:
-    helds = [held for held in contents.held.values() if any(map(len, held.tracks.values()))]
+def save(path: str | os.PathLike[str], contents: AnyContents, store: Store, units: Units) -> None:
+    helds = [held for held in contents.helds() if any(t.size for t in held.tracks.values())]
     header = {
         "buffer": type(contents.buffer).__name__,
         "capacity": contents.capacity,
@@ -59,10 +59,10 @@ def _alike(helds: Sequence[Held]) -> Iterator[list[Track]]:
     waiting: dict[Any, list[Track]] = defaultdict(list)
     steps: dict[Any, int] = defaultdict(int)
     for held in helds:
-        for track in filter(len, held.tracks.values()):
-            kind = (track.agent, track.output_names)
+        for track in (track for track in held.tracks.values() if track.size):
+            kind = (track.agent, track.module, track.output_names)
             waiting[kind].append(track)
-            steps[kind] += len(track)
+            steps[kind] += track.size
             if steps[kind] >= _STEPS_PER_PART:
                 del steps[kind]
                 yield waiting.pop(kind)
@@ -70,18 +70,14 @@ def _alike(helds: Sequence[Held]) -> Iterator[list[Track]]:
 
 
 def _part(
-    tracks: list[Track], numbers: dict[Held, int], contents: Contents, store: Store, units: Units
+    tracks: list[Track], numbers: dict[Held, int], contents: AnyContents, store: Store, units: Units
 ) -> Part:
-    plains = [track.plain(0, len(track)) for track in tracks]
+    plains = [track.plain(track.evicted, len(track)) for track in tracks]
     steps: dict[Path, list[Array]] = defaultdict(list)
     arrivals: dict[Path, list[Array]] = defaultdict(list)
-    for track, plain in zip(tracks, plains):
+    for plain in plains:
         own = {
             REWARD: plain.rewards,
-            ("removed",): track.removed,
-            ("made_terminal",): np.isin(np.arange(len(track)), list(track.ends)),
-            ("times_sampled",): track.counts,
-            ("iteration",): track.iterations(),
             **({} if plain.env_t is None else {ENV_T: plain.env_t}),
             **dict(leaves(plain.actions, ACTION)),
             **dict(leaves(plain.model_outputs, MODEL)),
@@ -90,8 +86,16 @@ def _part(
             steps[path].append(values)
         for path, values in leaves(plain.observations, OBS):
             arrivals[path].append(values)
-    steps[("priority",)] = [contents.priorities(tracks)]
-    lengths = np.array([len(track) for track in tracks])
+    rows = Rows.of(tracks)
+    marks = {
+        "removed": rows.per_step(lambda track: track.removed, bool),
+        "made_terminal": rows.per_step(lambda track: track.made_terminal(), bool),
+        "times_sampled": rows.per_step(lambda track: track.counts, np.int32),
+        "iteration": rows.per_step(lambda track: track.iterations(), int),
+        "priority": rows.pick(contents.priorities(tracks)),
+    }
+    steps |= {(name,): [values] for name, values in marks.items()}
+    lengths = np.array([track.size for track in tracks])
     return Part(
         [
             {
@@ -107,9 +111,7 @@ def _part(
         ],
         _joined(steps),
         _joined(arrivals) | info_columns([info for plain in plains for info in plain.infos]),
-        Recorded(Rows.of(tracks), store).arrivals(
-            lengths, with_observations=units.changes_observations
-        ),
+        Recorded(rows, store).arrivals(lengths, with_observations=units.changes_observations),
     )
 
 

@@ -19,7 +19,7 @@ from .rows import Rows, groups
 from .table import ReplayTable
 
 if TYPE_CHECKING:
-    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.contents import AnyContents
     from ..rllib.buffers.tracks import Track
 
 # Past this, the history's line names a variable instead of spelling the rows out.
@@ -45,7 +45,7 @@ class Selection:
 
 def select(
     given: Any,
-    contents: Contents,
+    contents: AnyContents,
     table: Callable[[], ReplayTable],
     variables: Mapping[str, Any],
 ) -> Selection:
@@ -71,7 +71,7 @@ def select(
     return selection
 
 
-def _by_keys(frame: pd.DataFrame, contents: Contents, *, whole_episodes: bool) -> Selection:
+def _by_keys(frame: pd.DataFrame, contents: AnyContents, *, whole_episodes: bool) -> Selection:
     if not len(frame):
         none = np.zeros(0, int)
         return Selection(Rows([], none, none), none, 0, "rows", index=frame.index)
@@ -85,13 +85,14 @@ def _by_keys(frame: pd.DataFrame, contents: Contents, *, whole_episodes: bool) -
         by_name[track.episode_id, track.agent].append(track)
 
     matched: list[tuple[Track, Array]] = []
-    held, listed = np.zeros(len(frame), bool), np.zeros(len(frame), bool)
+    known, held, listed = np.zeros((3, len(frame)), bool)
     tracks = [(str(name["episode_id"]), name.get("agent_id")) for name in names]
     for code, positions in groups(codes):
         for track in by_name.get(tracks[code], ()):
             if names[code].get("copy", track.held.copy) == track.held.copy:
                 offsets = t[positions] - track.first_t
-                inside = positions[(offsets >= 0) & (offsets < len(track))]
+                inside = positions[(offsets >= track.evicted) & (offsets < len(track))]
+                known[positions] |= (offsets >= 0) & (offsets < track.evicted)
                 # Of a step that is named twice, the last mention counts.
                 inside = inside[::-1][np.unique(t[inside][::-1], return_index=True)[1]]
                 kept = inside[~track.removed[t[inside] - track.first_t]]
@@ -100,7 +101,7 @@ def _by_keys(frame: pd.DataFrame, contents: Contents, *, whole_episodes: bool) -
                 matched += [(track, kept)] * bool(len(kept))
     if not held.all():
         stops = np.array(contents.departures.stops(tracks))
-        known = held | (t < stops[codes])
+        known |= held | (t < stops[codes])
         if whole_episodes:
             # RLlib never stores some steps, such as an agent's decision that is still open.
             ids = np.array([episode_id for episode_id, _ in tracks])[codes]
@@ -110,17 +111,15 @@ def _by_keys(frame: pd.DataFrame, contents: Contents, *, whole_episodes: bool) -
             raise _unknown(int((~known).sum()), tracks[codes[first]], int(t[first]))
 
     source = np.concatenate([np.zeros(0, int), *(kept for _, kept in matched)])
-    owner = np.repeat(np.arange(len(matched)), [len(kept) for _, kept in matched]).astype(int)
-    firsts = np.array([track.first_t for track, _ in matched], int)
-    rows = Rows([track for track, _ in matched], owner, t[source] - firsts[owner])
+    rows = Rows.at([(track, t[kept] - track.first_t) for track, kept in matched])
     evicted, removed = int((~held).sum()), int((held & ~listed).sum())
     return Selection(
         rows, source, len(frame), _as_query(rows, by_name), evicted, removed, frame.index
     )
 
 
-def _key_columns(frame: pd.DataFrame, contents: Contents) -> list[str]:
-    needed = ["episode_id", *["agent_id"] * contents.structure.multi_agent, "t"]
+def _key_columns(frame: pd.DataFrame, contents: AnyContents) -> list[str]:
+    needed = ["episode_id", *["agent_id"] * contents.multi_agent, "t"]
     used = [name for name in (*needed, "copy") if name in frame]
     if missing := [name for name in needed if name not in frame]:
         raise ArgumentError(

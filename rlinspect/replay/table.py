@@ -24,7 +24,7 @@ from .recorded import Recorded
 from .rows import Rows
 
 if TYPE_CHECKING:
-    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.contents import AnyContents
     from ..rllib.buffers.tracks import Track
     from ..rllib.conversion import Units
 
@@ -37,7 +37,7 @@ _Read = Callable[["Track", Array], Any]
 
 
 class ReplayTable:
-    def __init__(self, rows: Rows, contents: Contents, store: Store, units: Units) -> None:
+    def __init__(self, rows: Rows, contents: AnyContents, store: Store, units: Units) -> None:
         self.rows, self._contents, self._store, self._units = rows, contents, store, units
         self._read: dict[tuple[str, bool], dict[str, Any]] = {}
 
@@ -89,7 +89,7 @@ class ReplayTable:
                     for name, column in stored.items()
                     if images or not is_image_column(column)
                 }
-            elif group in _KEYS[-3:] and not self._contents.structure.multi_agent:
+            elif group in _KEYS[-3:] and not self._contents.multi_agent:
                 columns = {}
             else:
                 columns = {group: self._scalar(group)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -17,7 +17,8 @@ from ..store.columns import Array
 from .selection import Selection
 
 if TYPE_CHECKING:
-    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.contents import AnyContents
+    from ..rllib.buffers.tracks import Held
     from ..rllib.conversion import Units
 
 EDITABLE = ("reward", "action", "terminated", "priority")
@@ -27,7 +28,7 @@ _LEAST_PRIORITY, _MOST_PRIORITY = 1e-12, 1e12
 
 
 def checked_values(
-    values: Mapping[str, Any], selection: Selection, contents: Contents, units: Units
+    values: Mapping[str, Any], selection: Selection, contents: AnyContents, units: Units
 ) -> dict[str, Any]:
     """An array for each column, with a value for each row. Actions are a batch for each track."""
     for name in values:
@@ -55,7 +56,7 @@ def checked_values(
     return checked
 
 
-def checked_priorities(values: Any, contents: Contents) -> Array:
+def checked_priorities(values: Any, contents: AnyContents) -> Array:
     require_prioritized(contents, "priorities")
     space = gym.spaces.Box(0, _MOST_PRIORITY, (), np.float64)
     priorities = fit(values, space, "priority", "the edit", bounded=False)
@@ -67,12 +68,12 @@ def checked_priorities(values: Any, contents: Contents) -> Array:
     return np.where(priorities > 0, np.maximum(priorities, _LEAST_PRIORITY), 0.0)
 
 
-def require_prioritized(contents: Contents, what: str) -> None:
+def require_prioritized(contents: AnyContents, what: str) -> None:
     if contents.alpha is None:
         name = type(contents.buffer).__name__
         raise UnsupportedError(
             f"This {name} samples uniformly and has no {what}. Build the algorithm with the type "
-            f"{name.replace('Episode', 'PrioritizedEpisode')!r} in replay_buffer_config."
+            f"{contents.prioritized_type!r} in replay_buffer_config."
         )
 
 
@@ -86,7 +87,7 @@ def checked_alpha(alpha: Any) -> float:
     return float(alpha)
 
 
-def checked_capacity(capacity: Any, contents: Contents) -> int:
+def checked_capacity(capacity: Any, contents: AnyContents) -> int:
     real = isinstance(capacity, numbers.Real) and not isinstance(capacity, bool)
     if not real or not 1 <= float(capacity) <= 2**30 or capacity != int(capacity):
         raise ArgumentError(
@@ -100,8 +101,12 @@ def checked_capacity(capacity: Any, contents: Contents) -> int:
     return int(capacity)
 
 
-def require_room_to_pin(steps: int, contents: Contents) -> None:
-    if contents.pinned_size + steps > contents.capacity:
+def require_room_to_pin(
+    contents: AnyContents, helds: Iterable[Held], chunks: Sequence[Any] = ()
+) -> None:
+    needed = contents.room_for({*contents.pinned, *helds}, chunks)
+    if needed > contents.capacity:
+        steps = needed - contents.pinned_size
         raise ArgumentError(
             f"Pinning these {steps:,} steps beside the {contents.pinned_size:,} already pinned "
             f"would exceed the capacity of {contents.capacity:,}. Nothing was changed. Pin fewer, "

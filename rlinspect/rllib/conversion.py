@@ -21,11 +21,12 @@ from ray.rllib.utils.spaces.space_utils import (
 )
 
 from ..episodes.fitting import take
-from ..episodes.given import is_sampled, listed, plain_episodes
+from ..episodes.given import plain_episodes
 from ..episodes.plain import PlainEpisode, PlainTrack
 from ..errors import ArgumentError, UnsupportedError
 from ..store.columns import Array
-from .plain_episodes import arrival_times, as_rllib, stacked
+from ..store.problems import Problems
+from .plain_episodes import arrival_times, stacked
 
 if TYPE_CHECKING:
     from .connection import Connection
@@ -39,17 +40,6 @@ _BATCHING = (
     env_to_module.BatchIndividualItems,
     env_to_module.NumpyToTensor,
 )
-
-
-def to_rllib_episodes(connection: Connection, data: Any) -> list[Any]:
-    """`data` as numpy episodes for the algorithm to train on.
-
-    Those from `ins.sample()` come first, as they are. The others are checked and converted. Each
-    gets a new id, with the one that it had in `custom_data[RECORDED_AS]`.
-    """
-    items, units = listed(data), Units(connection)
-    plain = units.read([item for item in items if not is_sampled(item)])
-    return [*filter(is_sampled, items), *map(as_rllib, units.convert(plain))]
 
 
 class Units:
@@ -66,21 +56,9 @@ class Units:
 
     def env_spaces(self, agent: Hashable) -> tuple[gym.Space[Any], gym.Space[Any]]:
         spaces = self._pipeline.input_observation_space, self._pipeline.input_action_space
-        if not self._config.is_multi_agent:
-            if agent is None:
-                return spaces
-            raise ArgumentError(
-                "The data has several agents, and this algorithm has one. Give one agent's rows of "
-                "the step table, without the column agent_id."
-            )
-        agents = list(spaces[0].spaces)
-        if agent not in agents:
-            given = "names no agent" if agent is None else f"has the agent {agent!r}"
-            raise ArgumentError(
-                f"The data {given}, and this algorithm's agents are {agents}. Give multi-agent "
-                "episodes of those, or a step table with the column agent_id."
-            )
-        return spaces[0][agent], spaces[1][agent]
+        several = self._config.is_multi_agent
+        require_own_agent(agent, list(spaces[0].spaces) if several else None)
+        return (spaces[0][agent], spaces[1][agent]) if several else spaces
 
     def module_spaces(self, agent: Hashable) -> tuple[gym.Space[Any], gym.Space[Any]]:
         """The spaces of what a runner's episodes hold."""
@@ -166,11 +144,7 @@ class Units:
         for connector in filters:
             connector._update_stats = connector in unfitted
         if unfitted:
-            self._problems.notice(
-                "unfitted-filter",
-                "The MeanStdFilter has seen no observations yet, so the added data is normalised "
-                "by its own mean and deviation. To use the runners', train once before adding.",
-            )
+            warn_of_unfitted_filter(self._problems)
             for episode in episodes:
                 self._observed(episode.tracks, connectors)
             for connector in unfitted:
@@ -236,6 +210,29 @@ class Units:
             agent_id=track.agent,
             module_id=track.module,
         )
+
+
+def require_own_agent(agent: Hashable, agents: Sequence[Hashable] | None) -> None:
+    """`agents` is None for a single-agent env."""
+    if agents is None and agent is not None:
+        raise ArgumentError(
+            "The data has several agents, and this algorithm has one. Give one agent's rows of "
+            "the step table, without the column agent_id."
+        )
+    if agents is not None and agent not in agents:
+        given = "names no agent" if agent is None else f"has the agent {agent!r}"
+        raise ArgumentError(
+            f"The data {given}, and this algorithm's agents are {agents}. Give multi-agent "
+            "episodes of those, or a step table with the column agent_id."
+        )
+
+
+def warn_of_unfitted_filter(problems: Problems) -> None:
+    problems.notice(
+        "unfitted-filter",
+        "The MeanStdFilter has seen no observations yet, so the added data is normalised by its "
+        "own mean and deviation. To use the runners', train once before adding.",
+    )
 
 
 def _play(track: PlainTrack, t: int, episode: Any) -> None:

@@ -23,7 +23,7 @@ from .view import View
 
 if TYPE_CHECKING:
     from ..inspector import Inspector
-    from ..rllib.buffers.contents import Contents
+    from ..rllib.buffers.contents import AnyContents
     from .dashboard import Dashboard
 
 _FIRST = (
@@ -182,14 +182,15 @@ class ReplayView(View):
         self.dashboard.in_gap(label, action)
 
     @contextmanager
-    def _looking(self) -> Iterator[Contents]:
+    def _looking(self) -> Iterator[AnyContents]:
         """Hold the buffer still, with the listing up to date."""
         with self._replay._looking() as contents:
+            contents.read_recording(complete=False)
             if self._version != contents.version:
                 self._relist(contents)
             yield contents
 
-    def _relist(self, contents: Contents) -> None:
+    def _relist(self, contents: AnyContents) -> None:
         table, everything = self._table, self._replay._table()
         matching = None
         for query in dict.fromkeys([table.query, self._query, ""]):
@@ -231,10 +232,10 @@ class ReplayView(View):
         return lambda: query if query and contents.version == version else keys
 
     def _publish_plots(
-        self, contents: Contents, everything: ReplayTable, matching: Array | None
+        self, contents: AnyContents, everything: ReplayTable, matching: Array | None
     ) -> None:
         count, pinned = len(everything.rows), int(everything.column("pinned").sum())
-        removed = sum(map(len, contents.tracks())) - count
+        removed = sum(track.size for track in contents.tracks()) - count
         iterations, now = floats(everything.column("iteration")), self.inspector._iteration
         free = max(contents.capacity - contents.size, 0)
         plots = {
@@ -248,7 +249,7 @@ class ReplayView(View):
         undated = int(np.isnan(iterations).sum())
         self.publish("plots", {"figures": figure_payload(plots), "rows": count, "undated": undated})
 
-    def _publish_table(self, contents: Contents) -> None:
+    def _publish_table(self, contents: AnyContents) -> None:
         assert self._listing is not None
         total = len(self._identities)
         window = self._table.window(total)

@@ -10,14 +10,20 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 import rlinspect
 from rlinspect.errors import ArgumentError, RLInspectWarning
-from rlinspect.rllib.conversion import Units, to_rllib_episodes
+from rlinspect.rllib.conversion import Units
 from rlinspect.rllib.origins import RECORDED_AS
+from rlinspect.rllib.plain_episodes import as_rllib
 from rlinspect.store.store import Store
 from tests.support import configs
 from tests.support.envs import COME_AND_GO, TURNS, Game, Ledger, Spaces
 
 NESTED = gym.spaces.Dict(z=gym.spaces.Box(-5, 5, (2,)), a=gym.spaces.Discrete(3))
 TORQUE = gym.spaces.Box(0, 20, (2,))
+
+
+def to_rllib_episodes(connection, data):
+    units = Units(connection)
+    return [as_rllib(plain) for plain in units.convert(units.read(data))]
 
 
 def flatten_and_filter(env, spaces, device):

@@ -1,21 +1,20 @@
-"""Which algorithms have a buffer that can be edited."""
+"""Which algorithms have a buffer that can be edited, and the way into it."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ray.rllib.utils import replay_buffers
+from .contents import AnyContents
+from .episodic import support as episodic
+from .rings import support as rings
 
-_KNOWN = (
-    replay_buffers.EpisodeReplayBuffer,
-    replay_buffers.PrioritizedEpisodeReplayBuffer,
-    replay_buffers.MultiAgentEpisodeReplayBuffer,
-    replay_buffers.MultiAgentPrioritizedEpisodeReplayBuffer,
-)
+if TYPE_CHECKING:
+    from ..connection import Connection
 
 
-def obstacle(algo: Any) -> str | None:
+def obstacle(connection: Connection) -> str | None:
     """Why the algorithm's buffer cannot be edited, or None if it can."""
+    algo, family = connection.algo, _family(connection)
     name, buffer = type(algo).__name__, algo.local_replay_buffer
     if algo.config.is_offline:
         return (
@@ -32,10 +31,24 @@ def obstacle(algo: Any) -> str | None:
             f"{name} has no replay buffer: it is on-policy, so it trains on each batch of fresh "
             "samples and then drops it. ins.batches shows those batches as the loss saw them."
         )
-    if type(buffer) not in _KNOWN:
+    if type(buffer) not in family.KNOWN:
         return (
             f"rlinspect does not know the replay buffer {type(buffer).__name__}, and an edit could "
-            f"corrupt it. It edits {', '.join(known.__name__ for known in _KNOWN)}: set one of "
-            "them as the type in replay_buffer_config."
+            f"corrupt it. It edits {', '.join(known.__name__ for known in family.KNOWN)}: set one "
+            "of them as the type in replay_buffer_config."
         )
-    return None
+    for part, needs in family.needs(algo):
+        if missing := [need for need in needs if not hasattr(part, need)]:
+            return (
+                f"The replay buffer cannot be edited, because {type(part).__name__} lacks "
+                f"{', '.join(missing)}. Install a version of Ray that rlinspect supports."
+            )
+    return family.obstacle(algo)
+
+
+def hook(connection: Connection) -> AnyContents:
+    return _family(connection).hook(connection)
+
+
+def _family(connection: Connection) -> Any:
+    return episodic if connection.new_stack else rings

@@ -3,76 +3,43 @@
 from __future__ import annotations
 
 import itertools
-import uuid
-from collections.abc import Hashable
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ...episodes.fitting import take
-from ...episodes.given import decision_times, parts_of, start_of
 from ...episodes.plain import PlainTrack
 from ...store.columns import Array
 from ...store.packet import Block
-from ..origins import RECORDED_AS
-from ..plain_episodes import stacked
 
 UNKNOWN_ITERATION = -1
+NO_FLAGS, NO_NUMBERS = np.zeros(0, bool), np.zeros(0, np.int32)
 _SERIALS = itertools.count()
-_NO_FLAGS, _NO_NUMBERS = np.zeros(0, bool), np.zeros(0, np.int32)
 
 
 class Held:
-    """One of the buffer's episodes. It stays the same object when its place or its id changes."""
+    """One of the buffer's episodes. It is parked while only an undo, or an edit under way, has it."""
 
-    __slots__ = ("copy", "phase", "pinned", "present", "tracks", "whole")
+    __slots__ = ("copy", "phase", "pinned", "present", "tracks")
+    # One for each agent.
+    tracks: Mapping[Hashable, Track]
 
-    def __init__(self, whole: Any, *, copy: int = 0, phase: str = "train") -> None:
-        self.whole, self.copy, self.phase = whole, copy, phase
+    def __init__(self) -> None:
+        self.copy, self.phase = 0, "train"
         self.pinned = self.present = False
-        self.tracks: dict[Hashable, Track] = {}
-        self.find_tracks()
-
-    @property
-    def size(self) -> int:
-        """The env steps that count against the capacity, removed ones too."""
-        return len(self.whole)
 
     @property
     def row_count(self) -> int:
-        return sum(len(track) - int(track.removed.sum()) for track in self.tracks.values())
-
-    @property
-    def may_continue(self) -> bool:
-        """Whether a runner may still send chunks of it."""
-        renamed = any(RECORDED_AS in t.stored.custom_data for t in self.tracks.values())
-        return not (self.whole.is_done or renamed)
-
-    def continues_with(self, chunk: Any) -> bool:
-        return not self.whole.is_done and start_of(chunk) == start_of(self.whole) + self.size
-
-    def find_tracks(self) -> None:
-        for agent, stored in parts_of(self.whole).items():
-            if agent not in self.tracks:
-                self.tracks[agent] = Track(self, agent, stored)
-
-    def rename(self) -> None:
-        """Take a new id, so that chunks under the old one start an episode of their own."""
-        self.whole.id_ = uuid.uuid4().hex
-        for track in self.tracks.values():
-            track.stored.custom_data[RECORDED_AS] = (track.episode_id, track.first_t)
-            if track.agent is not None:
-                track.stored.multi_agent_episode_id = self.whole.id_
-
-    def release(self) -> None:
-        """Let go of an evicted episode's data, which the history would otherwise keep alive."""
-        self.whole = None
-        for track in self.tracks.values():
-            track.stored = track.recorded = None
+        return sum(track.row_count for track in self.tracks.values())
 
 
-class Track:
-    """One agent's steps in a held episode. An offset counts from the first that the buffer has."""
+class Track(ABC):
+    """One agent's steps in a held episode.
+
+    An offset counts from the first step that the buffer had, and stays with its step. What is read
+    for each step has a place for the evicted ones too, whose values mean nothing.
+    """
 
     __slots__ = (
         "_counts",
@@ -81,39 +48,83 @@ class Track:
         "arrivals",
         "ends",
         "episode_id",
+        "evicted",
         "first_t",
         "held",
-        "hidden",
-        "leaves",
         "module",
         "parked",
         "recorded",
         "serial",
-        "stored",
     )
 
-    def __init__(self, held: Held, agent: Hashable, stored: Any) -> None:
-        self.held, self.agent, self.serial = held, agent, next(_SERIALS)
-        self.stored: Any = stored
-        self.module = None if agent is None else held.whole._agent_to_module_mapping[agent]
-        own = (held.whole.id_, stored.t_started)
-        self.episode_id, self.first_t = stored.custom_data.get(RECORDED_AS, own)
+    def __init__(
+        self, held: Held, episode_id: str, agent: Hashable, module: Hashable, first_t: int
+    ) -> None:
+        self.held, self.serial = held, next(_SERIALS)
+        self.episode_id, self.agent, self.module, self.first_t = episode_id, agent, module, first_t
+        # How many of its first steps have gone, from a buffer that evicts step by step.
+        self.evicted = 0
         # Offsets that were made terminal, though the episode goes on.
         self.ends: frozenset[int] = frozenset()
         # (offset, iteration) wherever the iteration that brought the steps changes.
         self.arrivals: list[tuple[int, int]] = []
         # For steps that the recording does not have: a block with their env values, and a row in it.
         self.recorded: tuple[Block, int] | None = None
-        # The leaves found so far, and which samples are hidden at present.
-        self.leaves: Array = _NO_NUMBERS
-        self.hidden: Array = _NO_FLAGS
-        # Its priorities, while it is out of the buffer.
+        # The priorities that it is to enter the buffer with.
         self.parked: Array | None = None
-        self._removed: Array = _NO_FLAGS
-        self._counts: Array = _NO_NUMBERS
+        self._removed: Array = NO_FLAGS
+        self._counts: Array = NO_NUMBERS
 
-    def __len__(self) -> int:
-        return self.stored.t - self.stored.t_started
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def ending(self) -> tuple[bool, bool]:
+        """Whether the last step is terminated, and whether truncated."""
+
+    @abstractmethod
+    def set_ending(self, flags: tuple[bool, bool]) -> None:
+        """Follow this, like any change of `ends` or `removed`, with `Contents.apply_marks`."""
+
+    @property
+    @abstractmethod
+    def output_names(self) -> tuple[str, ...]:
+        """The model outputs that every step has."""
+
+    @abstractmethod
+    def rewards(self) -> Array:
+        """Each step's own, whatever n_step is."""
+
+    @abstractmethod
+    def observations(self, offsets: Array) -> Any:
+        """The offset after the last step has that step's next observation."""
+
+    @abstractmethod
+    def actions(self, offsets: Array) -> Any: ...
+
+    @abstractmethod
+    def infos(self) -> list[Any]:
+        """One for each observation."""
+
+    @abstractmethod
+    def set_rewards(self, offsets: Array, rewards: Array) -> None: ...
+
+    @abstractmethod
+    def set_actions(self, offsets: Array, actions: Any) -> None: ...
+
+    @abstractmethod
+    def plain(self, start: int, stop: int) -> PlainTrack:
+        """Some steps in the module's units. The arrays may be views of the buffer's."""
+
+    @property
+    def size(self) -> int:
+        """The steps that the buffer holds, removed ones too."""
+        return len(self) - self.evicted
+
+    @property
+    def row_count(self) -> int:
+        return self.size - int(np.count_nonzero(self._removed[self.evicted :]))
 
     @property
     def removed(self) -> Array:
@@ -130,20 +141,9 @@ class Track:
         self._counts = padded(self._counts, len(self))
         return self._counts
 
-    @property
-    def ending(self) -> tuple[bool, bool]:
-        """Whether the last step is terminated, and whether truncated."""
-        return bool(self.stored.is_terminated), bool(self.stored.is_truncated)
-
-    @ending.setter
-    def ending(self, flags: tuple[bool, bool]) -> None:
-        self.stored.is_terminated, self.stored.is_truncated = flags
-
-    @property
-    def output_names(self) -> tuple[str, ...]:
-        """The model outputs that every step has."""
-        outputs = self.stored.extra_model_outputs
-        return tuple(name for name, values in outputs.items() if len(values) == len(self))
+    def still_held(self, offsets: Array) -> Array:
+        """Those of the offsets that are in the buffer now."""
+        return offsets[(offsets >= self.evicted) & self.held.present]
 
     def note_arrival(self, offset: int, iteration: int) -> None:
         if not self.arrivals or self.arrivals[-1][1] != iteration:
@@ -155,78 +155,24 @@ class Track:
             iterations[offset:] = iteration
         return iterations
 
-    def terminated(self) -> Array:
+    def made_terminal(self) -> Array:
         flags = np.zeros(len(self), bool)
-        flags[-1:] = self.stored.is_terminated
         if self.ends:
             flags[list(self.ends)] = True
         return flags
 
-    def truncated(self) -> Array:
-        flags = np.zeros(len(self), bool)
-        flags[-1:] = self.stored.is_truncated
+    def terminated(self) -> Array:
+        flags = self.made_terminal()
+        flags[-1:] |= self.ending[0]
         return flags
 
-    def rewards(self) -> Array:
-        return np.asarray(self.stored.rewards.get(), float)
+    def truncated(self) -> Array:
+        flags = np.zeros(len(self), bool)
+        flags[-1:] = self.ending[1]
+        return flags
 
-    def observations(self, offsets: Array) -> Any:
-        return _read(self.stored.observations, offsets)
-
-    def actions(self, offsets: Array) -> Any:
-        return _read(self.stored.actions, offsets)
-
-    def infos(self) -> list[Any]:
-        return list(self.stored.infos.get())
-
-    def set_rewards(self, offsets: Array, rewards: Array) -> None:
-        values = self.stored.rewards
-        if values.finalized:
-            # An env that pays whole numbers leaves an array that would round the new ones.
-            values.data = values.data.astype(float)
-            values.data[offsets + values.lookback] = rewards
-        else:
-            values.set(rewards.tolist(), at_indices=offsets.tolist())
-
-    def set_actions(self, offsets: Array, actions: Any) -> None:
-        for row, offset in enumerate(offsets.tolist()):
-            self.stored.actions.set(take(actions, row), at_indices=offset)
-
-    def blocked(self, window: int) -> Array:
-        """The starts from which `window` steps would touch a removed step or pass an end."""
-        count, starts = len(self), np.arange(len(self))
-        return self._run_stops() < np.minimum(starts + window, count)
-
-    def run_stop(self, offset: int) -> int:
-        """The end of the unbroken run of steps that begins at `offset`."""
-        return int(self._run_stops()[offset])
-
-    def runs(self) -> list[tuple[int, int]]:
-        """The start and stop of each unbroken run of steps."""
-        kept = np.flatnonzero(~self.removed)
-        stops, firsts = np.unique(self._run_stops()[kept], return_index=True)
-        return list(zip(kept[firsts].tolist(), stops.tolist()))
-
-    def plain(self, start: int, stop: int) -> PlainTrack:
-        """Some steps in the module's units. The arrays may be views of the buffer's."""
-        stored, steps, arrivals = self.stored, slice(start, stop), slice(start, stop + 1)
-        terminated, truncated = self.ending if stop == len(self) else (False, False)
-        return PlainTrack(
-            stacked(stored.observations.get(arrivals)),
-            stacked(stored.actions.get(steps)),
-            self.rewards()[steps],
-            self.infos()[arrivals],
-            terminated,
-            truncated,
-            self.first_t + start,
-            self.agent,
-            self.module,
-            None if self.agent is None else decision_times(self.held.whole, self.agent)[steps],
-            {key: stacked(stored.extra_model_outputs[key].get(steps)) for key in self.output_names},
-            (stored.observation_space, stored.action_space),
-        )
-
-    def _run_stops(self) -> Array:
+    def run_stops(self) -> Array:
+        """For each step, the end of the unbroken run that begins there. A removed one's is itself."""
         stops = np.full(len(self), len(self))
         ends = np.array(list(self.ends), int)
         stops[ends] = ends + 1
@@ -241,9 +187,3 @@ def padded(values: Array, length: int) -> Array:
     longer = np.zeros(length, values.dtype)
     longer[: len(values)] = values
     return longer
-
-
-def _read(values: Any, offsets: Array) -> Any:
-    if values.finalized:
-        return take(values.data, offsets + values.lookback)
-    return stacked([values.data[place] for place in (offsets + values.lookback).tolist()])

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...store.columns import Array
+from ....store.columns import Array
+from ..trees import weigh
 
 # (episode index, offset), with the agent in between in a module's lane, and the leaf at the end in
 # a prioritized buffer.
@@ -22,9 +23,8 @@ VOID = -1
 class Lane:
     """One module's part of a multi-agent buffer or, for the module None, the buffer's own part."""
 
-    def __init__(self, buffer: Any, module: Hashable) -> None:
-        self._buffer, self.module = buffer, module
-        self.prioritized = hasattr(buffer, "_sum_segment")
+    def __init__(self, buffer: Any, module: Hashable, *, prioritized: bool) -> None:
+        self._buffer, self.module, self.prioritized = buffer, module, prioritized
         # Priorities by leaf. A leaf cannot tell them while it is hidden, or while alpha is 0.
         self._known = np.zeros(0)
 
@@ -137,8 +137,7 @@ class Lane:
                 self._buffer._sample_idx_to_tree_idx = dict(enumerate(leaves))
 
     def _weigh(self, leaves: Array, weights: Array) -> None:
-        _assign(self._get("_sum_segment"), leaves, weights)
-        _assign(self._get("_min_segment"), leaves, np.where(weights > 0, weights, np.inf))
+        weigh(self._get("_sum_segment"), self._get("_min_segment"), leaves, weights)
 
     def _get(self, name: str) -> Any:
         if self.module is None:
@@ -150,17 +149,3 @@ class Lane:
             setattr(self._buffer, name, value)
         else:
             getattr(self._buffer, f"_module_to{name}")[self.module] = value
-
-
-def _assign(tree: Any, leaves: Array, values: Array) -> None:
-    """Set many leaves of a segment tree, computing each node above them once."""
-    stored, combine = tree.value, tree.operation
-    nodes = leaves + tree.capacity
-    for node, value in zip(nodes.tolist(), values.tolist()):
-        stored[node] = value
-    nodes = np.sort(nodes)
-    while len(nodes) and nodes[0] > 1:
-        nodes >>= 1
-        nodes = nodes[np.diff(nodes, prepend=0) > 0]
-        for node in nodes.tolist():
-            stored[node] = combine(stored[2 * node], stored[2 * node + 1])

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..origins import Origin
-from .contents import Contents
+from ...origins import Origin
+from ..tracks import padded
+from .contents import EpisodeContents
 from .structure import Structure
-from .tracks import Track, padded
+from .tracks import EpisodeTrack
 
 # With this lead of long windows over short ones, a uniform buffer's count is sure to rise.
 _SAFE_LEAD = 100
@@ -51,7 +52,7 @@ class Request(NamedTuple):
         return Request(longest, shortest, overhang=max(longest - 3, 0))
 
 
-def can_draw(contents: Contents, module: Hashable, request: Request) -> bool:
+def can_draw(contents: EpisodeContents, module: Hashable, request: Request) -> bool:
     """Whether RLlib's sampling loop would end. The newest episode usually settles it."""
     lead, enough = 0, _SAFE_LEAD if request.overhang else 1
     for held in reversed(contents.held.values()):
@@ -63,7 +64,7 @@ def can_draw(contents: Contents, module: Hashable, request: Request) -> bool:
     return lead > 0
 
 
-def _progress(contents: Contents, track: Track, request: Request) -> int:
+def _progress(contents: EpisodeContents, track: EpisodeTrack, request: Request) -> int:
     """What RLlib's loop would add to its count of samples by drawing each start once."""
     starts = max(len(track) - request.shortest + 1, 0)
     if track not in contents.marked and not request.overhang:
@@ -76,17 +77,17 @@ def _progress(contents: Contents, track: Track, request: Request) -> int:
     return int(np.where(counted == 0, 1, counted).sum())
 
 
-def any_hidden(contents: Contents, origins: Sequence[Origin]) -> bool:
+def any_hidden(contents: EpisodeContents, origins: Sequence[Origin]) -> bool:
     """Rounding in RLlib's sum tree can, very rarely, land on a leaf of 0."""
     tracks = ((contents.track_of(origin.stored), origin.offset) for origin in origins)
     return any(offset < len(track.hidden) and track.hidden[offset] for track, offset in tracks)
 
 
-def finish(contents: Contents, sample: Any, origin: Origin, request: Request) -> None:
+def finish(contents: EpisodeContents, sample: Any, origin: Origin, request: Request) -> None:
     """Count the sample, stop a sequence at a removal, and mark an end that the user made."""
     track, start = contents.track_of(origin.stored), origin.offset
     if track in contents.marked:
-        if request.sequences and (room := track.run_stop(start) - start) < len(sample):
+        if request.sequences and (room := int(track.run_stops()[start]) - start) < len(sample):
             _shorten(sample, room)
         steps = len(sample) if request.sequences else int(sample.extra_model_outputs["n_step"][0])
         if min(start + steps, len(track)) - 1 in track.ends:

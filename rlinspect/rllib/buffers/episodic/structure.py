@@ -8,11 +8,15 @@ from itertools import count, repeat
 from typing import Any
 
 import numpy as np
-from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
+from ray.rllib.utils.replay_buffers import (
+    EpisodeReplayBuffer,
+    MultiAgentEpisodeReplayBuffer,
+    PrioritizedEpisodeReplayBuffer,
+)
 
-from ...episodes.given import parts_of
+from ....episodes.given import parts_of
 from .lanes import Entry, Lane
-from .tracks import Held, Track
+from .tracks import EpisodeTrack, HeldEpisode
 
 # The attributes whose size follows from the capacity.
 _TREES = (
@@ -30,23 +34,31 @@ _PER_AGENT_METRICS = [
 ]
 
 
+def is_multi_agent(buffer: Any) -> bool:
+    return isinstance(buffer, MultiAgentEpisodeReplayBuffer)
+
+
+def is_prioritized(buffer: Any) -> bool:
+    return isinstance(buffer, PrioritizedEpisodeReplayBuffer)
+
+
 class Structure:
     def __init__(self, buffer: Any) -> None:
         self._buffer = buffer
-        self.multi_agent = hasattr(buffer, "_module_to_indices")
-        self.prioritized = hasattr(buffer, "_sum_segment")
+        self.multi_agent = is_multi_agent(buffer)
+        self.prioritized = is_prioritized(buffer)
         self._lanes: dict[Hashable, Lane] = {}
 
     def lane(self, module: Hashable) -> Lane:
         if module not in self._lanes:
-            self._lanes[module] = Lane(self._buffer, module)
+            self._lanes[module] = Lane(self._buffer, module, prioritized=self.prioritized)
         return self._lanes[module]
 
     def modules(self) -> list[Hashable]:
         """The lanes that samples are drawn from."""
         return list(self._buffer._module_to_indices) if self.multi_agent else [None]
 
-    def index_of(self, held: Held) -> int:
+    def index_of(self, held: HeldEpisode) -> int:
         return self._buffer.episode_id_to_index[held.whole.id_]
 
     def episode(self, episode_id: str) -> Any:
@@ -54,7 +66,7 @@ class Structure:
         index = buffer.episode_id_to_index.get(episode_id)
         return None if index is None else buffer.episodes[index - buffer._num_episodes_evicted]
 
-    def rename(self, held: Held) -> None:
+    def rename(self, held: HeldEpisode) -> None:
         index = self._buffer.episode_id_to_index.pop(held.whole.id_)
         held.rename()
         self._buffer.episode_id_to_index[held.whole.id_] = index
@@ -74,7 +86,7 @@ class Structure:
         finally:
             buffer.capacity = capacity
 
-    def drop(self, helds: Sequence[Held]) -> None:
+    def drop(self, helds: Sequence[HeldEpisode]) -> None:
         """Take episodes out, from anywhere. Those after the last of them keep their indexes."""
         buffer, first = self._buffer, self._buffer._num_episodes_evicted
         gone = {buffer.episode_id_to_index.pop(held.whole.id_) for held in helds}
@@ -100,7 +112,7 @@ class Structure:
             **{name: {} for name in _PER_AGENT_METRICS},
         )
 
-    def refill(self, helds: Sequence[Held], coming: Sequence[Any] = ()) -> None:
+    def refill(self, helds: Sequence[HeldEpisode], coming: Sequence[Any] = ()) -> None:
         """Make the buffer hold just these parked episodes, with leaves to spare for `coming`."""
         buffer, first = self._buffer, self._buffer._num_episodes_evicted
         episodes = [held.whole for held in helds]
@@ -111,7 +123,7 @@ class Structure:
         buffer.episodes = deque(episodes)
         buffer.episode_id_to_index = {e.id_: i for i, e in enumerate(episodes, first)}
         buffer._num_timesteps = sum(map(len, episodes))
-        tracks: dict[Hashable, list[tuple[int, Track]]] = {m: [] for m in self.modules()}
+        tracks: dict[Hashable, list[tuple[int, EpisodeTrack]]] = {m: [] for m in self.modules()}
         for index, held in enumerate(helds, first):
             for track in held.tracks.values():
                 tracks.setdefault(track.module, []).append((index, track))
@@ -120,7 +132,7 @@ class Structure:
         if self.multi_agent:
             self._refill_env_steps(episodes, tracks)
 
-    def _refill_lane(self, module: Hashable, tracks: list[tuple[int, Track]]) -> None:
+    def _refill_lane(self, module: Hashable, tracks: list[tuple[int, EpisodeTrack]]) -> None:
         entries: list[Entry] = []
         priorities = [np.zeros(0)]
         for index, track in tracks:
@@ -134,7 +146,7 @@ class Structure:
         self.lane(module).refill(entries, np.concatenate(priorities))
 
     def _refill_env_steps(
-        self, episodes: list[Any], tracks: Mapping[Hashable, list[tuple[int, Track]]]
+        self, episodes: list[Any], tracks: Mapping[Hashable, list[tuple[int, EpisodeTrack]]]
     ) -> None:
         buffer = self._buffer
         entries: list[Entry] = []

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from ray.rllib.utils import force_list
 
-from ...errors import UnsupportedError
-from ..origins import origins
-from ..remote.patches import Patches
-from .contents import Contents
+from ....errors import UnsupportedError
+from ...origins import origins
+from ...remote.patches import Patches
+from .contents import EpisodeContents
 from .handover import hand_over
 from .lanes import VOID
 from .sampling import Request, any_hidden, can_draw, finish
 
 if TYPE_CHECKING:
-    from ..connection import Connection
+    from ...connection import Connection
 
 _REDRAWS = 5
 # RLlib raises lower priorities to this.
@@ -28,14 +28,14 @@ class _NothingToDrawError(Exception):
     """Ends a train step early, since RLlib's learners cannot take an empty batch."""
 
 
-def hook(connection: Connection) -> Contents:
-    contents = Contents(connection.algo.local_replay_buffer)
+def hook(connection: Connection) -> EpisodeContents:
+    contents = EpisodeContents(connection)
     _Hooks(connection, contents)
     return contents
 
 
 class _Hooks:
-    def __init__(self, connection: Connection, contents: Contents) -> None:
+    def __init__(self, connection: Connection, contents: EpisodeContents) -> None:
         self._connection, self._contents = connection, contents
         self._in_training_step = False
         algo, buffer, self._patches = connection.algo, contents.buffer, Patches()
@@ -85,12 +85,7 @@ class _Hooks:
         contents = self._contents
         if contents.pinned_size > contents.capacity:
             for held in [held for held in contents.pinned if held.may_continue]:
-                contents.set_pinned(held, False)
-                self._connection.store.problems.notice(
-                    "replay-unpinned",
-                    f"The pinned episode {held.whole.id_} grew past the replay buffer's capacity, "
-                    "and is pinned no longer. Make room with ins.replay.resize().",
-                )
+                contents.unpin_overgrown(held, held.whole.id_)
 
     def _around_sample(self, sample: Callable[..., Any], *args: Any, **options: Any) -> Any:
         contents = self._contents
@@ -133,10 +128,8 @@ class _Hooks:
         return self._nothing_to_draw()
 
     def _nothing_to_draw(self) -> list[Any]:
-        self._connection.store.problems.notice(
-            "replay-empty",
-            "The replay buffer had nothing to sample, so training skips its updates until there "
-            "is. A sample needs n_step steps in a row that are not removed.",
+        self._contents.warn_of_nothing_to_draw(
+            "A sample needs n_step steps in a row that are not removed."
         )
         if self._in_training_step:
             raise _NothingToDrawError

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from ...episodes.plain import PlainEpisode
-from ..plain_episodes import as_rllib
-from ..recovery import restart_episodes
-from .contents import Contents
+from ....episodes.plain import PlainEpisode
+from ...plain_episodes import as_rllib
+from ...recovery import restart_episodes
+from .contents import EpisodeContents
 from .lanes import VOID
-from .tracks import Held
+from .tracks import HeldEpisode
 
 
-def hand_over(contents: Contents, algo: Any) -> None:
+def hand_over(contents: EpisodeContents, algo: Any) -> None:
     """Cut each marked episode into its unbroken runs, which RLlib samples as it would any other."""
     if not (contents.marked or contents.evicts):
         return
@@ -24,7 +24,7 @@ def hand_over(contents: Contents, algo: Any) -> None:
     # These would go on with a chunk that has nothing to join, or that was to be removed.
     unjoinable = any(held.may_continue for held in broken) or contents.doomed
     if broken:
-        contents.replace(
+        contents.refill(
             [
                 piece
                 for held in contents.held.values()
@@ -38,7 +38,7 @@ def hand_over(contents: Contents, algo: Any) -> None:
             structure.lane(module).drawn.clear()
 
 
-def _would_trip_rllib(contents: Contents) -> bool:
+def _would_trip_rllib(contents: EpisodeContents) -> bool:
     """Whether a running episode's next chunk could make RLlib raise."""
     if contents.structure.multi_agent:
         # It cannot sample an episode whose start it lacks.
@@ -48,7 +48,7 @@ def _would_trip_rllib(contents: Contents) -> bool:
     return not contents.structure.prioritized and any(held.may_continue for held in older)
 
 
-def _pieces(contents: Contents, held: Held) -> Iterator[Held]:
+def _pieces(contents: EpisodeContents, held: HeldEpisode) -> Iterator[HeldEpisode]:
     runs = [[(track, *run) for run in track.runs()] for track in held.tracks.values()]
     priorities = {track: contents.priorities([track]) for track in held.tracks.values()}
     for together in zip_longest(*runs):
@@ -56,7 +56,7 @@ def _pieces(contents: Contents, held: Held) -> Iterator[Held]:
         plains = [track.plain(start, stop) for track, start, stop in own]
         for plain, (track, _, stop) in zip(plains, own):
             plain.terminated |= stop - 1 in track.ends
-        piece = Held(as_rllib(PlainEpisode(own[0][0].episode_id, plains)))
+        piece = HeldEpisode(as_rllib(PlainEpisode(own[0][0].episode_id, plains)))
         for track, start, stop in own:
             piece.tracks[track.agent].parked = priorities[track][start:stop]
         yield piece

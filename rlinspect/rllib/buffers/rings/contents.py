@@ -1,0 +1,322 @@
+"""The contents of a multi-agent buffer of the old API stack."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+
+from ....episodes.plain import PlainEpisode
+from ....store.columns import Array
+from ..contents import Contents, Steps
+from ..tracks import UNKNOWN_ITERATION
+from . import batches
+from .inquiries import Inquiries
+from .ring import Ring
+from .rows import Row, next_serial, one_step_rows
+from .tracks import HeldRows, RowTrack
+from .units import PolicyUnits
+
+if TYPE_CHECKING:
+    from ...connection import Connection
+
+
+class RingContents(Contents[HeldRows, RowTrack]):
+    """Each policy has the whole capacity, and counts its own rows against it."""
+
+    prioritized_type, may_overflow = "MultiAgentPrioritizedReplayBuffer", False
+
+    def __init__(self, connection: Connection, on_new_ring: Callable[[str, Ring], None]) -> None:
+        several = connection.algo.env_runner_group.foreach_env_runner(
+            lambda worker: isinstance(worker.env, MultiAgentEnv)
+        )
+        super().__init__(connection, multi_agent=any(several))
+        self.rings: dict[str, Ring] = {}
+        self.inquiries = Inquiries(connection.store)
+        fresh = self.buffer.replay_buffers.default_factory()
+        # The capacity and alpha that RLlib gives to a policy's buffer.
+        self.configured: tuple[int, float | None] = fresh.capacity, getattr(fresh, "_alpha", None)
+        live = next(iter(self.buffer.replay_buffers.values()), fresh)
+        self._capacity, self._alpha = live.capacity, getattr(live, "_alpha", None)
+        self._on_new_ring = on_new_ring
+        # Oldest first; and by id, those that a worker's next rows may join.
+        self._helds: dict[HeldRows, None] = {}
+        self._open: dict[str, HeldRows] = {}
+        self._policy_ids: dict[Hashable, str] = {}
+        # The rows of the last chunks have higher serial numbers than this.
+        self._before_chunks = 0
+
+    @property
+    def capacity(self) -> int:
+        return self._capacity
+
+    @property
+    def size(self) -> int:
+        return max(map(len, self.rings.values()), default=0)
+
+    @property
+    def alpha(self) -> float | None:
+        return None if self._alpha is None else float(self._alpha)
+
+    def helds(self) -> list[HeldRows]:
+        return list(self._helds)
+
+    def tracks(self) -> Iterator[RowTrack]:
+        return (track for held in self._helds for track in held.tracks.values() if track.named)
+
+    def priorities(self, tracks: Sequence[RowTrack]) -> Array:
+        if self._alpha is None:
+            return np.ones(sum(map(len, tracks)))
+        return np.array([row.priority for track in tracks for row in track.rows], float)
+
+    def units(self) -> PolicyUnits:
+        return PolicyUnits(self.connection, self._policy_ids, multi_agent=self.multi_agent)
+
+    def sync(self) -> None:
+        for policy_id in list(self.buffer.replay_buffers):
+            self.ring(policy_id)
+        if not all(ring.in_step for ring in self.rings.values()):
+            self.start_over()
+
+    def start_over(self) -> None:
+        """Forget all that RLlib's storage does not tell."""
+        for held in self.helds():
+            self._leave(held)
+        for policy_id, ring in self.rings.items():
+            self._adopt(policy_id, ring)
+
+    def ring(self, policy_id: str) -> Ring:
+        if policy_id not in self.rings:
+            ring = self.rings[policy_id] = Ring(self.buffer.replay_buffers[policy_id])
+            self._adopt(policy_id, ring)
+            if not len(ring) and (self._capacity, self._alpha) != self.configured:
+                ring.set_alpha(self._alpha)
+                ring.refill([], self._capacity)
+            self._on_new_ring(policy_id, ring)
+        return self.rings[policy_id]
+
+    def read_recording(self, *, complete: bool) -> None:
+        for track in self.inquiries.ask(complete=complete):
+            self._policy_ids.setdefault(track.agent, track.module)
+            if not track.held.present:
+                self._note_departure(track)
+            self.version += 1
+
+    def make_room(self, ring: Ring, batch: Any) -> bool:
+        """Before a worker's row is stored. False if the pinned rows leave it none."""
+        if len(ring) < self._capacity or ring.oldest_unpinned():
+            return True
+        held = self._open.get(str(Row(batch).number("eps_id")))
+        if held is not None and held.pinned:
+            self.unpin_overgrown(held, held.episode_id)
+        return ring.oldest_unpinned() is not None
+
+    def take_in(self, policy_id: str, row: Row, slot: int) -> None:
+        """Call this when RLlib has stored a worker's row."""
+        ring = self.rings[policy_id]
+        self._gather(policy_id, row, self.connection.iteration)
+        if evicted := ring.took(row, slot):
+            self._evict(evicted)
+        if (arrived := self.doomed.get(row.track.episode_id)) is not None:
+            arrived.append((row.track, np.array([row.offset])))
+            row.track.removed[row.offset] = True
+            ring.reseat([row])
+        self.version += 1
+
+    def apply_marks(self, tracks: Sequence[RowTrack]) -> None:
+        for track in dict.fromkeys(tracks):
+            track.follow_marks()
+            self.rings[track.module].reseat(track.misplaced())
+
+    def set_priorities(self, track: RowTrack, offsets: Array, priorities: Array) -> None:
+        rows = [track.rows[offset] for offset in offsets.tolist()]
+        for row, priority in zip(rows, priorities.tolist()):
+            row.priority = priority
+        self.rings[track.module].reseat([row for row in rows if row.batch is not None])
+
+    def set_alpha(self, alpha: float | None) -> None:
+        self._alpha = alpha
+        for ring in self.rings.values():
+            ring.set_alpha(alpha)
+
+    def set_pinned(self, held: HeldRows, pinned: bool) -> None:
+        super().set_pinned(held, pinned)
+        for ring in self.rings.values():
+            ring.reconsider_pins()
+
+    def build(self, plain: PlainEpisode, *, keeps_id: bool = False) -> HeldRows:  # noqa: ARG002
+        held = HeldRows(plain.id)
+        for number, own in enumerate(plain.tracks):
+            policy_id = str(own.module)
+            config = self._config_of(policy_id)
+            rows = one_step_rows(own, plain.id, number, compress=config["compress_observations"])
+            track = held.tracks[number] = RowTrack(held, number, policy_id, own.t, config)
+            track.agent = own.agent
+            track.fill(rows, own.rewards)
+        return held
+
+    def room_for(self, helds: Iterable[HeldRows], chunks: Sequence[Any] = ()) -> int:
+        joined = [self._open[key] for key in batches.episode_ids(chunks) if key in self._open]
+        sizes = _sizes({*helds, *joined})
+        for policy_id, batch in batches.by_policy(chunks):
+            sizes[policy_id] += batch.count
+        return max(sizes.values(), default=0)
+
+    def victims(self, helds: Sequence[HeldRows], capacity: int) -> list[HeldRows]:
+        sizes, chosen = _sizes(helds), []
+        for held in helds:
+            own = _sizes([held])
+            if not held.pinned and any(sizes[policy_id] > capacity for policy_id in +own):
+                chosen.append(held)
+                sizes -= own
+        return chosen
+
+    def admit(self, helds: Sequence[HeldRows]) -> list[HeldRows]:
+        out = self.victims([*self._helds, *helds], self._capacity)
+        self.discard(out)
+        for held in helds:
+            self._enter(held)
+        for policy_id, rows in _rows_by_policy(helds).items():
+            ring = self.ring(policy_id)
+            for row in rows:
+                row.priority = ring.max_priority
+            ring.extend(rows)
+        return out
+
+    def discard(self, helds: Sequence[HeldRows]) -> None:
+        for policy_id, rows in _rows_by_policy(helds).items():
+            self.rings[policy_id].drop(rows)
+        for held in helds:
+            self._leave(held)
+
+    def replace(self, helds: Sequence[HeldRows], capacity: int) -> None:
+        staying = set(helds)
+        for held in self.helds():
+            self._leave(held, departs=held not in staying)
+        for held in helds:
+            self._enter(held)
+        self._capacity = self.buffer.capacity = capacity
+        by_policy = _rows_by_policy(helds)
+        for policy_id in dict.fromkeys([*self.rings, *by_policy]):
+            # Only pinned episodes that have grown since can make them too many.
+            for row in self.ring(policy_id).refill(by_policy[policy_id], capacity):
+                self._evict(row)
+
+    def is_chunk(self, item: Any) -> bool:
+        return batches.is_batch(item)
+
+    def check_chunks(self, chunks: Sequence[Any]) -> None:
+        for policy_id, batch in batches.by_policy(chunks):
+            model = self.rings[policy_id].model if policy_id in self.rings else None
+            batches.require_storable(batch, policy_id, self.connection.algo.env_runner, model)
+
+    def add_chunks(self, chunks: Sequence[Any]) -> None:
+        self._before_chunks = next_serial()
+        for chunk in chunks:
+            self.buffer.add(chunk)
+
+    def steps_of(self, chunks: Sequence[Any]) -> Steps:  # noqa: ARG002
+        offsets: dict[RowTrack, list[int]] = defaultdict(list)
+        for ring in self.rings.values():
+            for row in ring.rows():
+                if row.serial > self._before_chunks:
+                    offsets[row.track].append(row.offset)
+        return [(track, np.array(own)) for track, own in offsets.items()]
+
+    def _config_of(self, policy_id: str) -> Any:
+        return self.connection.algo.env_runner.policy_map[policy_id].config
+
+    def _adopt(self, policy_id: str, ring: Ring) -> None:
+        for row in ring.adopt():
+            self._gather(policy_id, row, UNKNOWN_ITERATION)
+
+    def _gather(self, policy_id: str, row: Row, iteration: int) -> None:
+        """Put a worker's row at the end of its track, or begin one with it."""
+        episode_id, number = str(row.number("eps_id")), row.number("agent_index")
+        held = self._open.get(episode_id)
+        track = None if held is None else held.tracks.get(number)
+        again = held is not None and row.t <= held.reached.get(number, -1)
+        if held is None or again or (track and not self._continues(track, policy_id, row)):
+            held, track = self._begin(episode_id, held, again=again), None
+        if not track:
+            track = RowTrack(held, number, policy_id, row.t, self._config_of(policy_id))
+            held.tracks[number] = track
+            if self.multi_agent:
+                track.agent, track.named = f"{policy_id}#{number}", False
+            else:
+                self._policy_ids.setdefault(None, policy_id)
+        held.reached[number] = row.t
+        track.note_arrival(len(track), iteration)
+        track.append(row)
+        self.inquiries.add(track, on_its_way=iteration != UNKNOWN_ITERATION)
+
+    def _continues(self, track: RowTrack, policy_id: str, row: Row) -> bool:
+        last = track.rows[-1]
+        if last.batch is None or track.module != policy_id:
+            return False
+        if not self.multi_agent and row.t != last.t + 1:
+            return False
+        if row.unroll == last.unroll:
+            return True
+        # An endless episode begins a new track now and then, so that none grows for ever.
+        if any(track.ending) or track.evicted > self._capacity:
+            return False
+        return not self.multi_agent or row.follows(last)
+
+    def _begin(self, episode_id: str, earlier: HeldRows | None, *, again: bool) -> HeldRows:
+        held = self._open[episode_id] = HeldRows(episode_id)
+        if again:
+            held.copy = self.next_copy(episode_id)
+        elif earlier is not None:
+            held.copy, held.pinned, held.reached = earlier.copy, earlier.pinned, earlier.reached
+        self._enter(held)
+        return held
+
+    def _evict(self, row: Row) -> None:
+        row.batch, held = None, row.track.held
+        row.track.evicted += 1
+        if not any(track.size for track in held.tracks.values()):
+            self._leave(held)
+            for track in held.tracks.values():
+                track.recorded = None
+
+    def _enter(self, held: HeldRows) -> None:
+        self._helds[held], held.present = None, True
+        if held.reached:
+            self._open[held.episode_id] = held
+        if held.pinned:
+            self.set_pinned(held, True)
+        for track in held.tracks.values():
+            self._policy_ids.setdefault(track.agent, track.module)
+            track.unpark()
+
+    def _leave(self, held: HeldRows, *, departs: bool = True) -> None:
+        del self._helds[held]
+        held.present = False
+        self.pinned.discard(held)
+        if self._open.get(held.episode_id) is held:
+            del self._open[held.episode_id]
+        for track in held.tracks.values() if departs else ():
+            self._note_departure(track)
+
+    def _note_departure(self, track: RowTrack) -> None:
+        self.departures.note(track.episode_id, track.agent, track.first_t + len(track))
+
+
+def _sizes(helds: Iterable[HeldRows]) -> Counter[str]:
+    sizes: Counter[str] = Counter()
+    for held in helds:
+        for track in held.tracks.values():
+            sizes[track.module] += track.size
+    return sizes
+
+
+def _rows_by_policy(helds: Iterable[HeldRows]) -> dict[str, list[Row]]:
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for held in helds:
+        for track in held.tracks.values():
+            rows[track.module] += track.rows[track.evicted :]
+    return rows

@@ -1,0 +1,163 @@
+"""The wrappers on a live buffer and on each policy's. Until there is an edit, they only watch."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ...remote.patches import Patches
+from . import batches
+from .contents import RingContents
+from .ring import Ring
+from .rows import UNSEATED, Row
+
+if TYPE_CHECKING:
+    from ...connection import Connection
+
+
+def hook(connection: Connection) -> RingContents:
+    return _Hooks(connection).contents
+
+
+class _Hooks:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._patches = connection, Patches()
+        self.contents = RingContents(connection, self._hook_ring)
+        connection.on_close.append(self._close)
+        self.contents.sync()
+        buffer = self.contents.buffer
+        self._patches.wrap(buffer, "add", self._around_add)
+        self._patches.wrap(buffer, "sample", self._around_sample)
+        self._patches.wrap(buffer, "get_state", self._around_get_state)
+        self._patches.wrap(buffer, "set_state", self._around_set_state)
+
+    def _hook_ring(self, policy_id: str, ring: Ring) -> None:
+        wrap = partial(self._patches.wrap, ring.buffer)
+        wrap("_add_single_batch", partial(self._around_store, policy_id, ring))
+        wrap("_encode_sample", partial(self._around_draw, ring))
+        if ring.prioritized:
+            wrap("update_priorities", partial(self._around_update, ring))
+
+    def _close(self) -> None:
+        self._patches.undo()
+        with self.contents.lock:
+            self._write_out()
+            several = len(self._connection.algo.env_runner.policy_map) > 1
+            for policy_id, ring in self.contents.rings.items():
+                # RLlib raises if one of several policies has an empty buffer. It makes a new one.
+                if several and not len(ring.buffer):
+                    del self.contents.buffer.replay_buffers[policy_id]
+
+    def _write_out(self) -> None:
+        for ring in self.contents.rings.values():
+            if ring.edited:
+                ring.write_out(ring.buffer)
+
+    def _around_add(self, add: Callable[..., None], batch: Any, **options: Any) -> None:
+        contents = self.contents
+        with contents.lock:
+            with self._connection.guarded():
+                contents.sync()
+                for policy_id, _ in batches.by_policy([batch] if batch is not None else []):
+                    contents.ring(policy_id)
+                if contents.inquiries.due:
+                    contents.read_recording(complete=False)
+            contents.additions += 1
+            add(batch, **options)
+
+    def _around_store(
+        self, policy_id: str, ring: Ring, store: Callable[..., None], item: Any, **options: Any
+    ) -> None:
+        contents = self.contents
+        with contents.lock:
+            if not contents.make_room(ring, item):
+                self._connection.store.problems.notice(
+                    "replay-full",
+                    f"Pinned steps fill the replay buffer of {policy_id}, so new ones are dropped. "
+                    "Unpin some, or make room with ins.replay.resize().",
+                )
+                return
+            slot, weight = ring.aim(), options.get("weight") if ring.prioritized else None
+            store(item, **options)
+            with self._connection.guarded():
+                row = Row(item, ring.max_priority if weight is None else float(weight))
+                contents.take_in(policy_id, row, slot)
+
+    def _around_sample(
+        self, sample: Callable[..., Any], num_items: int, policy_id: Any = None, **options: Any
+    ) -> Any:
+        contents, buffer = self.contents, self.contents.buffer
+        with contents.lock:
+            every = buffer.replay_buffers
+            idle = [name for name, ring in contents.rings.items() if not ring.can_draw]
+            if policy_id is not None or not idle:
+                return sample(num_items, policy_id, **options)
+            if len(idle) == len(every):
+                contents.warn_of_nothing_to_draw("Its steps are all removed, or have priority 0.")
+            ready = {name: own for name, own in every.items() if name not in idle}
+            buffer.replay_buffers = defaultdict(every.default_factory, ready)
+            try:
+                return sample(num_items, **options)
+            finally:
+                buffer.replay_buffers = every
+
+    def _around_draw(self, ring: Ring, encode: Callable[..., Any], slots: Sequence[int]) -> Any:
+        with self.contents.lock:
+            for slot in slots if ring.in_step else ():
+                row = ring.drawn[slot] = ring.seated[slot]
+                row.track.counts[row.offset] += 1
+            self.contents.version += 1
+            return encode(slots)
+
+    def _around_update(
+        self, ring: Ring, update: Callable[..., None], slots: Any, priorities: Any
+    ) -> None:
+        with self.contents.lock:
+            if ring.edited and len(slots) == len(priorities):
+                # An edit may have moved or unseated a row since it was drawn.
+                now = [ring.drawn[slot].slot if slot in ring.drawn else slot for slot in slots]
+                priorities = [own for slot, own in zip(now, priorities) if slot != UNSEATED]
+                slots = [slot for slot in now if slot != UNSEATED]
+            ring.drawn.clear()
+            update(slots, priorities)
+            for slot, priority in zip(slots, priorities) if ring.in_step else ():
+                ring.seated[slot].priority = float(priority)
+            self.contents.version += 1
+
+    def _around_get_state(self, get_state: Callable[[], Any]) -> Any:
+        """A checkpoint gets the edited rows, in a buffer like the one that the config builds."""
+        contents = self.contents
+        with contents.lock:
+            state = get_state()
+            for policy_id, ring in contents.rings.items():
+                if ring.edited:
+                    fresh = contents.buffer.replay_buffers.default_factory()
+                    ring.write_out(fresh)
+                    state["replay_buffers"][policy_id] = fresh.get_state()
+                    if not len(fresh):
+                        del state["replay_buffers"][policy_id]
+            return state
+
+    def _around_set_state(self, set_state: Callable[[Any], None], state: Any) -> None:
+        """RLlib takes the state only into buffers like those that it came from."""
+        contents = self.contents
+        with contents.lock:
+            chosen = contents.capacity, contents.alpha
+            self._configure(*contents.configured)
+            self._write_out()
+            try:
+                set_state(state)
+            finally:
+                with self._connection.guarded():
+                    contents.start_over()
+                    contents.sync()
+                    self._configure(*chosen)
+
+    def _configure(self, capacity: int, alpha: float | None) -> None:
+        contents = self.contents
+        if alpha != contents.alpha:
+            contents.set_alpha(alpha)
+        if capacity != contents.capacity:
+            contents.replace(contents.helds(), capacity)
