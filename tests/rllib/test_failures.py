@@ -236,6 +236,8 @@ def test_restoring_an_earlier_checkpoint(build, tmp_path):
 
 def test_no_thread_outlives_a_background_run_with_a_pending_edit(build):
     algo = build(ppo(Ledger, batch=20))
+    # Ray's own loggers start their threads in the first iteration.
+    algo.train()
     threads = set(threading.enumerate())
     ins, edited = rlinspect.attach(algo), threading.Event()
     run = ins.train(background=True)
