@@ -11,7 +11,7 @@ import numpy as np
 from ..store.columns import Array, Dense
 from ..tables.steps import within
 from ..tables.timeline import Timeline
-from .style import COLORS, Figure, axis, floats, label, thin
+from .style import COLORS, Figure, Trace, axis, floats, label, thin
 
 # A channel's group, its panel's title, and how many of its channels are shown at first.
 _PANELS = {
@@ -34,6 +34,8 @@ _JOINS = {
     "batch.td_error": "error",
     "batch": "value",
 }
+# Their channels have unrelated units, so those this many times smaller get a panel of their own.
+_MIXED, _DWARFED = ("obs", "info", "state"), 50
 _STEPPED = ("action", "reward")
 MAX_AGENTS_SHOWN = 3
 _MAX_LANES = 24
@@ -108,7 +110,7 @@ def episode_figure(
     lanes = timeline.agents[:_MAX_LANES] if multi_agent else []
     limit = max_points // max(len(series) + len(lanes), 1)
 
-    panels: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    panels: dict[str, list[Trace]] = defaultdict(list)
     colors: dict[str, dict[str, int]] = defaultdict(dict)
     for lane, agent in enumerate(lanes):
         times = timeline.time[rows_of[agent]]
@@ -127,10 +129,22 @@ def episode_figure(
         trace["line"]["shape"] = "hv" if group in _STEPPED else "linear"
         trace["line"]["dash"] = "dot" if within(name, "now") else "solid"
         panels[group].append(trace)
-    return _stacked(panels, lanes, "env step" if multi_agent else "step")
+    parted = [(group, part) for group, traces in panels.items() for part in _parts(group, traces)]
+    return _stacked(parted, lanes, "env step" if multi_agent else "step")
 
 
-def _lane(times: Array, lane: int, agent: Hashable) -> dict[str, Any]:
+def _parts(group: str, traces: list[Trace]) -> list[list[Trace]]:
+    if group not in _MIXED:
+        return [traces]
+    sizes = [np.nanmax(np.abs(trace["y"]), initial=0) for trace in traces]
+    dwarfed = [0 < size < max(sizes) / _DWARFED for size in sizes]
+    return [
+        [trace for trace, small in zip(traces, dwarfed) if small == side]
+        for side in dict.fromkeys(dwarfed)
+    ]
+
+
+def _lane(times: Array, lane: int, agent: Hashable) -> Trace:
     return {
         "type": "scatter",
         "mode": "markers",
@@ -143,7 +157,7 @@ def _lane(times: Array, lane: int, agent: Hashable) -> dict[str, Any]:
     }
 
 
-def _line(title: str, x: Array, y: Array, number: int) -> dict[str, Any]:
+def _line(title: str, x: Array, y: Array, number: int) -> Trace:
     # A value between two gaps would be invisible as a line.
     dotted = len(x) <= 40 or bool(np.isnan(y).any())
     return {
@@ -158,8 +172,8 @@ def _line(title: str, x: Array, y: Array, number: int) -> dict[str, Any]:
     }
 
 
-def _stacked(panels: dict[str, list[dict[str, Any]]], lanes: list[Hashable], clock: str) -> Figure:
-    heights = [max(84, _ROW_PIXELS * len(traces) + 12) for traces in panels.values()]
+def _stacked(panels: list[tuple[str, list[Trace]]], lanes: list[Hashable], clock: str) -> Figure:
+    heights = [max(84, _ROW_PIXELS * len(traces) + 12) for _, traces in panels]
     total = sum(heights) + _GAP_PIXELS * max(len(heights) - 1, 0) or 84
     layout: dict[str, Any] = {
         "height": total + 70,
@@ -169,7 +183,7 @@ def _stacked(panels: dict[str, list[dict[str, Any]]], lanes: list[Hashable], clo
         "xaxis": axis(clock, anchor=f"y{len(panels)}" if len(panels) > 1 else "y"),
     }
     data, top = [], total
-    for number, ((group, traces), height) in enumerate(zip(panels.items(), heights), 1):
+    for number, ((group, traces), height) in enumerate(zip(panels, heights), 1):
         suffix = str(number) if number > 1 else ""
         y_axis = axis(_PANELS.get(group, (group,))[0], fixedrange=True, nticks=4)
         y_axis["domain"] = [(top - height) / total, top / total]

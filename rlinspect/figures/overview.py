@@ -58,7 +58,7 @@ def overview_figure(
                     "x": time_axis(iterations[shown], serials[shown]),
                     "y": values[shown],
                     "customdata": serials[shown],
-                    "marker": {"color": color, "size": 6, "opacity": 0.7},
+                    "marker": {"color": color, "size": 7, "opacity": 0.8},
                     "hovertemplate": f"iteration %{{x:.0f}}<br>{label(name)} %{{y:.5~g}}<extra></extra>",
                 }
             )

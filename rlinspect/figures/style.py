@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # plotly's "data" and "layout". Arrays are numpy's.
 Figure = dict[str, Any]
+Trace = dict[str, Any]
 
 # Legible on light and dark backgrounds.
 COLORS = ("#3b82d6", "#e8833a", "#2fa878", "#d1495b", "#9a6fd8", "#c2a015", "#28a9c4", "#d569b0")

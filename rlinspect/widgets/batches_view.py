@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ..inspector import Inspector
     from .dashboard import Dashboard
 
+_ORIGIN = ["episode_id", "t"]
+
 
 class BatchesView(View):
     name = "batches"
@@ -98,7 +100,8 @@ class BatchesView(View):
                 "td_error" if "td_error" in set(columns["column"]) else columns["column"][0]
             )
         self._columns.show(columns)
-        self._rows.show(batch_table(module))
+        rows = batch_table(module)
+        self._rows.show(rows if rows["episode_id"].notna().any() else rows.drop(columns=_ORIGIN))
         self._picked = []
         self._publish_choices()
         self._publish_column()
@@ -122,6 +125,7 @@ class BatchesView(View):
             )
         ]
         kinds = self._rows.frame["kind"].value_counts()
+        others = " and ".join(f"{kinds[k]:,} {k}" for k in KINDS if k != "step" and kinds[k])
         self.publish(
             "choices",
             {
@@ -129,8 +133,8 @@ class BatchesView(View):
                 "batch": self._number,
                 "modules": [shorten(str(module.module_id), 60) for module in self._batch.modules],
                 "module": [module is self._module for module in self._batch.modules].index(True),
-                "rows": f"{len(self._rows.frame):,} rows: "
-                + ", ".join(f"{kinds[k]:,} {k}" for k in KINDS if kinds[k]),
+                "rows": f"{len(self._rows.frame):,} rows" + f", of which {others}" * bool(others),
+                "traced": "episode_id" in self._rows.frame,
             },
         )
 

@@ -11,11 +11,10 @@ from ..episodes.comparison import DEFAULT_LINES, Comparison, actions_and_infos
 from ..errors import RLInspectError
 from ..figures.style import COLORS
 from ..store.index import is_ranked
-from ..store.store import Store
 from ..tables.differences import LAST
 from ..tables.state_map import numeric
 from ..tables.step_columns import step_count
-from .payload import cell_text, figure_payload, shorten
+from .payload import MAX_CHOICES, agent_choices, cell_text, figure_payload, shorten
 from .table import FrameTable
 from .view import View
 
@@ -25,15 +24,14 @@ if TYPE_CHECKING:
 
 # Each preset's title, and what to do when one of its sides is empty.
 _PRESETS = {
-    "extremes": ("Best and worst", "This needs two finished episodes. Run algo.train()."),
-    "time": ("Early and late", "This needs two finished episodes. Run algo.train()."),
+    "extremes": ("Best and worst", "This needs two finished episodes. {advice}"),
+    "time": ("Early and late", "This needs two finished episodes. {advice}"),
     "phases": ("Training and evaluation", "This needs both. Run algo.train() and algo.evaluate()."),
     "selection": ("Selected and the rest", "Select some of the episodes in Episodes or States."),
     "filters": ("Two filters", "Give two filters that each match an episode, and press Enter."),
 }
 _FINISHED = "status in ['terminated', 'truncated']"
 _MAX_STEPS = 50_000
-_MAX_CHOICES = 300
 
 
 class _Sides(NamedTuple):
@@ -42,12 +40,6 @@ class _Sides(NamedTuple):
     names: tuple[str, str]
     # The Python for each side, with {ins} for the inspector.
     code: tuple[str, str]
-
-
-def agent_choices(store: Store) -> list[tuple[int, str]]:
-    """A picker's options: each agent's code and name. A single-agent recording has none."""
-    agents = [shorten(str(agent), 40) for agent in store.agents.values[1:_MAX_CHOICES]]
-    return list(enumerate(["all", *agents])) if agents else []
 
 
 class CompareView(View):
@@ -98,26 +90,17 @@ class CompareView(View):
             self._error = shorten(str(error), 2000)
         self._publish_controls()
 
-    def on_pick(self, key: int, **_: Any) -> None:
-        self._column = self._table.frame["column"].iloc[key]
+    def on_table(self, request: str, **arguments: Any) -> None:
+        if request == "pick":
+            self._column = self._table.frame["column"].iloc[arguments["key"]]
+            self._redraw()
+        else:
+            self._table.handle(request, arguments)
         self._publish_table()
-        self._redraw()
 
     def on_across(self, name: str) -> None:
         self._across = name
         self._redraw()
-
-    def on_filter(self, query: str) -> None:
-        self._table.filter(query)
-        self._publish_table()
-
-    def on_sort(self, column: str) -> None:
-        self._table.sort_by(column)
-        self._publish_table()
-
-    def on_page(self, page: int) -> None:
-        self._table.turn_to(page)
-        self._publish_table()
 
     def on_open(self, episode_id: str, agent: int, t: int) -> None:
         self.dashboard.show_step(episode_id, t, self.store.agents.values[agent])
@@ -153,7 +136,7 @@ class CompareView(View):
 
     def _show(self, comparison: Comparison) -> None:
         assert self._sides is not None
-        self._table.show(comparison.differences.iloc[:, :4])
+        self._table.show(comparison.differences.iloc[:, :4].round({"difference": 4}))
         ranked = self._table.frame["column"].tolist()
         if self._column not in ranked:
             self._column, self._table.start = ranked[0] if ranked else "t", 0
@@ -204,7 +187,7 @@ class CompareView(View):
                 "trajectories": figure_payload(lines),
                 "distributions": figure_payload(comparison._distributions(held or ["t"])),
                 "across": across,
-                "axes": list(dict.fromkeys(["t", *drawable]))[:_MAX_CHOICES],
+                "axes": list(dict.fromkeys(["t", *drawable]))[:MAX_CHOICES],
             },
         )
 
@@ -221,11 +204,11 @@ class CompareView(View):
                 "presets": [[name, title] for name, (title, _) in _PRESETS.items()],
                 "preset": self._preset,
                 "queries": self._queries,
-                "agents": agent_choices(self.store),
+                "agents": agent_choices(self.store.agents.values),
                 "agent": self._agent_code,
                 "ready": ready,
                 "new_steps": self.store.recorded_steps - self._steps_then if ready else 0,
-                "hint": _PRESETS[self._preset][1],
+                "hint": _PRESETS[self._preset][1].format(advice=self.how_to_get_episodes()),
                 "error": self._error,
             },
         )

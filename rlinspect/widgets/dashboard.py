@@ -73,7 +73,7 @@ _Parts: Any = type(
 
 
 class Dashboard(_Parts):
-    """The dashboard of an `Inspector`."""
+    """The widget that an `Inspector` shows as. `show(view)` and `show_step(id, t)` move it."""
 
     _esm = (_STATIC / "loader.js").read_text("utf-8")
     _css = "\n".join(file.read_text("utf-8") for file in sorted(_STATIC.glob("*.css")))
@@ -83,12 +83,16 @@ class Dashboard(_Parts):
     def __init__(self, inspector: Inspector) -> None:
         modules = {file.name: file.read_text("utf-8") for file in _STATIC.glob("*.js")}
         super().__init__(modules=modules, plotly=_packed_plotly())
+        # anywidget gives each instance a subclass of its own, which has no docstring.
+        type(self).__doc__ = Dashboard.__doc__
         self._lock, self._timer_lock = threading.RLock(), threading.Lock()
         self._timer: threading.Timer | None = None
         self._next_refresh = 0.0
         self._inspector = inspector
         self._pending: list[str] = []
         self._errands = ThreadPoolExecutor(1, "rlinspect-errand")
+        if (connection := inspector._connection) is not None:
+            connection.on_close.append(lambda: self._errands.shutdown(wait=False))
         self.views = {view.name: view(self, inspector) for view in VIEWS}
         self._tab = EpisodesView.name
         self.on_msg(self._on_request)
@@ -122,13 +126,14 @@ class Dashboard(_Parts):
 
     def show_row(self, row: pd.Series) -> None:
         """Open the step that a row of a batch or of the step table names."""
-        if pd.isna(row["episode_id"]) or pd.isna(row["t"]):
+        if pd.isna(row.get("episode_id")) or pd.isna(row.get("t")):
             raise NotFoundError(
                 "This row is padding, or came ready-made, so it names no recorded step."
             )
         self.show_step(row["episode_id"], int(row["t"]), row.get("agent_id"))
 
     def show_batch_row(self, batch: StoredBatch, module_id: Hashable, row: int) -> None:
+        """Switch to the Batches view, at one row of a batch."""
         batches = self.views[BatchesView.name]
         assert isinstance(batches, BatchesView)
         with self._lock:
@@ -148,6 +153,7 @@ class Dashboard(_Parts):
         return f"rlinspect.attach({algos[0]})" if algos else "ins"
 
     def refresh(self) -> None:
+        """Bring the views that are on show up to date."""
         with self.acting():
             shown = [view for view in self.views.values() if view.available()]
             if self.views[self._tab] not in shown:
@@ -207,7 +213,7 @@ class Dashboard(_Parts):
                 )
 
     def __repr__(self) -> str:
-        return f"<Dashboard showing {self._tab}>"
+        return f"<Dashboard of {self._inspector._title}, showing {self._tab}>"
 
     def _on_timer(self) -> None:
         started = time.thread_time()

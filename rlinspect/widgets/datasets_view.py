@@ -36,7 +36,7 @@ class DatasetsView(View):
         self._problem = ""
 
     def available(self) -> bool:
-        return self.inspector._connection is not None and self.inspector._offline._applies
+        return self.trains_offline()
 
     def refresh(self) -> None:
         try:

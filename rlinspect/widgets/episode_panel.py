@@ -16,7 +16,7 @@ from ..store.columns import Column
 from ..tables.batch_values import batch_values
 from ..tables.steps import is_image_column, within
 from ..tables.timeline import Timeline
-from .payload import figure_payload, shorten
+from .payload import MAX_CHOICES, figure_payload, shorten
 from .pictures import picture_payload
 from .step_values import values_payload
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from ..inspector import Inspector
 
 _MAX_POINTS = 5600
-_MAX_CHOICES = 300
 _MAX_PREDICTED_STEPS = 5000
 _FRAME = "frame"
 
@@ -79,7 +78,7 @@ class EpisodePanel:
                 "cursor": cursor,
                 "agents": [
                     None if a is None else shorten(str(a), 40)
-                    for a in timeline.agents[:_MAX_CHOICES]
+                    for a in timeline.agents[:MAX_CHOICES]
                 ],
                 "pictures": list(self._sources),
             },
@@ -106,7 +105,7 @@ class EpisodePanel:
         figure = episode_figure(timeline, shown, self._agents, _MAX_POINTS, span)
         whole = (self._first - 0.5, self._first + len(self._episode or ()) + 0.5)
         figure["layout"]["xaxis"]["range"] = span if np.isfinite(span).all() else whole
-        offered = {*shown, *itertools.islice(ticked, _MAX_CHOICES)}
+        offered = {*shown, *itertools.islice(ticked, MAX_CHOICES)}
         self._publish(
             "figure",
             {
@@ -155,7 +154,7 @@ class EpisodePanel:
             sources[_FRAME] = lambda time: frames[min(max(time - self._first, 0), len(frames) - 1)]
         for name, column in timeline.columns.items():
             if is_image_column(column) and name != _FRAME and not within(name, "next_obs"):
-                for index in np.unique(timeline.agent[column.mask()]).tolist()[:_MAX_CHOICES]:
+                for index in np.unique(timeline.agent[column.mask()]).tolist()[:MAX_CHOICES]:
                     agent = timeline.agents[index]
                     sources[name if agent is None else f"{agent}: {name}"] = self._image_at(
                         name, index

@@ -240,7 +240,7 @@ class EpisodesView(View):
                 "figure": figure_payload(figure),
                 "metric": self._metric,
                 "metrics": metrics,
-                "empty": empty,
+                "empty": f"No episodes yet. {self.how_to_get_episodes()}" if empty else None,
             },
         )
 

@@ -5,12 +5,16 @@ from __future__ import annotations
 import base64
 import math
 import reprlib
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..store.columns import Array
+
+# The most options that a picker or a list of checkboxes offers.
+MAX_CHOICES = 300
 
 _SHORT = reprlib.Repr()
 _SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = 200
@@ -56,6 +60,12 @@ def _narrow(values: Array) -> Array:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def agent_choices(agents: Sequence[Hashable]) -> list[tuple[int, str]]:
+    """A picker's options: each code and name of the store's agents, the first of which is None."""
+    names = [shorten(str(agent), 40) for agent in agents[1:MAX_CHOICES]]
+    return list(enumerate(["all", *names])) if names else []
 
 
 def exact_text(value: Any, limit: int = 1500) -> str:

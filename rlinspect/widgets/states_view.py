@@ -12,16 +12,16 @@ from ..tables.live_map import LiveMap
 from ..tables.state_map import BATCH_COLORS, Bins, StateMap, color_names, numeric, passing_through
 from ..tables.step_columns import Kind, column_kinds, decisions_of, step_count
 from ..tables.steps import within
-from .compare_view import CompareView, agent_choices
-from .payload import figure_payload
+from .compare_view import CompareView
+from .payload import MAX_CHOICES, agent_choices, figure_payload
 from .view import View
 
 if TYPE_CHECKING:
     from ..inspector import Inspector
     from .dashboard import Dashboard
 
-_AXIS_GROUPS = ("obs", "state", "info", "action", "reward", "t", "next_obs")
-_MAX_CHOICES = 300
+# The first two columns in this order make the first map.
+_AXIS_GROUPS = ("state", "obs", "info", "action", "t", "reward", "next_obs")
 # A new batch changes the values of old steps. Beyond this many, reading them all waits for a click.
 _MAX_STEPS_REREAD = 200_000
 
@@ -31,7 +31,7 @@ class StatesView(View):
 
     name = "states"
     title = "States"
-    parts = ("controls", "map", "box")
+    parts = ("controls", "map", "box", "empty")
 
     def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
         super().__init__(dashboard, inspector)
@@ -142,10 +142,12 @@ class StatesView(View):
 
     def _axes(self) -> list[str]:
         names = numeric(self._kinds)
-        return [name for group in _AXIS_GROUPS for name in names if within(name, group)]
+        ordered = [name for group in _AXIS_GROUPS for name in names if within(name, group)]
+        return sorted(ordered, key=lambda name: "action_mask" in name)
 
     def _publish(self) -> None:
         if self._map is None:
+            self.publish("empty", f"No steps yet. {self.how_to_get_episodes()}")
             return
         grid = self._map.grid
         with self.store.lock:
@@ -155,9 +157,9 @@ class StatesView(View):
             "controls",
             {
                 **self._chosen,
-                "axes": self._axes()[:_MAX_CHOICES],
-                "colors": color_names(self._kinds)[:_MAX_CHOICES],
-                "agents": agent_choices(self.store),
+                "axes": self._axes()[:MAX_CHOICES],
+                "colors": color_names(self._kinds)[:MAX_CHOICES],
+                "agents": agent_choices(self.store.agents.values),
                 "agent": self._agent_code,
                 "limits": [int(first), int(last)],
                 "last": self._last if self._span else int(last),

@@ -123,16 +123,13 @@ class FrameTable(Table):
         if self.sort is not None:
             self.rows = self.rows[self.order(frame[self.sort].array[self.rows])]
 
-    def sort_by(self, column: str) -> None:
-        self.cycle_sort(column)
-        self.filter(self.query)
-
     def handle(self, request: str, arguments: Mapping[str, Any]) -> None:
         """Do what the browser's table asks: filter, sort or page."""
         if request == "filter":
             self.filter(arguments["query"])
         elif request == "sort":
-            self.sort_by(arguments["column"])
+            self.cycle_sort(arguments["column"])
+            self.filter(self.query)
         else:
             self.turn_to(arguments["page"])
 

@@ -32,6 +32,20 @@ class View:
         """Publish what has changed, without moving what the user is looking at."""
         raise NotImplementedError
 
+    def trains_offline(self) -> bool:
+        return self.inspector._connection is not None and self.inspector._offline._applies
+
+    def how_to_get_episodes(self) -> str:
+        """The advice for a view that has none to show."""
+        if self.inspector._connection is None:
+            return "This recording is not attached, so no more will come."
+        if self.trains_offline():
+            return (
+                "This algorithm trains on files, whose episodes are in the Datasets tab. "
+                "Those of algo.evaluate() appear here."
+            )
+        return "Press Train, or run algo.train() or algo.evaluate()."
+
     def publish(self, part: str, payload: Any) -> None:
         """Send a part, unless the browser has just that already."""
         setattr(self.dashboard, f"{self.name}_{part}", payload)

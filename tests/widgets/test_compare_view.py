@@ -48,7 +48,7 @@ def test_each_preset_shows_what_its_python_gives(preset, expected):
     table = eval(board.compare_summary["code"], {"ins": ins}).differences
     assert column(board.compare_table, "column") == table["column"].tolist()
     shown = [float(text) for text in column(board.compare_table, "difference")]
-    assert shown == pytest.approx(table["difference"].tolist(), rel=1e-3)
+    assert shown == pytest.approx(table["difference"].tolist(), abs=1e-4)
 
 
 def test_the_sides_fill_in_and_then_wait_for_the_user():
@@ -76,10 +76,10 @@ def test_picking_a_column_and_a_step():
     ins = inspector_of(growing(30))
     board = opened(ins)
     names = column(board.compare_table, "column")
-    ask(board, "compare", "pick", key=names.index("info.mood"), mode="only")
+    ask(board, "compare", "table", request="pick", key=names.index("info.mood"), mode="only")
     assert board.compare_plots["trajectories"] is None
     assert board.compare_plots["distributions"]["layout"]["xaxis"]["ticktext"] == ["fresh", "tired"]
-    ask(board, "compare", "pick", key=names.index("obs[1]"), mode="only")
+    ask(board, "compare", "table", request="pick", key=names.index("obs[1]"), mode="only")
     episode_id, agent = board.compare_plots["trajectories"]["data"][-1]["meta"]
     ask(board, "compare", "open", episode_id=episode_id, agent=agent, t=3)
     assert (board.shell["tab"], ins.selection[0].id) == ("episodes", "e20")

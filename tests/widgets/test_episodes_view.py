@@ -126,3 +126,9 @@ def test_thinning_keeps_the_ends_and_extremes(values, limit):
         np.nanmin(values),
         np.nanmax(values),
     )
+
+
+def test_a_small_info_is_not_flattened_by_a_large_one():
+    ins = inspector_of([packet(0, 9, infos=lambda t: {"lives": 3, "frame": 100 * t, "x": 50 * t})])
+    panels = {trace.name: trace.yaxis for trace in ins.episodes[0].plot().data}
+    assert panels["info.frame"] == panels["info.x"] != panels["info.lives"]

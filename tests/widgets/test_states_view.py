@@ -125,3 +125,12 @@ def test_the_slider_the_zoom_and_the_box_match_their_python():
 def test_awkward_numbers_are_all_accounted_for(values, on_map):
     shown = opened(inspector_of([packet(0, 3, obs=np.array([*values, 0.0]))])).states_map
     assert (shown["steps"], shown["outside"] + shown["lacking"]) == (on_map, 3 - on_map)
+
+
+def test_an_action_mask_is_not_the_first_map():
+    ins = inspector_of(
+        [packet(0, 3, obs=np.zeros((4, 99)), infos=lambda t: {"action_mask": [1, 0]})]
+    )
+    controls = opened(ins).states_controls
+    assert (controls["x"], controls["y"]) == ("action", "t")
+    assert controls["axes"][-1] == "info.action_mask[1]"

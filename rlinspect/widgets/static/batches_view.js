@@ -1,6 +1,6 @@
 import { button, h, picker } from "./dom.js";
 import { createPlot } from "./plot.js";
-import { createTable } from "./table.js";
+import { frameTable } from "./table.js";
 
 export function build(link) {
   let choices = null;
@@ -8,12 +8,8 @@ export function build(link) {
   const module = picker("Module", (index) => link.send("module", { index }));
   const newest = button("Newest", () => link.send("batch", { number: choices.batches[0][0] }));
   const counts = h("span.muted");
+  const hint = h("span.muted");
 
-  const table = (part, options) => {
-    const made = createTable((request, args) => link.send(part, { request, ...args }), { multiple: false, ...options });
-    link.watch(part, made.show);
-    return made.element;
-  };
   const plot = (part, label, events) => {
     const made = createPlot(link, label, events);
     link.watch(part, made.show);
@@ -25,13 +21,13 @@ export function build(link) {
   const content = h(".stack", {},
     h(".row", {}, batch.element, newest, module.element, counts),
     h(".row", {}, h("b", {}, "Columns"), h("span.muted", {}, "Click one to plot it. Figures cover the rows that are steps.")),
-    table("columns", { noun: "column", placeholder: "Filter, such as non_finite > 0" }),
+    frameTable(link, "columns", { noun: "column", placeholder: "Filter, such as non_finite > 0" }),
     h(".plots", {},
       plot("distribution", "The column's distribution in this batch"),
       plot("history", "The column over training"),
       plot("values", "Value estimates against their targets", { plotly_click: open })),
-    h(".row", {}, h("b", {}, "Rows"), h("span.muted", {}, "Click one to open its step. Bootstrap and padding rows are in grey italics.")),
-    table("rows", { noun: "row", placeholder: "Filter, such as kind == 'step' and rewards < 0", followKeys: false }));
+    h(".row", {}, h("b", {}, "Rows"), hint),
+    frameTable(link, "rows", { noun: "row", placeholder: "Filter, such as kind == 'step' and rewards < 0", followKeys: false }));
 
   link.watch("choices", (state) => {
     choices = state;
@@ -42,6 +38,9 @@ export function build(link) {
     module.show(state.modules.map((name, index) => [index, name]), state.module);
     newest.disabled = state.batch === state.batches[0][0];
     counts.textContent = state.rows;
+    hint.textContent = state.traced
+      ? "Click one to open its step. Bootstrap and padding rows are in grey italics."
+      : "These came ready-made, so they name no recorded step.";
   });
   return h("div", {}, empty, content);
 }

@@ -1,6 +1,6 @@
-import { button, count, h, picker } from "./dom.js";
+import { button, count, fact, h, picker, textBox } from "./dom.js";
 import { createPlot } from "./plot.js";
-import { createTable } from "./table.js";
+import { frameTable } from "./table.js";
 
 const FACTS = ["episodes", "steps", "mean return", "mean length", "terminated"];
 
@@ -8,12 +8,8 @@ function createControls(link) {
   const preset = picker("Compare", (name) => link.send("preset", { name }));
   const agent = picker("Agent", (code) => link.send("agent", { code }));
   const apply = () => link.send("filters", { queries: inputs.map((input) => input.value) });
-  const inputs = ["length > 100", "length <= 100"].map((example, side) => h("input.filter", {
-    spellcheck: false,
-    placeholder: `such as ${example}; empty for all`,
-    "aria-label": `Filter ${"AB"[side]}`,
-    onkeydown: (event) => event.key === "Enter" && apply(),
-  }));
+  const inputs = ["length > 100", "length <= 100"].map((example, side) =>
+    textBox(".filter", `Filter ${"AB"[side]}`, apply, { placeholder: `such as ${example}; empty for all` }));
   const filters = h(".row", {}, "A", inputs[0], "B", inputs[1], button("Apply", apply));
   const update = button("", () => link.send("update"));
   let queries = "";
@@ -35,7 +31,7 @@ function createControls(link) {
 function createSides(link) {
   const element = h(".sides");
   link.watch("summary", (state) => state && element.replaceChildren(...state.sides.map(([name, color, values]) => {
-    const facts = values.map((value, i) => h("span.fact", {}, h("span.muted", {}, FACTS[i]), " ", h("b", {}, value)));
+    const facts = values.map((value, i) => fact(FACTS[i], value));
     const side = h(".header.bar.side", {}, h("strong", {}, name), ...facts);
     side.style.borderColor = color;
     return side;
@@ -44,12 +40,7 @@ function createSides(link) {
 }
 
 export function build(link) {
-  const table = createTable(link.send, {
-    noun: "column",
-    placeholder: "Filter, such as difference > 0.2",
-    multiple: false,
-  });
-  link.watch("table", table.show);
+  const table = frameTable(link, "table", { noun: "column", placeholder: "Filter, such as difference > 0.2" });
 
   const across = picker("Draw over", (name) => link.send("across", { name }));
   const trajectories = createPlot(link, "Trajectories of both sides", {
@@ -79,7 +70,7 @@ export function build(link) {
   const content = h(".stack", { hidden: true },
     createSides(link),
     h(".pair", {},
-      h(".stack", {}, table.element, note),
+      h(".stack", {}, table, note),
       h(".stack", {},
         h(".row", {}, across.element, h("span.muted", {}, "Click a line to open that step.")),
         trajectories.element, textOnly)),

@@ -1,9 +1,27 @@
 // The frame around the views: tabs, errors, and the link to the kernel.
 
 import { button, h } from "./dom.js";
+import { keepFocusIn, keepKeysIn, keys, refill } from "./keyboard.js";
 import { loadPlotly } from "./plot.js";
 
 const PATIENCE_MS = 700;
+
+function tabButtons({ views, tab }, show) {
+  const titled = views.filter(([, title]) => title);
+  const buttons = titled.map(([name, title], index) => {
+    const go = (to) => () => {
+      buttons.at(to % buttons.length).focus();
+      buttons.at(to % buttons.length).click();
+    };
+    return h("button.tab", {
+      role: "tab",
+      "aria-selected": name === tab,
+      onclick: () => show(name),
+      onkeydown: keys({ ArrowLeft: go(index - 1), ArrowRight: go(index + 1), Home: go(0), End: go(-1) }),
+    }, title);
+  });
+  return buttons;
+}
 
 export async function mount(model, el, load) {
   const cleanups = [];
@@ -17,7 +35,7 @@ export async function mount(model, el, load) {
   };
 
   const top = h(".top");
-  const tabs = h(".tabs", { role: "tablist" });
+  const tabs = h(".tabs", { role: "tablist", "aria-label": "Views" });
   const waiting = h("span.waiting", { hidden: true, role: "status" },
     "Waiting for the kernel, which takes no clicks while a cell runs.");
   const pending = h("span.waiting", { role: "status" });
@@ -26,8 +44,8 @@ export async function mount(model, el, load) {
     failureText, button("Dismiss", () => { failure.hidden = true; }));
   const body = h(".body");
   const root = h(".root", {}, top, h(".tab-bar", {}, tabs, pending, waiting), failure, body);
-  // Keeps JupyterLab's shortcuts, such as D D to delete the cell, away from our keys.
-  root.dataset.lmSuppressShortcuts = "true";
+  keepKeysIn(root);
+  keepFocusIn(root);
   el.append(root);
 
   const unanswered = new Map();
@@ -73,14 +91,7 @@ export async function mount(model, el, load) {
     const shown = shell.views.filter(([name, title]) => !title || name === shell.tab);
     const visible = new Set(shown.map(([name, title]) => hostOf(name, title)));
     for (const host of hosts.values()) host.hidden = !visible.has(host);
-    const focused = tabs.contains(document.activeElement);
-    tabs.replaceChildren(...shell.views.filter(([, title]) => title).map(([name, title]) =>
-      h("button.tab", {
-        role: "tab",
-        "aria-selected": name === shell.tab,
-        onclick: () => request(null, "show", { tab: name }),
-      }, title)));
-    if (focused) tabs.querySelector('[aria-selected="true"]').focus();
+    refill(tabs, tabButtons(shell, (tab) => request(null, "show", { tab })));
   });
   return () => cleanups.forEach((cleanup) => cleanup());
 }

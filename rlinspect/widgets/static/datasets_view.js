@@ -1,13 +1,6 @@
-import { button, count, h } from "./dom.js";
+import { button, count, h, primaryButton, textBox } from "./dom.js";
 import { createEpisodePanel } from "./episode_panel.js";
-import { createTable } from "./table.js";
-
-function createList(link, part, options) {
-  const send = (request, args) => link.send(part, { request, ...args });
-  const table = createTable(send, { multiple: false, ...options });
-  link.watch(part, (state) => table.show(state));
-  return table.element;
-}
+import { frameTable } from "./table.js";
 
 export function build(link) {
   const working = h("span.muted", { hidden: true, role: "status" }, "Working…");
@@ -17,11 +10,8 @@ export function build(link) {
     working.hidden = true;
   };
   const add = () => change("add", { path: path.value });
-  const path = h("input.filter", {
+  const path = textBox(".filter", "Path of a dataset to add", add, {
     placeholder: "File, folder or glob, such as data/d.json",
-    spellcheck: false,
-    "aria-label": "Path of a dataset to add",
-    onkeydown: (event) => { if (event.key === "Enter") add(); },
   });
   const addSelection = button("", () => change("add_selection"), {
     title: "Train on the episodes that are selected in the Episodes tab",
@@ -33,11 +23,11 @@ export function build(link) {
   const hint = h(".empty", {}, "Click a dataset to see its episodes, or to remove it.");
   const opened = h(".stack", {},
     h(".row.bar", {}, chosen, remove),
-    createList(link, "episodes", { noun: "episode", placeholder: "Filter, such as episode_return > 100" }),
+    frameTable(link, "episodes", { noun: "episode", placeholder: "Filter, such as episode_return > 100" }),
     createEpisodePanel(link));
   const content = h(".stack", {},
-    h(".row.bar", {}, path, button("Add", add, { className: "rli-button rli-primary" }), addSelection, working),
-    createList(link, "sources", { noun: "dataset", placeholder: "Filter, such as origin == 'added'" }),
+    h(".row.bar", {}, path, primaryButton("Add", add), addSelection, working),
+    frameTable(link, "sources", { noun: "dataset", placeholder: "Filter, such as origin == 'added'" }),
     hint,
     opened);
   const reason = h("p");

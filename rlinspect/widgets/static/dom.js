@@ -1,5 +1,7 @@
 // Elements are built from nodes and strings, never from markup, so users' text stays text.
 
+import { keys } from "./keyboard.js";
+
 export function h(spec, properties = {}, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = document.createElement(tag || "div");
@@ -16,6 +18,25 @@ export function h(spec, properties = {}, ...children) {
 
 export function button(text, onclick, properties = {}) {
   return h("button.button", { type: "button", onclick, ...properties }, text);
+}
+
+export function primaryButton(text, onclick) {
+  return h("button.button.primary", { type: "button", onclick }, text);
+}
+
+// `spec` gives its classes, as for `h`.
+export function textBox(spec, label, onenter, properties = {}) {
+  const input = h(`input${spec}`, {
+    spellcheck: false,
+    "aria-label": label,
+    onkeydown: keys({ Enter: () => onenter(input.value) }),
+    ...properties,
+  });
+  return input;
+}
+
+export function fact(name, value) {
+  return h("span.fact", {}, h("span.muted", {}, name), " ", h("b", {}, value));
 }
 
 // A labelled drop-down. `show` takes [value, text] pairs or plain values, and the chosen value.
@@ -38,6 +59,10 @@ export function picker(label, onpick) {
   };
 }
 
+export function grouped(number) {
+  return number.toLocaleString("en-US");
+}
+
 export function count(number, noun) {
-  return `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
+  return `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 }

@@ -1,24 +1,12 @@
 // The open episode. The cursor moves here; the kernel is asked only for pictures and far-off steps.
 
-import { button, h, picker } from "./dom.js";
+import { button, count, h, picker } from "./dom.js";
+import { refill } from "./keyboard.js";
 import { createPlot } from "./plot.js";
+import { oneAtATime } from "./requests.js";
 import { createTree, readValues } from "./step_tree.js";
 
 const STEPS_PER_SECOND = 20;
-
-// Runs `ask` now, or once more when the run under way is over, so that requests never pile up.
-function oneAtATime(ask) {
-  let running = false;
-  let again = false;
-  return async function run() {
-    again = running;
-    if (running) return;
-    running = true;
-    await ask();
-    running = false;
-    if (again) run();
-  };
-}
 
 function checkbox(text, checked, onchange) {
   return h("label.choice", {}, h("input", { type: "checkbox", checked, onchange: (e) => onchange(e.target.checked) }), text);
@@ -53,7 +41,8 @@ export function createEpisodePanel(link) {
   });
   plot.element.append(cursor);
   const choices = h(".choices");
-  const chooser = h("details.chooser", {}, h("summary", {}, "Choose what to plot"), choices);
+  const plotted = h("span.muted");
+  const chooser = h("details", {}, h("summary", {}, "Choose what to plot ", plotted), choices);
 
   const image = h("img", { alt: "The picture at this step" });
   const caption = h("span.muted");
@@ -64,9 +53,9 @@ export function createEpisodePanel(link) {
   const pictureBox = h(".picture.stack", {}, image, h(".row", {}, sources.element, caption));
   const tree = createTree();
 
-  const empty = h(".empty", {}, "Click an episode in the plot or the table to step through it.");
+  const empty = h(".empty", {}, "Click an episode to step through it.");
   const content = h(".stack", {}, heading, controls,
-    h(".episode", {}, h(".stack", {}, plot.element, chooser), h(".at-cursor", {}, pictureBox, tree.element)));
+    h(".episode", {}, h(".stack", {}, chooser, plot.element), h(".at-cursor", {}, pictureBox, tree.element)));
 
   const covered = () => values?.opening === episode.opening && time >= values.from && time <= (values.to ?? Infinity);
   const pictured = () => !episode.pictures.length || (picture?.time === time && picture.source === source);
@@ -126,13 +115,15 @@ export function createEpisodePanel(link) {
   link.watch("figure", (state) => {
     if (!state || !episode) return;
     plot.show(state.figure);
-    const focused = [...choices.querySelectorAll("input")].indexOf(document.activeElement);
+    const drawn = state.channels.filter(([, on]) => on).map(([name]) => name);
+    const dotted = drawn.some((name) => name.startsWith("now.")) ? "; dotted lines are today's policy" : "";
+    plotted.textContent = `${drawn.length} of ${count(state.channels.length, "column")} shown${dotted}`;
     const agents = episode.agents[0] === null ? [] : episode.agents;
-    choices.replaceChildren(
+    refill(choices, [
       ...agents.map((name, index) =>
         checkbox(`agent ${name}`, state.agents.includes(index), (shown) => send("agent", { index, shown }))),
-      ...state.channels.map(([name, on]) => checkbox(name, on, (shown) => send("tick", { name, shown }))));
-    choices.querySelectorAll("input")[focused]?.focus();
+      ...state.channels.map(([name, on]) => checkbox(name, on, (shown) => send("tick", { name, shown }))),
+    ]);
   });
   link.watch("values", (state) => {
     values = state && readValues(state);

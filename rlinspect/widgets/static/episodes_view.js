@@ -1,4 +1,4 @@
-import { button, count, h, picker } from "./dom.js";
+import { button, count, h, picker, primaryButton, textBox } from "./dom.js";
 import { createEpisodePanel } from "./episode_panel.js";
 import { createPlot } from "./plot.js";
 import { createTable } from "./table.js";
@@ -17,7 +17,7 @@ function createOverview(link) {
   const metric = picker("Plot", (name) => link.send("metric", { name }));
   const plot = createPlot(link, "Episodes over training", {
     plotly_click: ({ points: [point], event }) => {
-      const mode = event.ctrlKey || event.metaKey || event.shiftKey ? "toggle" : "only";
+      const mode = event.ctrlKey || event.metaKey || event.shiftKey || event.key === " " ? "toggle" : "only";
       if (point.customdata !== undefined) link.send("pick", { key: point.customdata, mode, reveal: true });
     },
     plotly_selected: (selection) => {
@@ -58,18 +58,13 @@ function createEpisodeTable(link) {
 
 function createExportBar(link) {
   let typed = false;
-  const send = () => link.send("export", { name: name.value });
-  const name = h("input.variable", {
-    spellcheck: false,
-    "aria-label": "Variable name",
-    oninput: () => { typed = true; },
-    onkeydown: (event) => event.key === "Enter" && !buttons[3].disabled && send(),
-  });
+  const exporter = primaryButton("Export to", () => link.send("export", { name: name.value }));
+  const name = textBox(".variable", "Variable name", () => exporter.click(), { oninput: () => { typed = true; } });
   const buttons = [
     button("Clear", () => link.send("clear")),
     button("Pin", () => link.send("pin", { pinned: true }), { title: "Never evict the selected episodes" }),
     button("Unpin", () => link.send("pin", { pinned: false })),
-    button("Export to", send, { className: "rli-button rli-primary" }),
+    exporter,
   ];
   const summary = h("b.selected");
   const code = h("code");
@@ -89,15 +84,15 @@ function createExportBar(link) {
 }
 
 export function build(link) {
-  const empty = h(".empty", {}, "No episodes yet. Run ", h("code", {}, "algo.train()"), " or ",
-    h("code", {}, "algo.evaluate()"), ", and they appear here as they are sampled.");
+  const empty = h(".empty");
   const content = h(".stack", {},
     h(".pair", {}, createOverview(link), createEpisodeTable(link)),
     createExportBar(link),
     createEpisodePanel(link));
   link.watch("overview", (state) => {
-    content.hidden = state?.empty ?? true;
-    empty.hidden = !content.hidden;
+    content.hidden = !state || Boolean(state.empty);
+    empty.hidden = !state?.empty;
+    empty.textContent = state?.empty ?? "";
   });
   return h("div", {}, empty, content);
 }

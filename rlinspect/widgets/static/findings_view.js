@@ -1,11 +1,11 @@
 import { button, h } from "./dom.js";
+import { refill } from "./keyboard.js";
 
 export function build(link) {
   const list = h(".stack");
   link.watch("list", (findings) => {
     if (!findings) return;
-    const focused = [...list.querySelectorAll("button")].indexOf(document.activeElement);
-    list.replaceChildren(...findings.map(({ code, severity, message, step, row }, index) =>
+    refill(list, findings.map(({ code, severity, message, step, row }, index) =>
       h(`.problem.finding.${severity}`, {},
         h(".row", {}, h("b", {}, severity), h("code", {}, code), h("span.spacer"),
           step && button("Open the step", () => link.send("step", { index, code })),
@@ -14,7 +14,6 @@ export function build(link) {
     if (!findings.length) {
       list.append(h(".empty", {}, "The checks have found nothing so far. They look at new steps and batches as these arrive."));
     }
-    list.querySelectorAll("button")[focused]?.focus();
   });
   return list;
 }

@@ -1,4 +1,5 @@
-import { button, count, h } from "./dom.js";
+import { button, count, fact, h } from "./dom.js";
+import { refill } from "./keyboard.js";
 
 export function build(link) {
   const counts = h(".header");
@@ -8,7 +9,7 @@ export function build(link) {
   link.watch("counts", (state) => state && counts.replaceChildren(
     h("strong.title", {}, state.title),
     h(state.live ? "span.badge.live" : "span.badge", {}, state.live ? "recording" : "not attached"),
-    ...state.facts.map(([name, value]) => h("span.fact", {}, h("span.muted", {}, name), " ", h("b", {}, value))),
+    ...state.facts.map(([name, value]) => fact(name, value)),
   ));
 
   link.watch("findings", (state) => {
@@ -19,7 +20,7 @@ export function build(link) {
 
   link.watch("problems", (list) => {
     problems.hidden = !list?.length;
-    problems.replaceChildren(...(list ?? []).map(([kind, text]) => {
+    refill(problems, (list ?? []).map(([kind, text]) => {
       const [first, ...rest] = text.split("\n");
       if (!rest.length) return h(`.problem.${kind}`, {}, first);
       return h(`details.problem.${kind}`, {}, h("summary", {}, first), h("pre", {}, rest.join("\n").trim()));

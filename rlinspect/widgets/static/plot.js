@@ -1,6 +1,7 @@
 // A plotly figure that follows its container's width and the notebook's theme.
 
 import { h } from "./dom.js";
+import { keysFor, plotKeys } from "./plot_keys.js";
 
 const SHARED = Symbol.for("rlinspect.plotly");
 let Plotly;
@@ -47,7 +48,14 @@ function themed(layout, element) {
 // `events` maps plotly's event names to listeners.
 export function createPlot(link, label, events = {}) {
   const graph = h("div");
-  const element = h(".plot", { role: "img", "aria-label": label }, graph);
+  const keyHint = h("span.plot-keys");
+  const element = h(".plot", {
+    role: "application",
+    "aria-label": label,
+    tabIndex: 0,
+    onkeydown: plotKeys(Plotly, graph, events.plotly_click),
+    onblur: () => graph.data && Plotly.Fx.unhover(graph),
+  }, graph, keyHint);
   let figure = null;
   let bound = false;
   let held = false;
@@ -62,6 +70,10 @@ export function createPlot(link, label, events = {}) {
     await Plotly.react(graph, structuredClone(figure.data), themed(figure.layout, element), CONFIG);
     if (!bound) {
       bound = true;
+      // The toolbar's buttons choose what a drag does. The keyboard needs none of them.
+      const skipToolbar = () => graph.querySelectorAll(".modebar-btn").forEach((each) => { each.tabIndex = -1; });
+      graph.on("plotly_afterplot", skipToolbar);
+      skipToolbar();
       for (const [name, listener] of Object.entries(events)) graph.on(name, listener);
       events.plotly_afterplot?.();
     }
@@ -92,6 +104,7 @@ export function createPlot(link, label, events = {}) {
     show(next) {
       figure = next;
       element.hidden = !next;
+      if (next) keyHint.textContent = keysFor(next, events.plotly_click);
       return draw();
     },
     clearBox: () => Plotly.update(graph, { selectedpoints: null }, { selections: [] }),

@@ -1,4 +1,4 @@
-import { button, count, h, picker } from "./dom.js";
+import { button, count, grouped, h, picker, textBox } from "./dom.js";
 import { createPlot } from "./plot.js";
 import { createTable } from "./table.js";
 
@@ -11,14 +11,7 @@ const PLOTS = {
 
 // A text box that sends on Enter, and that a refresh leaves alone while the user is in it.
 function entry(label, onenter, properties = {}) {
-  const input = h("input.variable", {
-    spellcheck: false,
-    "aria-label": label,
-    onkeydown: (event) => {
-      if (event.key === "Enter") onenter(input.value);
-    },
-    ...properties,
-  });
+  const input = textBox(".variable", label, onenter, properties);
   return Object.assign(input, {
     show(text) {
       if (document.activeElement !== input) input.value = text;
@@ -43,7 +36,7 @@ function createSettings(link) {
   });
   link.watch("controls", (state) => {
     if (!state) return;
-    fill.textContent = `${state.size.toLocaleString("en-US")} of ${count(state.capacity, "step")}`;
+    fill.textContent = `${grouped(state.size)} of ${count(state.capacity, "step")}`;
     capacity.show(state.capacity);
     alpha.show(state.alpha);
     enabled.checked = state.alpha > 0;
@@ -53,7 +46,7 @@ function createSettings(link) {
     add.disabled = pin.disabled = !state.episodes;
   });
   return h(".row.replay-settings", {}, fill, h("label.field", {}, "Capacity", capacity), prioritization, uniform,
-    h("span.row.replay-end", {}, add, h("label.choice", {}, pin, "pinned")));
+    h("span.row.replay-end", {}, add, h("label.choice", {}, pin, "as pinned")));
 }
 
 function createPlots(link) {

@@ -1,5 +1,6 @@
-import { button, count, h, picker } from "./dom.js";
+import { button, count, grouped, h, picker, textBox } from "./dom.js";
 import { createPlot } from "./plot.js";
+import { oneAtATime } from "./requests.js";
 
 const SPANS = [0, 1, 5, 20, 100, 1000].map((span) => [span, span ? count(span, "iteration") : "all iterations"]);
 // plotly offers a box only over a trace whose points can be selected.
@@ -23,7 +24,6 @@ function createPickers(link) {
 function createSlider(link) {
   let span = 0;
   let held = false;
-  let asking = false;
   let latest = null;
   const position = h("span.position");
   const label = () => {
@@ -31,15 +31,10 @@ function createSlider(link) {
     const first = span ? Math.max(last - span + 1, Number(slider.min)) : Number(slider.min);
     position.textContent = first >= last ? `iteration ${last}` : `iterations ${first}–${last}`;
   };
-  // One request at a time, so that a drag ends on its last position without a queue of others.
+  const send = oneAtATime(() => link.send("iterations", { last: slider.valueAsNumber, span }));
   async function ask() {
     label();
-    if (asking) return;
-    asking = true;
-    for (let sent = null; sent !== (sent = `${slider.value} ${span}`);) {
-      await link.send("iterations", { last: slider.valueAsNumber, span });
-    }
-    asking = false;
+    await send();
     show();
   }
   const spans = picker("Show", (value) => {
@@ -59,7 +54,7 @@ function createSlider(link) {
     },
   });
   function show() {
-    if (!latest || held || asking) return;
+    if (!latest || held || send.busy) return;
     span = latest.span;
     spans.show(SPANS, span);
     Object.assign(slider, { min: Math.min(latest.limits[0], latest.last), max: latest.limits[1] });
@@ -78,13 +73,8 @@ function createBoxBar(link) {
     const [x0, x1, y0, y1] = edges.map((edge) => (edge.value === "" ? null : edge.valueAsNumber));
     link.send("box", { x: [x0, x1], y: [y0, y1] });
   };
-  const edges = ["left", "right", "bottom", "top"].map((side) => h("input.edge", {
-    type: "number",
-    step: "any",
-    placeholder: side,
-    "aria-label": `The box's ${side} edge`,
-    onkeydown: (event) => event.key === "Enter" && select(),
-  }));
+  const edges = ["left", "right", "bottom", "top"].map((side) =>
+    textBox(".edge", `The box's ${side} edge`, select, { type: "number", step: "any", placeholder: side }));
   const result = h("b.boxed", { role: "status" });
   const hint = h("span.muted", {}, "Drag a box on the map to select the episodes that passed through it.");
   const onward = [
@@ -156,7 +146,8 @@ export function build(link) {
   const fit = button("Fit all steps", () => link.send("fit"));
   const update = button("Read the newest batches", () => link.send("update"));
   const code = h("code");
-  const empty = h(".empty", {}, "No steps yet. Run ", h("code", {}, "algo.train()"), ", and the map shows where they went.");
+  const empty = h(".empty");
+  link.watch("empty", (text) => { empty.textContent = text ?? ""; });
   const content = h(".stack", {},
     createPickers(link), createSlider(link), createMap(link),
     h(".row", {}, fit, update, counts, code), createBoxBar(link));
@@ -164,12 +155,11 @@ export function build(link) {
     content.hidden = !state;
     empty.hidden = Boolean(state);
     if (!state) return;
-    const number = (value) => value.toLocaleString("en-US");
     counts.textContent = [
       `${count(state.steps, "step")} on the map`,
-      state.valued < state.steps && `${number(state.valued)} with a colour`,
-      state.outside && `${number(state.outside)} beyond its edges`,
-      state.lacking && `${number(state.lacking)} without a finite position`,
+      state.valued < state.steps && `${grouped(state.valued)} with a colour`,
+      state.outside && `${grouped(state.outside)} beyond its edges`,
+      state.lacking && `${grouped(state.lacking)} without a finite position`,
     ].filter(Boolean).join(", ");
     update.hidden = !state.behind;
     code.textContent = state.code;

@@ -1,12 +1,14 @@
 // The exact values of one step, as a tree. See step_values.py for what arrives.
 
+import { unpack } from "./arrays.js";
 import { count, h } from "./dom.js";
+import { refill } from "./keyboard.js";
 
-const ARRAYS = { u1: Uint8Array, i2: Int16Array, i4: Int32Array, f4: Float32Array, f8: Float64Array };
-
-function unpack({ dtype, bdata }) {
-  return new ARRAYS[dtype](Uint8Array.from(atob(bdata), (char) => char.charCodeAt(0)).buffer);
-}
+const MEANINGS = {
+  model: "What the policy gave out when it acted",
+  batch: "What the train batch said of this step",
+  now: "What today's policy says of this step",
+};
 
 // The fewest digits that give the same single-precision number back.
 function single(value) {
@@ -31,35 +33,42 @@ export function readValues(payload) {
     time: unpack(payload.time),
     t: unpack(payload.t),
     agent: unpack(payload.agent),
-    columns: payload.columns.map(([name, cells]) => [name.match(/\[[^\]]*\]|[^.[]+/g), reader(cells)]),
+    columns: payload.columns.map(([name, cells]) => [name.match(/\[[^\]]*\]|[^.[]+/g), reader(cells), cells.dtype === "u1"]),
   };
 }
 
-function insert(node, [key, ...rest], text) {
+// `narrow` marks a small whole number.
+function insert(node, [key, ...rest], text, narrow) {
   if (!node.children.has(key)) node.children.set(key, { children: new Map() });
   const child = node.children.get(key);
-  if (rest.length) insert(child, rest, text);
-  else child.text = text;
+  if (rest.length) insert(child, rest, text, narrow);
+  else Object.assign(child, { text, narrow });
+}
+
+// A row of a matrix takes one line, and so does a vector of one value or of small whole numbers, such as a mask.
+function fitsOneLine(key, { children }) {
+  const inner = [...children.values()];
+  if (!inner.length || inner.some((each) => each.children.size)) return false;
+  const isVector = [...children.keys()].every((name, index) => name === `[${index}]`);
+  return key.startsWith("[") || (isVector && (inner.length === 1 || inner.every((each) => each.narrow)));
 }
 
 export function createTree() {
-  const element = h(".tree");
+  const element = h(".tree", { role: "group", tabIndex: 0, "aria-label": "The values at this step" });
   const folds = new Map([["next_obs", false], ["model", false]]);
 
   function draw(node, path) {
     return [...node.children].flatMap(([key, child]) => {
       const name = path ? `${path}/${key}` : key;
-      const inner = [...child.children.values()];
-      if (key.startsWith("[") && inner.length && inner.every((each) => !each.children.size)) {
-        // A row of a matrix takes one line.
-        child.text = inner.map((each) => each.text).join("  ");
+      if (fitsOneLine(key, child)) {
+        child.text = `[${[...child.children.values()].map((each) => each.text).join(" ")}]`;
         child.children.clear();
       }
       const leaf = child.text !== undefined && h(".leaf", {}, h("span.key", {}, key), h("span.value", {}, child.text));
       const branch = child.children.size > 0 && h("details", {
         open: folds.get(name) ?? true,
         ontoggle: (event) => folds.set(name, event.target.open),
-      }, h("summary", {}, key), ...draw(child, name));
+      }, h("summary", { title: Object.hasOwn(MEANINGS, name) ? MEANINGS[name] : "" }, key), ...draw(child, name));
       return [leaf, branch].filter(Boolean);
     });
   }
@@ -71,11 +80,11 @@ export function createTree() {
     values.time.forEach((rowTime, row) => {
       if (rowTime !== at) return;
       const root = { children: new Map() };
-      for (const [path, read] of values.columns) {
+      for (const [path, read, narrow] of values.columns) {
         const text = read(row);
         if (text === null) continue;
-        if (!over) insert(root, path, text);
-        else if (path[0] === "next_obs") insert(root, ["obs", ...path.slice(1)], text);
+        if (!over) insert(root, path, text, narrow);
+        else if (path[0] === "next_obs") insert(root, ["obs", ...path.slice(1)], text, narrow);
       }
       const agent = episode.agents[values.agent[row]];
       if (agent !== null) parts.push(h("b.agent", {}, over ? agent : `${agent}, decision ${values.t[row]}`));
@@ -84,7 +93,7 @@ export function createTree() {
     if (over) parts.unshift(h(".muted", {}, "After the last action:"));
     if (!parts.length) parts.push(h(".muted", {}, "No agent decides at this step."));
     if (values.hidden) parts.push(h(".muted", {}, `${count(values.hidden, "more value")} in the export.`));
-    element.replaceChildren(...parts);
+    refill(element, parts);
   }
 
   return { element, show };

@@ -1,7 +1,8 @@
 // A paged, sortable table with a filter box. The kernel holds the rows: see table.py.
 // It sends filter {query}, sort {column}, page {page}, pick {key, mode} and edit {key, column, text}.
 
-import { button, count, h } from "./dom.js";
+import { button, count, grouped, h, textBox } from "./dom.js";
+import { keys, refill } from "./keyboard.js";
 
 // Without `followKeys` the arrow keys only move, and Enter picks.
 export function createTable(send, { noun, placeholder, multiple = true, followKeys = true, tools = [] }) {
@@ -10,20 +11,28 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
   let active = 0;
   let editing = false;
 
-  const filter = h("input.filter", {
+  const filter = textBox(".filter", `Filter the ${noun}s`, (query) => send("filter", { query }), {
     type: "search",
     placeholder,
-    spellcheck: false,
-    "aria-label": `Filter the ${noun}s`,
-    onkeydown: (event) => event.key === "Enter" && send("filter", { query: filter.value }),
     oninput: () => filter.value || send("filter", { query: "" }),
   });
   const error = h(".problem.error", { hidden: true, role: "alert" });
   const head = h("tr");
   const body = h("tbody");
   const grid = h("table", { role: "grid", "aria-multiselectable": multiple }, h("thead", {}, head), body);
-  const scroller = h(".scroller", { tabIndex: 0, "aria-label": `Table of ${noun}s`, onkeydown }, grid);
   const turn = (page) => send("page", { page });
+  const onkeydown = keys({
+    ArrowDown: (event) => step(1, event),
+    ArrowUp: (event) => step(-1, event),
+    PageDown: () => hasNext() && turn(state.page + 1),
+    PageUp: () => turn(state.page - 1),
+    Home: () => turn(0),
+    End: () => turn(state.pages - 1),
+    Enter: () => pick(active, "only"),
+    " ": () => pick(active, "toggle"),
+    F2: () => editNext(state.rows[active]?.key, -1),
+  });
+  const scroller = h(".scroller", { role: "group", tabIndex: 0, "aria-label": `Table of ${noun}s`, onkeydown }, grid);
   const pagers = [
     button("«", () => turn(0), { "aria-label": "First page" }),
     button("‹", () => turn(state.page - 1), { "aria-label": "Previous page" }),
@@ -60,23 +69,10 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
     }
   }
 
-  function onkeydown(event) {
-    const action = event.target === scroller && state && {
-      ArrowDown: () => step(1, event),
-      ArrowUp: () => step(-1, event),
-      PageDown: () => hasNext() && turn(state.page + 1),
-      PageUp: () => turn(state.page - 1),
-      Home: () => turn(0),
-      End: () => turn(state.pages - 1),
-      Enter: () => pick(active, "only"),
-      " ": () => pick(active, "toggle"),
-      F2: () => body.children[active]?.querySelector(".rli-editable")?.ondblclick(),
-    }[event.key];
-    if (action) {
-      event.preventDefault();
-      event.stopPropagation();
-      action();
-    }
+  function editNext(key, after) {
+    const index = state.columns.findIndex((column, i) => column.editable && i > after);
+    if (index >= 0 && state.rows.some((row) => row.key === key)) edit(key, index);
+    else scroller.focus();
   }
 
   function edit(key, index) {
@@ -90,10 +86,18 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
         editing = false;
         setTimeout(() => show(state));
       },
-      onkeydown: (event) => {
-        if (event.key === "Enter") send("edit", { key, column, text: input.value });
-        if (event.key === "Enter" || event.key === "Escape") scroller.focus();
-      },
+      onkeydown: keys({
+        Enter: () => {
+          send("edit", { key, column, text: input.value });
+          scroller.focus();
+        },
+        Escape: () => scroller.focus(),
+        F2: () => {
+          scroller.focus();
+          show(state);
+          editNext(key, index);
+        },
+      }),
     });
     editing = true;
     cell.replaceChildren(input);
@@ -116,7 +120,7 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
         column.name === "episode_id" && text.length >= 32 ? text.slice(0, 8) : text);
       if (column.editable) {
         cell.classList.add("rli-editable");
-        cell.title = "Double-click to change";
+        cell.title = "Double-click or press F2 to change";
         cell.ondblclick = () => edit(row.key, i);
       }
       return cell;
@@ -155,9 +159,7 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
     error.hidden = !state.error;
     error.textContent = state.error;
     if (changed("head", [state.columns, state.sort, state.descending])) {
-      const focused = [...head.querySelectorAll("button")].indexOf(document.activeElement);
-      head.replaceChildren(...(multiple ? [h("th")] : []), ...state.columns.map(heading));
-      head.querySelectorAll("button")[focused]?.focus();
+      refill(head, [...(multiple ? [h("th")] : []), ...state.columns.map(heading)]);
     }
     const content = [state.columns, state.rows.map((row) => [row.key, row.cells, row.muted])];
     if (changed("body", content) || body.querySelector(".rli-editable input")) {
@@ -171,11 +173,19 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
     markActive();
     pagers[0].disabled = pagers[1].disabled = state.start === 0;
     pagers[2].disabled = pagers[3].disabled = !hasNext();
-    const range = `${(state.start + 1).toLocaleString("en-US")}–${(state.start + state.rows.length).toLocaleString("en-US")}`;
+    for (const pager of pagers) pager.hidden = state.start === 0 && !hasNext();
+    const range = `${grouped(state.start + 1)}–${grouped(state.start + state.rows.length)}`;
     const none = state.query ? `No ${noun} matches the filter.` : `No ${noun}s.`;
     const more = state.hidden_columns ? `; ${count(state.hidden_columns, "more column")} in Python` : "";
     position.textContent = state.total ? `${range} of ${count(state.total, noun)}${more}` : none;
   }
 
   return { element, show };
+}
+
+// The element for a view's `FrameTable`, which is published as `part` and gets its requests as `on_<part>`.
+export function frameTable(link, part, options) {
+  const table = createTable((request, args) => link.send(part, { request, ...args }), { multiple: false, ...options });
+  link.watch(part, table.show);
+  return table.element;
 }

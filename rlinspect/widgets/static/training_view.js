@@ -1,6 +1,6 @@
 // The training bar. Its buttons never move, so a double click cannot land on another.
 
-import { button, h } from "./dom.js";
+import { button, h, textBox } from "./dom.js";
 
 const HINTS = {
   train: "ins.train(iterations, background=True)",
@@ -11,12 +11,9 @@ const HINTS = {
 };
 
 export function build(link) {
-  const iterations = h("input.iterations", {
-    type: "text",
+  const iterations = textBox(".iterations", "Iterations to train", () => buttons.train.click(), {
     inputMode: "numeric",
     placeholder: "no limit",
-    "aria-label": "Iterations to train",
-    onkeydown: (event) => event.key === "Enter" && buttons.train.click(),
   });
   const buttons = Object.fromEntries(Object.entries(HINTS).map(([action, title]) => [
     action,
@@ -33,11 +30,8 @@ export function build(link) {
 
   link.watch("run", (run) => {
     if (!run) return;
-    const focused = Object.values(buttons).find((each) => each === document.activeElement);
     for (const [action, each] of Object.entries(buttons)) each.disabled = !run.actions.includes(action);
     iterations.disabled = buttons.train.disabled;
-    // A disabled button would drop the keyboard's place. The status takes no action by mistake.
-    if (focused?.disabled) status.focus({ preventScroll: true });
     status.textContent = run.status;
     facts.textContent = run.facts.join(" · ");
     progress.hidden = !run.goal;
@@ -45,11 +39,9 @@ export function build(link) {
     error.hidden = !run.error;
     [summary.textContent, traceback.textContent] = run.error ?? ["", ""];
   });
-  status.tabIndex = -1;
 
-  const { train, ...others } = buttons;
   return h(".stack", {},
     h(".row.bar", { role: "group", "aria-label": "Training" },
-      h("label.field", {}, "Iterations", iterations), train, ...Object.values(others), status, progress, facts),
+      h("label.field", {}, "Iterations", iterations), ...Object.values(buttons), status, progress, facts),
     error);
 }

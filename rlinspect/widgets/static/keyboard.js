@@ -1,0 +1,42 @@
+// Keys, and the keyboard's place.
+
+// A keydown handler from a map of keys to actions. It leaves alone the keys of controls inside its element.
+export function keys(actions) {
+  return (event) => {
+    if (event.target !== event.currentTarget || event.altKey || !actions[event.key]) return;
+    event.preventDefault();
+    actions[event.key](event);
+  };
+}
+
+// Replaces an element's children. Of the new controls, the one in the focused one's place gets the focus.
+export function refill(element, children) {
+  const controls = () => [...element.querySelectorAll("button, input, summary")];
+  const focused = controls().indexOf(document.activeElement);
+  element.replaceChildren(...children);
+  controls()[focused]?.focus({ preventScroll: true });
+}
+
+// JupyterLab would take the arrows of a slider, and delete the cell on D D. It gets only the key that saves.
+export function keepKeysIn(root) {
+  root.addEventListener("keydown", (event) => {
+    if (!((event.ctrlKey || event.metaKey) && event.key === "s")) event.stopPropagation();
+  });
+}
+
+// When the focused control is disabled, hidden or removed, the focus goes to what was around it.
+// It would otherwise go to the page, where keys are the notebook's shortcuts.
+export function keepFocusIn(root) {
+  const usable = (element) => root.contains(element) && !element.disabled && !element.closest("[hidden]");
+  let path = [];
+  root.addEventListener("focusin", (event) => { path = event.composedPath(); });
+  root.addEventListener("focusout", () => setTimeout(() => {
+    if (!root.contains(document.activeElement)) path = [];
+  }));
+  new MutationObserver(() => {
+    if (!path.length || usable(path[0]) || ![path[0], document.body].includes(document.activeElement)) return;
+    const around = path.find(usable);
+    if (!around.hasAttribute("tabindex")) around.tabIndex = -1;
+    around.focus({ preventScroll: true });
+  }).observe(root, { subtree: true, childList: true, attributeFilter: ["hidden", "disabled"] });
+}
