@@ -22,21 +22,24 @@ def browser():
         yield launch(playwright, chromium)
 
 
+# One for all tests: loading JupyterLab and importing Ray take longer than most of them.
 @pytest.fixture(scope="package")
-def server(browser, tmp_path_factory):
+def shared_lab(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     with jupyter_server(folder) as (address, token):
-        yield folder, address, token
+        lab = Lab(browser, folder, address, token)
+        yield lab
+        lab.close()
 
 
 @pytest.fixture
-def lab(browser, server, request):
-    """A new notebook. Its last screen is saved in test-results/."""
-    lab = Lab(browser, *server)
+def lab(shared_lab, request):
+    """An empty notebook. Its last screen is saved in test-results/."""
+    lab = shared_lab
+    lab.reset()
     yield lab
     lab.page.screenshot(path=ROOT / "test-results" / f"{request.node.name}.png")
     failures = lab.page.locator(".rli-failure:visible").all_inner_texts()
-    lab.close()
     assert not failures
     assert not lab.outside_requests
     assert not [error for error in lab.page_errors if "blob:" in error]

@@ -33,11 +33,9 @@ def test_from_a_batch_row_and_from_a_finding_to_the_step(lab):
     shown = panel.locator(".rli-leaf", has_text="advantage").locator(".rli-value").inner_text()
     assert lab.value(f"bool({rows}['advantages'].iloc[1] == float({shown!r}))")
     expect(panel.locator(".infolayer text", has_text="now.value")).to_be_visible()
-    lab.snap("episode-with-batch")
 
     lab.button("1 finding").click()
     expect(root.locator(".rli-finding")).to_contain_text("outside-space")
-    lab.snap("findings")
     lab.button("Open the step").click()
     episode_id, t = lab.value("ins.check()[0].steps[['episode_id', 't']].to_numpy().tolist()[0]")
     expect(panel).to_contain_text(episode_id)

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
+from tests.browser.keyboard import keyboard_faults
 from tests.offline.marked import write_json
-from tests.support.local_ray import ROOT
 
 ATTACH = """
 import rlinspect
@@ -21,6 +21,7 @@ def test_read_then_add_open_and_remove(lab, tmp_path):
     expect(root).to_contain_text("20 episodes")
 
     lab.run(ATTACH.format(a=a, b=b))
+    expect(root.locator(".rli-empty:visible")).to_contain_text("in the Datasets tab")
     root.get_by_role("tab", name="Datasets").click()
     sources = root.get_by_label("Table of datasets").locator("tbody tr")
     expect(sources).to_have_count(2)
@@ -43,9 +44,4 @@ def test_read_then_add_open_and_remove(lab, tmp_path):
     view.get_by_label("Table of episodes").locator("tbody tr").nth(3).click()
     expect(view.locator(".rli-panel")).to_contain_text("return 40")
     expect(view.locator(".rli-panel .scatterlayer .trace").first).to_be_visible()
-    root.screenshot(path=ROOT / "test-results" / "datasets_light.png")
-    lab.set_theme("Dark")
-    lab.page.set_viewport_size({"width": 900, "height": 1500})
-    expect(lab.button("Remove dataset")).to_be_visible()
-    root.screenshot(path=ROOT / "test-results" / "datasets_dark.png")
-    lab.set_theme("Light")
+    assert keyboard_faults(lab) == []

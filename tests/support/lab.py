@@ -28,6 +28,7 @@ _CHROMIUM_FLAGS = [
     "--disable-quic",
 ]
 _NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
+_IDLE = f"{_NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'"
 
 
 def find_chromium(playwright):
@@ -93,7 +94,8 @@ class Lab:
     """One notebook in one browser page. `root` finds the dashboard that was shown last."""
 
     def __init__(self, browser, folder, address, token, width=1400):
-        self.page = page = browser.new_page(viewport={"width": width, "height": 1500})
+        self._viewport = {"width": width, "height": 1500}
+        self.page = page = browser.new_page(viewport=self._viewport)
         page.set_default_timeout(60_000)
         self.page_errors, self.outside_requests = [], []
         page.on("pageerror", lambda error: self.page_errors.append(error.stack or str(error)))
@@ -102,13 +104,27 @@ class Lab:
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
         nbformat.write(nbformat.v4.new_notebook(metadata=kernel), folder / name)
         page.goto(f"{address}/lab/workspaces/{name[:8]}/tree/{name}?token={token}")
-        page.wait_for_function(f"{_NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'")
+        page.wait_for_function(_IDLE)
         page.evaluate("window.jupyterapp.shell.collapseLeft()")
         self.root = page.locator(".rli-root").last
 
     def _block(self, route):
         self.outside_requests.append(route.request.url)
         route.abort()
+
+    def reset(self):
+        """Stop `algo`, and forget all cells, variables and errors. Imports stay loaded."""
+        if not self.page.evaluate(_IDLE):
+            self.page.evaluate(f"{_NOTEBOOK}.sessionContext.session.kernel.interrupt()")
+            self.page.wait_for_function(_IDLE)
+        self.run("if 'algo' in globals(): algo.stop()\n%reset -f")
+        self.page.evaluate(
+            f"(cells => cells.deleteCellRange(1, cells.cells.length))({_NOTEBOOK}.model.sharedModel)"
+        )
+        self.page.set_viewport_size(self._viewport)
+        self.set_theme("Light")
+        self.page_errors.clear()
+        self.outside_requests.clear()
 
     def run(self, code, wait=True):
         """Run code as a new cell."""
