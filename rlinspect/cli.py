@@ -33,20 +33,24 @@ def copy_tutorials(folder: Path) -> Path:
 
 def viewer_notebook(path: Path, folder: Path) -> Path:
     """Write a notebook whose one cell opens the recording or dataset at `path`."""
-    if path.is_file():
-        with path.open("rb") as file:
-            is_recording = file.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
-    else:
-        is_recording = False
-    opened = "rlinspect.load({!r})" if is_recording else "rlinspect.browse(rlinspect.read({!r}))"
-    code = f"import rlinspect\n\nins = {opened.format(str(path.absolute()))}\nins"
-    cells = [
-        nbformat.v4.new_markdown_cell("Run the cell below. This notebook is deleted on exit."),
-        nbformat.v4.new_code_cell(code),
-    ]
+    opened = (
+        "rlinspect.load({!r})" if _is_recording(path) else "rlinspect.browse(rlinspect.read({!r}))"
+    )
+    code = (
+        "# Press Shift+Enter. This notebook is deleted on exit.\n"
+        f"import rlinspect\n\nins = {opened.format(str(path.absolute()))}\nins"
+    )
+    cells = [nbformat.v4.new_code_cell(code)]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "view.ipynb")
     return folder / "view.ipynb"
+
+
+def _is_recording(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
 
 
 def _open_lab(notebook: Path, flags: Sequence[str]) -> int:

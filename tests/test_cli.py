@@ -38,7 +38,7 @@ def test_view_opens_either_kind(tmp_path, opened, kind):
     (ins.save if kind == "recording" else ins.episodes.write)(path)
     cli.main(["view", str(path)])
     namespace = {}
-    exec(opened[0][1].cells[1].source, namespace)
+    exec(opened[0][1].cells[0].source, namespace)
     assert namespace["ins"].episodes.to_dataframe()["obs[1]"].tolist() == [0, 1, 2, 3, 4]
 
 
