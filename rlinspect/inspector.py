@@ -116,7 +116,7 @@ class Inspector:
     def set_reward(self, fn: Callable[[float, Any], float] | None) -> None:
         """Train on `fn(reward, info)`, or with None on the env's reward again.
 
-        Recorded episodes, the replay buffer and RLlib's metrics keep the env's reward.
+        Recorded episodes and RLlib's metrics keep the env's reward.
         """
         with self._live("set_reward").reshaping() as shaping:
             shaping.set_reward(fn)
@@ -185,8 +185,8 @@ class Inspector:
             iterations, until=self._stop_condition(until), background=background
         )
 
-    def sample(self, steps: int | None = None) -> list[Any]:
-        """Sample on all runners in parallel, and return RLlib's episodes."""
+    def sample(self, steps: int | None = None) -> Any:
+        """Sample on all runners in parallel. Returns RLlib's episodes, or on its old stack a batch."""
         self._live("sample")
         return self._trainer.sample(steps)
 

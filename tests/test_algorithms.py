@@ -9,7 +9,6 @@ from ray.rllib.algorithms.dreamerv3 import DreamerV3Config
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.iql import IQLConfig
 from ray.rllib.algorithms.marwil import MARWILConfig
-from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.algorithms.tqc import TQCConfig
 
 import rlinspect
@@ -39,20 +38,6 @@ def dreamer(_):
     )
 
 
-def old_sac(_):
-    config = configs.old_stack(SACConfig(), Ledger, ENV)
-    buffer = {
-        "type": "MultiAgentPrioritizedReplayBuffer",
-        "prioritized_replay_alpha": 0.6,
-        "prioritized_replay_beta": 0.4,
-        "prioritized_replay_eps": 1e-6,
-    }
-    config.training(
-        train_batch_size=8, num_steps_sampled_before_learning_starts=16, replay_buffer_config=buffer
-    )
-    return config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=20)
-
-
 def offline(kind, stack=marked.new_stack, write=marked.write_parquet, **training):
     name = "a.json" if write is marked.write_json else "a.parquet"
 
@@ -80,7 +65,8 @@ CONFIGS = {
     "CQL": offline(CQLConfig, lr=None, replay_buffer_config={"type": "EpisodeReplayBuffer"}),
     "IQL": offline(IQLConfig),
     "PPO, old stack": lambda _: configs.old_ppo(Ledger, ENV),
-    "SAC, old stack": old_sac,
+    "DQN, old stack": lambda _: configs.old_dqn(Ledger, steps=20),
+    "SAC, old stack": lambda _: configs.old_sac(Ledger, ENV),
     "BC, old stack": offline(BCConfig, marked.old_stack, marked.write_json),
     "MARWIL, old stack": offline(MARWILConfig, marked.old_stack, marked.write_json),
 }
@@ -122,12 +108,15 @@ def columns_and_rewards(ins, _):
     ins.set_reward(lambda reward, info: -info["cost"])
     ins.add_batch_column("cost")
     # Batches that were already queued come first.
-    rows = next(rows for rows in (next_batch(ins) for _ in range(50)) if "cost" in rows)
-    return rows["cost"].tolist() == (-rows["rewards"]).tolist() == (rows["t"] + 1).tolist()
+    rows = next(rows for rows in (next_batch(ins) for _ in range(50)) if any(rows.get("cost", ())))
+    if not ins._connection.new_stack:
+        # Its buffer's earlier rows stay as they were.
+        rows = rows.query("cost > 0")
+    return rows["cost"].tolist() == (-rows["rewards"]).tolist() == (rows["t"] + 1).tolist() != []
 
 
 def own_loop(ins, _):
-    before = configs.weights(ins._connection.algo) if ins._connection.new_stack else None
+    before = configs.weights(ins._connection.algo)
     ins.learn(ins.sample())
     return (configs.weights(ins._connection.algo) != before).any()
 
@@ -153,6 +142,7 @@ def test_the_table_has_every_algorithm():
     assert list(documented()) == list(CONFIGS)
 
 
+@pytest.mark.filterwarnings("ignore:Some rows of a train batch were sampled before")
 @pytest.mark.parametrize("name", CONFIGS)
 def test_features(build, tmp_path, name):
     ins, found = rlinspect.attach(build(CONFIGS[name](tmp_path))), {}

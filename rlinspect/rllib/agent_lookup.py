@@ -18,9 +18,10 @@ from ..store.batches import AGENT_ID, EPISODE_ID, ModuleBatch, StoredBatch, T
 from ..store.columns import Array, Dense, dense
 from ..store.packet import ENV_T, MODEL, TERMINATED, TRUNCATED, Block
 from ..store.store import Store
-from .remote.capture import LAST_ENV_T, labels
+from .remote.capture import labels
 
 _AGENT_INDEX = (*MODEL, "agent_index")
+_KEYS = EPISODE_ID, ("agent_index",), T
 
 
 class _Decision(NamedTuple):
@@ -40,13 +41,15 @@ def identify(
 
 def with_agents(store: Store, batches: Sequence[StoredBatch], trial: str = "") -> list[StoredBatch]:
     """The batches, with `agent_id`, `t` and `env_t` on the rows that only number their agent."""
-    if not any(map(_is_numbered, (m for batch in batches for m in batch.modules))):
+    # A multi-agent env may run with a single-agent config.
+    multi_agent = store.facts.get("multi_agent") or len(store.agents.values) > 1
+    if not (multi_agent and any(_is_numbered(m) for batch in batches for m in batch.modules)):
         return list(batches)
     batches = [store.renamed(batch, trial) for batch in batches]
     numbered = [m for batch in batches for m in batch.modules if _is_numbered(m)]
     keys = (
         [value for module in numbered for value in module.block.columns[path].tolist()]
-        for path in (EPISODE_ID, ("agent_index",), (LAST_ENV_T,))
+        for path in _KEYS
     )
     found = iter(_decisions(store, *keys))
     named = {id(m): _named(m, [next(found) for _ in range(m.block.rows)]) for m in numbered}
@@ -54,18 +57,17 @@ def with_agents(store: Store, batches: Sequence[StoredBatch], trial: str = "") -
 
 
 def _is_numbered(module: ModuleBatch) -> bool:
-    return {EPISODE_ID, ("agent_index",), (LAST_ENV_T,)} <= module.block.columns.keys()
+    return all(path in module.block.columns for path in _KEYS)
 
 
 def _named(module: ModuleBatch, found: list[_Decision | None]) -> ModuleBatch:
-    columns = {path: c for path, c in module.block.columns.items() if path != (LAST_ENV_T,)}
+    columns = dict(module.block.columns)
     present = np.array([decision is not None for decision in found]) & module.is_step
     stand_in = next(filter(None, found), _Decision(0, 0, "", 0))
     env_ts, _, agents, ts = zip(*(decision or stand_in for decision in found))
     columns[AGENT_ID] = labels(agents, np.arange(len(found)), present)
     columns[T], columns[ENV_T] = dense(np.array(ts), present), dense(np.array(env_ts), present)
-    tensors = {"t" if name == LAST_ENV_T else name: kind for name, kind in module.tensors.items()}
-    return ModuleBatch(module.module_id, Block(columns, len(found)), tensors)
+    return replace(module, block=Block(columns, len(found)))
 
 
 def _decisions(

@@ -32,6 +32,7 @@ def facts_of(algo: Any, groups: Iterable[Runners]) -> dict[str, Any]:
         **_settings(config),
         "by_module": overridden,
         "spaces": spaces,
+        "multi_agent": config.is_multi_agent,
         "own_connectors": config._learner_connector is not None,
     }
 

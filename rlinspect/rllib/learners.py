@@ -11,6 +11,7 @@ from ..store.columns import Array
 from ..store.store import Store
 from . import policy_prediction
 from .agent_lookup import with_agents
+from .aggregators import Aggregators
 from .mailbox import LOST, Mailbox, tell
 from .remote import learner_calls, prediction
 from .remote.batch_tap import MARKER, Batches
@@ -21,7 +22,8 @@ class Learners:
     def __init__(self, algo: Any, store: Store) -> None:
         self._store = store
         self._group = getattr(algo, "learner_group", None)
-        self._mailbox = Mailbox(self._group)
+        self._mailbox = Mailbox(getattr(self._group, "_worker_manager", None))
+        self._aggregators = Aggregators(algo, store)
         self._iteration = -1
         # These wait for `collect`, by when the runners' steps that they are traced to have come.
         self._fetched: list[StoredBatch] = []
@@ -31,6 +33,7 @@ class Learners:
     def fetch(self, iteration: int) -> None:
         """Ask for the recent batches without waiting, and label later ones with `iteration`."""
         self._iteration = iteration
+        self._aggregators.fetch()
         arguments = iteration, self._store.budget // 4
         if self._local is not None:
             self._accept(learner_calls.exchange(self._local, *arguments))
@@ -51,6 +54,7 @@ class Learners:
                 self._store.problems.error("learner", message)
             elif answer is not LOST:
                 self._accept(answer)
+        self._aggregators.collect(0)
         batches, self._fetched = self._fetched, []
         # Inside a Tune trial there is no store to look in, and the driver does it.
         for batch in (
@@ -59,6 +63,7 @@ class Learners:
             self._store.add_batch(batch)
 
     def close(self, patience: float) -> None:
+        self._aggregators.close(patience)
         if self._local is not None:
             self._accept(learner_calls.remove_tap(self._local))
         for index in self._mailbox.indexes(healthy=False):

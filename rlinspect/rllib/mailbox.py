@@ -28,8 +28,8 @@ def tell(store: Store, messages: list[Message]) -> None:
 
 
 class Mailbox:
-    def __init__(self, group: Any) -> None:
-        self._manager = getattr(group, "_worker_manager", None)
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
         self._pending: dict[int, deque[tuple[Any, float]]] = defaultdict(deque)
 
     def indexes(self, *, healthy: bool = True) -> list[int]:
@@ -37,8 +37,8 @@ class Mailbox:
             return []
         return list(self._manager.healthy_actor_ids() if healthy else self._manager.actors())
 
-    def is_waiting(self, index: int) -> bool:
-        return bool(self._pending[index])
+    def unanswered(self, index: int) -> int:
+        return len(self._pending[index])
 
     def ask(self, index: int, function: Callable[..., Any], *arguments: Any) -> None:
         self._pending[index].append((self._submit(index, function, *arguments), time.monotonic()))

@@ -14,11 +14,14 @@ from .remote.probe import Options, objection
 from .remote.tap import MARKER, Delivery, Settings
 from .remote.wire import Failure
 
+# Questions to a runner that is stuck would pile up without end.
+_MAX_UNANSWERED = 16
+
 
 class Runners:
     def __init__(self, group: Any, role: str, store: Store) -> None:
         self._group, self._role, self._store = group, role, store
-        self._mailbox = Mailbox(group)
+        self._mailbox = Mailbox(getattr(group, "_worker_manager", None))
         self._tapped: set[int] = set()
         self._settings: tuple[Options, str, int]
 
@@ -78,7 +81,7 @@ class Runners:
         if self._local is not None:
             self._accept(runner_calls.exchange(self._local, self._settings_for(0)))
         for index in self._mailbox.indexes():
-            if not (only_idle and self._mailbox.is_waiting(index)):
+            if self._mailbox.unanswered(index) < (1 if only_idle else _MAX_UNANSWERED):
                 self._mailbox.ask(index, runner_calls.exchange, self._settings_for(index))
 
     def collect(self, patience: float) -> None:

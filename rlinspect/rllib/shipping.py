@@ -30,6 +30,7 @@ _CONNECTION = (
         "rllib/runners.py",
         "rllib/shaping/[!_]*.py",
         "rllib/agent_lookup.py",
+        "rllib/aggregators.py",
         "rllib/policy_prediction.py",
         "rllib/shipping.py",
         "store/[!_]*.py",

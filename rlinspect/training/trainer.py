@@ -50,7 +50,7 @@ class Trainer:
                 raise KeyboardInterrupt
             return run.wait()
 
-    def sample(self, steps: int | None) -> list[Any]:
+    def sample(self, steps: int | None) -> Any:
         return self._loop.sample(_count(steps, "steps", "for as many as train() samples at once"))
 
     def learn(self, episodes: Any) -> dict[str, Any]:

@@ -77,6 +77,17 @@ def test_multi_agent(build, script, late):
     assert joined["action_logp"].tolist() == joined["model.action_logp"].tolist()
 
 
+def test_a_multi_agent_env_with_a_single_agent_config(build):
+    config = old_ppo(Game, {"script": TURNS}, batch=32).environment(disable_env_checking=True)
+    algo = build(config)
+    ins = rlinspect.attach(algo)
+    algo.train()
+    rows = ins.batches[-1].to_dataframe()
+    assert rows["env_t"].tolist() == rows["obs[2]"].tolist()
+    assert rows["agent_id"].tolist() == ["ab"[env_t % 2] for env_t in rows["env_t"]]
+    assert rows["t"].tolist() == (rows["env_t"] // 2).tolist()
+
+
 def test_late_attach_crash_and_detach(build):
     config = old_ppo(
         Ledger, {"lengths": [25], "crash_at": 130, "action_space": spaces.Box(5, 9, (1,))}

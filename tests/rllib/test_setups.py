@@ -13,7 +13,7 @@ from ray.rllib.algorithms.impala import IMPALAConfig
 import rlinspect
 from rlinspect.rllib.remote.runner_tap import RunnerTap
 from tests.rllib.test_batches import assert_rows_name_their_steps
-from tests.support.configs import asynchronous, ppo, train_until
+from tests.support.configs import asynchronous, old_stack, ppo, train_until
 from tests.support.envs import Ledger, assert_matches_log, env_log, ledger
 
 
@@ -37,15 +37,36 @@ def test_asynchronous_algorithms(build, kind, aggregators):
         )
     )
     ins = rlinspect.attach(algo)
+    ins.add_batch_column("cost")
+    ins.set_reward(lambda reward, info: -info["cost"])
     while not len(ins.batches):
         algo.train()
-    rows = ins.batches[0].to_dataframe()
-    assert rows.query("kind == 'step'")["value_targets"].notna().all()
-    if aggregators:
-        assert rows["episode_id"].isna().all()
-        with pytest.raises(rlinspect.UnsupportedError, match="aggregator actors"):
-            ins.add_batch_column("cost")
+    rows = ins.batches[0].to_dataframe().query("kind == 'step'")
+    assert rows["value_targets"].notna().all()
+    assert rows["cost"].tolist() == (-rows["rewards"]).tolist() == (rows["t"] + 1).tolist()
+    steps = ins.episodes.to_dataframe().astype({"episode_id": str})
+    joined = rows.merge(steps, on=["episode_id", "t"], suffixes=("", " env"))
+    for column in ("obs[1]", "obs[2]"):
+        assert joined[f"{column} env"].tolist() == rows[column].tolist()
     assert_recorded_up_to_detach(ins)
+
+
+def test_an_asynchronous_algorithm_on_the_old_stack(build):
+    config = old_stack(
+        APPOConfig(), Ledger, {"uid": 1}, num_env_runners=1, rollout_fragment_length=20
+    )
+    config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=120)
+    algo = build(config.training(train_batch_size=40))
+    ins = rlinspect.attach(algo)
+    train_until(algo, lambda: len(ins.batches))
+    rows = ins.batches[0].to_dataframe()
+    assert rows["obs[2]"].tolist() == rows["t"].tolist()
+    with pytest.raises(rlinspect.UnsupportedError, match="learns on a thread"):
+        ins.add_batch_column("cost")
+    log, steps = env_log(ins), ins.episodes.to_dataframe()
+    common = min(len(log), len(steps))
+    assert common >= 120
+    assert_matches_log(steps[:common], log[:common])
 
 
 def test_two_learners_and_parallel_evaluation(build):

@@ -127,6 +127,7 @@ class OldDQN(DQN):
 def _old_off_policy(config, env, env_config, steps, runners):
     config = old_stack(config, env, env_config, **runners).training(
         train_batch_size=8,
+        train_batch_size_per_learner=8,
         num_steps_sampled_before_learning_starts=16,
         replay_buffer_config=dict(OLD_BUFFER),
     )

@@ -14,7 +14,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch, concat_s
 
 from ...episodes import Episode, Episodes
 from ...errors import ArgumentError
-from ..remote.learner_tap import agent_episodes
+from ..remote.numbering import agent_episodes
 
 _RLLIB_EPISODES = (SingleAgentEpisode, MultiAgentEpisode)
 _PPO_NEEDS = ("action_logp", "action_dist_inputs")

@@ -12,7 +12,7 @@ from ray.rllib.utils.replay_buffers.utils import update_priorities_in_episode_re
 
 from ...episodes.given import SAMPLED
 from ..recovery import restart_episodes
-from ..remote.learner_tap import agent_episodes
+from ..remote.numbering import agent_episodes
 from .halves import Halves
 from .inputs import learner_copies
 

@@ -26,8 +26,6 @@ from ...store.values import leaves, path_name
 
 # These have one entry for each sequence, whatever their shape suggests.
 _PER_SEQUENCE = ("seq_lens", "state_in", "next_state_in")
-# The name that the old stack's multi-agent `t` travels under, until the driver has traced the row.
-LAST_ENV_T = "last_env_t"
 
 
 class Chunk(NamedTuple):

@@ -1,41 +1,27 @@
-"""The hook on one Learner of the new API stack.
-
-Each step is numbered in its episode's model outputs, so the number travels through the learner
-connectors like any column. The loss itself never sees it.
-"""
+"""The hook on one Learner of the new API stack."""
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
-from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
+from .aggregating import LINEAGE
 from .batch_tap import BatchTap
 from .capture import Capture, Chunk, ModuleCapture
+from .numbering import ROW, number_steps
 from .patches import Patches
 
-# A key of a replay sample's `custom_data`: (episode id, t) of the stored step that it came from.
-ORIGIN = "rlinspect_origin"
-_ROW = "rlinspect_row"
 # APPO and IMPALA queue batches, and APPO goes back to recent ones.
 _MAX_QUEUED = 256
 _MAX_REUSED = 16
 _ROW_BITS = 32
-
-
-def agent_episodes(episodes: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
-    """Each SingleAgentEpisode in a list of RLlib's episodes, after the episode that holds it."""
-    for episode in episodes:
-        agents = getattr(episode, "agent_episodes", None)
-        for own in [episode] if agents is None else agents.values():
-            yield episode, own
 
 
 class LearnerTap(BatchTap):
@@ -61,20 +47,24 @@ class LearnerTap(BatchTap):
 
     def _around_make_batch(self, make: Callable[..., Any], training_data: Any) -> Any:
         if not training_data.episodes:
-            return make(training_data)
+            batch = make(training_data)
+            if lineage := getattr(training_data.batch, LINEAGE, None):
+                with self._guarded():
+                    self._queue(batch, list(map(Chunk._make, lineage[0])), lineage[1], {})
+            return batch
         numbered: list[Any] = []
         values: dict[Hashable, Any] = {}
         chunks, listening = None, Patches()
         with self._guarded():
             self._listen_for_values(listening, values)
-            chunks = _number_steps(training_data.episodes, numbered)
+            chunks = number_steps(training_data.episodes, numbered)
         try:
             batch = make(training_data)
         finally:
             listening.undo()
             for episode in numbered:
-                episode.extra_model_outputs.pop(_ROW, None)
-        numbers = {name: part.pop(_ROW, None) for name, part in batch.policy_batches.items()}
+                episode.extra_model_outputs.pop(ROW, None)
+        numbers = {name: part.pop(ROW, None) for name, part in batch.policy_batches.items()}
         if chunks:
             with self._guarded():
                 self._queue(batch, chunks, numbers, values)
@@ -110,14 +100,14 @@ class LearnerTap(BatchTap):
                 modules[module_id].extras.append(("value", None, values[module_id]))
             # From here on the column says which capture a row is in, and where.
             first = self._count << _ROW_BITS
-            part[_ROW] = torch.arange(first, first + own.numel()).reshape(own.shape)
+            part[ROW] = torch.arange(first, first + math.prod(own.shape)).reshape(own.shape)
         with self._lock:
             self._queued[self._count] = Capture(modules, chunks)
             while len(self._queued) > (_MAX_QUEUED if self._in_background else 1):
                 self._queued.popitem(last=False)
 
     def _around_update(self, update: Callable[[Any], Any], batch: Any) -> Any:
-        tags = {name: part.pop(_ROW) for name, part in batch.items() if _ROW in part}
+        tags = {name: part.pop(ROW) for name, part in batch.items() if ROW in part}
         self._now.rows = {}
         with self._guarded():
             self._now.rows = self._arrive(batch, tags)
@@ -129,7 +119,7 @@ class LearnerTap(BatchTap):
         finally:
             self._now.rows = {}
             for name, tag in tags.items():
-                dict.__setitem__(batch[name], _ROW, tag)
+                dict.__setitem__(batch[name], ROW, tag)
 
     def _arrive(
         self, batch: Any, tags: dict[Hashable, Any]
@@ -147,7 +137,7 @@ class LearnerTap(BatchTap):
                 for name, tag in tags.items()
             }
         else:
-            # Offline data and aggregator actors bring finished batches.
+            # Offline data comes as finished batches.
             capture = Capture(
                 {name: ModuleCapture(dict(dict.items(part))) for name, part in batch.items()}
             )
@@ -197,18 +187,3 @@ class LearnerTap(BatchTap):
             for name, time_major in {**found, "importance_weights": weights}.items():
                 self._note(getattr(self._now, "module_id", None), name, time_major.transpose(0, 1))
         return targets, advantages
-
-
-def _number_steps(episodes: Sequence[Any], numbered: list[Any]) -> list[Chunk]:
-    chunks, first = [], 1
-    for whole, episode in agent_episodes(episodes):
-        if length := len(episode):
-            own = episode.multi_agent_episode_id or whole.id_, episode.t_started
-            episode_id, t = episode.custom_data.get(ORIGIN, own)
-            chunks.append(Chunk(episode_id, episode.agent_id, t, length))
-            numbered.append(episode)
-            episode.extra_model_outputs[_ROW] = InfiniteLookbackBuffer(
-                np.arange(first, first + length)
-            )
-            first += length
-    return chunks

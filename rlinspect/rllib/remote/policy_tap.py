@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from .batch_tap import Batches, BatchTap
-from .capture import LAST_ENV_T, Capture, ModuleCapture
+from .capture import Capture, ModuleCapture
 from .patches import Patches
 
 
@@ -74,12 +74,11 @@ class PolicyTap(BatchTap):
         for part in parts.values():
             self.prepare(part)
         with self._guarded():
-            self._keep(Capture({name: self._capture(part) for name, part in parts.items()}))
+            self._keep(Capture({name: _capture(part) for name, part in parts.items()}))
 
-    def _capture(self, batch: Any) -> ModuleCapture:
-        module = ModuleCapture(dict(dict.items(batch)), seen_by_loss=True)
-        if "vf_preds" in module.tensors:
-            module.extras.append(("value", None, module.tensors["vf_preds"]))
-        if self._target.config.is_multi_agent and "t" in module.tensors:
-            module.tensors[LAST_ENV_T] = module.tensors.pop("t")
-        return module
+
+def _capture(batch: Any) -> ModuleCapture:
+    module = ModuleCapture(dict(dict.items(batch)), seen_by_loss=True)
+    if "vf_preds" in module.tensors:
+        module.extras.append(("value", None, module.tensors["vf_preds"]))
+    return module

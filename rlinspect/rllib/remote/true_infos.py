@@ -11,7 +11,7 @@ from typing import Any
 
 from ...store.packet import INFO, Packet
 from ...store.values import to_values
-from .learner_tap import agent_episodes
+from .numbering import agent_episodes
 
 
 class TrueInfos:

@@ -11,13 +11,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import ray
+import tree
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
 from ...errors import RLInspectError
 from ...store.columns import Array
 from ...store.problems import Problems
 from ..origins import Origin, origins
-from ..remote.learner_tap import ORIGIN, agent_episodes
+from ..remote.numbering import ORIGIN, agent_episodes
 from ..remote.patches import Patches
 from ..remote.rewards import new_reward
 from ..remote.wire import Failure
@@ -57,16 +59,15 @@ class EpisodeShaping(Shaping):
         self._drawn: ChainMap[int, tuple[Any, Origin]] = ChainMap()
         self._gamma, self._sequences = 1.0, False
         self._buffer = getattr(algo, "local_replay_buffer", None)
-        if getattr(algo, "learner_group", None) is not None:
+        if (aggregators := getattr(algo, "_aggregator_actor_manager", None)) is not None:
+            patches.wrap(aggregators, "foreach_actor_async", self._around_aggregating)
+        elif getattr(algo, "learner_group", None) is not None:
             patches.wrap(algo.learner_group, "update", self._around_update)
         if hasattr(self._buffer, "episode_id_to_index"):
             patches.wrap(self._buffer, "sample", self._around_draw)
 
     def _obstacle(self) -> str | None:
-        config = self._algo.config
-        if config.num_aggregator_actors_per_learner:
-            return "aggregator actors make the batches. Set num_aggregator_actors_per_learner=0"
-        if config.is_offline:
+        if self._algo.config.is_offline:
             return "it reads ready-made batches. Change the data itself instead"
         if hasattr(self._algo, "replay_buffer"):
             return "it draws ready-made batches. Wrap the env instead"
@@ -109,6 +110,12 @@ class EpisodeShaping(Shaping):
                 drawn.clear()
             raise
         return update(**kwargs)
+
+    def _around_aggregating(self, send: Callable[..., int], func: Any, **options: Any) -> int:
+        if self.active and func == "get_batch":
+            packs = (tree.flatten(ray.get(own["episode_refs"])) for own in options["kwargs"])
+            options["kwargs"] = [{"episode_refs": [ray.put(self._shaped(p))]} for p in packs]
+        return send(func, **options)
 
     def _shaped(self, episodes: Sequence[Any]) -> list[Any]:
         copies = [_copied(episode) for episode in episodes]

@@ -1,0 +1,57 @@
+"""The hook on an aggregator actor. It has each batch say which steps it was made from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .capture import to_numpy
+from .numbering import ROW, number_steps
+from .report import Message, Report
+
+MARKER = "_rlinspect_aggregator_tap"
+# A batch's attribute: the chunks, and by module each row's number. Ray's own pickling carries it,
+# so it holds plain values.
+LINEAGE = "rlinspect_lineage"
+
+
+class AggregatorTap:
+    def __init__(self, actor: Any) -> None:
+        self.report = Report()
+        self._actor, self._connector = actor, actor._learner_connector
+        self._chunks: list[tuple[Any, ...]] = []
+        setattr(actor, MARKER, self)
+
+    def get_batch(self, episode_refs: list[Any]) -> Any:
+        self._actor._learner_connector, self._chunks = self._connect, []
+        try:
+            batch = self._actor.get_batch(episode_refs)
+        finally:
+            self._actor._learner_connector = self._connector
+        parts = batch.policy_batches.items()
+        numbers = {name: to_numpy(part.pop(ROW)) for name, part in parts if ROW in part}
+        if self._chunks and len(numbers) == len(parts):
+            setattr(batch, LINEAGE, (self._chunks, numbers))
+        return batch
+
+    def _connect(self, *, episodes: list[Any], **rest: Any) -> Any:
+        numbered: list[Any] = []
+        try:
+            self._chunks = list(map(tuple, number_steps(episodes, numbered)))
+        except Exception as error:  # noqa: BLE001 - nothing of ours may reach the actor
+            self.report.error("numbering", "rlinspect could not trace a batch's rows.", error)
+            for episode in numbered:
+                episode.extra_model_outputs.pop(ROW, None)
+        return self._connector(episodes=episodes, **rest)
+
+
+def exchange(actor: Any) -> list[Message]:
+    """What has gone wrong since the last call, putting a tap in if need be."""
+    if not hasattr(actor, "_learner_connector"):
+        text = "Batch rows name no step: this version's aggregator actors lack _learner_connector."
+        return [Message("notice", "no-lineage", text)]
+    return (getattr(actor, MARKER, None) or AggregatorTap(actor)).report.take()
+
+
+def remove_tap(actor: Any) -> list[Message]:
+    tap = vars(actor).pop(MARKER, None)
+    return tap.report.take() if tap else []
