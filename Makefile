@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each test process starts a Ray of its own, which takes about 2 GB.
+PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install lab test lint bench compat
 
@@ -15,7 +17,7 @@ lab: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab $(LAB_FLAGS) notebooks/01_first_look.ipynb
 
 test: install
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python $(PYTEST) $(PYTEST_FLAGS)
 
 lint: install node_modules/.package-lock.json
 	$(BIN)/ruff check .
@@ -33,11 +35,12 @@ bench: install
 # The core tests, on the oldest and on the newest combination that rlinspect supports.
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
-CORE_TESTS := tests/store tests/episodes tests/widgets tests/checks tests/rllib
+CORE_TESTS := tests/store tests/episodes tests/widgets tests/checks tests/rllib tests/replay \
+	tests/training tests/formats tests/offline
 
 compat: .venv/oldest/installed .venv/newest/installed
-	.venv/oldest/bin/python -m pytest $(CORE_TESTS) $(PYTEST_FLAGS)
-	.venv/newest/bin/python -m pytest $(CORE_TESTS) $(PYTEST_FLAGS)
+	.venv/oldest/bin/python $(PYTEST) $(CORE_TESTS) $(PYTEST_FLAGS)
+	.venv/newest/bin/python $(PYTEST) $(CORE_TESTS) $(PYTEST_FLAGS)
 
 .venv/oldest/installed: pyproject.toml
 	$(OLDEST_PYTHON) -m venv $(@D)

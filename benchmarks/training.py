@@ -1,5 +1,7 @@
 """What recording, batch capture, the checks and an open dashboard add to a whole `train()`."""
 
+import threading
+
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -23,11 +25,12 @@ def run():
         # One algorithm serves all three, since two equal ones can differ for good.
         algo, dashboards = config.build_algo(), []
 
-        def watched(algo=algo, dashboards=dashboards):
+        def watched(algo=algo):
             algo.train()
             # Process time covers the refresh on its own thread only if it has run by the end.
-            while timer := dashboards[-1]._timer:
-                timer.join()
+            for thread in threading.enumerate():
+                if isinstance(thread, threading.Timer):
+                    thread.join()
 
         seconds = interleaved(
             {"plain": algo.train, "control": algo.train, "rlinspect": watched},

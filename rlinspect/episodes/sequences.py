@@ -32,6 +32,7 @@ class Lazy(Sequence[Any]):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of values, and then the shape of one."""
         first = next((value for value in self if value is not None), None)
         return (self._length, *getattr(first, "shape", ()))
 

@@ -183,9 +183,9 @@ def _fill_index(store: Store, episodes: Fields, segments: Fields, blocks: Sequen
         stops = starts + held["length"][mine] + 1
         held["bytes"][mine] = blocks[number].bytes_between(starts, stops) + held.row_bytes
     for block in blocks:
-        store._heap.add(block)
-    store._tally(held.take(np.arange(len(held)), SEGMENT_FIELDS), owners, 1)
-    store._next_serial, store._packets = count, count // _EPISODES_PER_PACKET + 1
+        store.heap.add(block)
+    store.tally(held.take(np.arange(len(held)), SEGMENT_FIELDS), owners)
+    store.intake.next_serial, store.intake.packets = count, count // _EPISODES_PER_PACKET + 1
 
 
 def _require_consistent(store: Store, blocks: Sequence[Block]) -> None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,42 +13,27 @@ from ..sizes import format_bytes
 from . import retention
 from .batches import BatchLog, StoredBatch
 from .columns import Array
-from .curve import Curve, Point
+from .curve import Curve
 from .heap import Heap
 from .index import (
-    ABANDONED,
-    ENDED_TERMINATED,
-    ENDED_TRUNCATED,
     ENV_CLOCK,
     EPISODE_FIELDS,
-    PHASES,
     REPLACED,
     SEGMENT_FIELDS,
     Fields,
     Index,
     Labels,
 )
+from .intake import Intake
 from .last_infos import LastInfos
-from .packet import PROVISIONAL, TERMINATED, TRUNCATED, Packet, Segment
+from .packet import Packet
 from .problems import Problems
-from .renaming import Renamer
 from .snapshot import Snapshot
 
 # Eviction frees more than it must, so that it runs rarely.
 _FILL_AFTER_EVICTION = 0.85
 _MAX_PINNED_SHARE = 0.6
 _MAX_CURVE_SHARE = 0.05
-
-
-@dataclass(slots=True)
-class _Running:
-    """An unfinished episode. It outlives the eviction of its steps, for the learning curve."""
-
-    source: str
-    next_t: int
-    unbroken: bool
-    serial: int = -1
-    total_reward: float = 0.0
 
 
 class Store:
@@ -72,10 +56,8 @@ class Store:
         self.evictions = 0
         # Called with no lock held, on the thread that made the change.
         self.listeners: list[Callable[[], None]] = []
-        self._heap = Heap(self.segments)
-        self._running: dict[str, _Running] = {}
-        self._renamer = Renamer(self.episodes, self._running)
-        self._next_serial = self._packets = 0
+        self.heap = Heap(self.segments)
+        self.intake = Intake(self)
         self._flagged: Array = np.zeros(0, np.int64)
 
     @property
@@ -85,7 +67,7 @@ class Store:
     @property
     def _episode_bytes(self) -> int:
         indexes = self.episodes.nbytes + self.segments.nbytes + self.last_infos.text_bytes
-        return self._heap.nbytes + indexes
+        return self.heap.nbytes + indexes
 
     @property
     def _other_bytes(self) -> int:
@@ -121,7 +103,7 @@ class Store:
             rows, owners = self.segments_of(positions)
             order = np.lexsort((self.segments["agent"][rows], owners))
             segments = self.segments.take(rows[order], SEGMENT_FIELDS) | {"owner": owners[order]}
-            blocks = {n: self._heap.blocks[n] for n in np.unique(segments["block"]).tolist()}
+            blocks = {n: self.heap.blocks[n] for n in np.unique(segments["block"]).tolist()}
             episodes = self.episodes.take(positions, EPISODE_FIELDS)
             return Snapshot(episodes, segments, blocks, self.agents.values, self.modules.values)
 
@@ -140,10 +122,14 @@ class Store:
             self.episodes["pinned"][:] = wanted
         self.changed()
 
+    def can_pin_more(self, nbytes: int) -> bool:
+        pinned = self._costs()[self.episodes["pinned"]].sum()
+        return pinned + nbytes <= self.budget * _MAX_PINNED_SHARE
+
     def renamed(self, batch: StoredBatch, trial: str) -> StoredBatch:
         """The batch with the ids that its episodes have here. Doing this twice changes nothing."""
         with self.lock:
-            return self._renamer.batch(batch, trial)
+            return self.intake.renamer.batch(batch, trial)
 
     def add_batch(self, batch: StoredBatch, trial: str = "") -> None:
         """Give it a batch after the packets with its steps."""
@@ -180,158 +166,26 @@ class Store:
         with self.lock:
             self.dropped_steps += steps
 
-    def abandon(self, source: str, but: Collection[str] = ()) -> None:
+    def abandon(self, source: str) -> None:
         """Mark the source's unfinished episodes as never to finish."""
         with self.lock:
-            gone = [i for i, r in self._running.items() if r.source == source and i not in but]
-            serials = np.array([self._running.pop(i).serial for i in gone], np.int64)
-            self.episodes["status"][self.positions(serials)] = ABANDONED
+            self.intake.abandon(source)
 
     def add(self, packet: Packet) -> None:
         with self.lock:
-            packet = self._renamer.packet(packet)
-            if packet.segments:
-                self._packets += 1
-                self._add_segments(packet, self._admit(packet))
-                self._finish(packet)
-            self.abandon(packet.source, but=set(packet.running))
-            self._heap.join_small_blocks()
+            self.intake.add(packet)
+            self.heap.join_small_blocks()
             self._evict()
         self.changed()
 
-    def _admit(self, packet: Packet) -> dict[str, int]:
-        """Find or make each episode's row. Return the positions of those that take new steps."""
-        positions: dict[str, int] = {}
-        new: list[Segment] = []
-        for segment in packet.segments:
-            if segment.agent is not None:
-                continue
-            running = self._running.get(segment.episode_id)
-            if running is None:
-                running = _Running(packet.source, segment.t, unbroken=segment.t == 0)
-                self._running[segment.episode_id] = running
-                position = None
-            else:
-                position = self._resume(running, segment, packet)
-            running.next_t = segment.t + segment.length
-            running.total_reward += segment.reward
-            self.recorded_steps += segment.length
-            if position is None:
-                running.serial = self._next_serial + len(new)
-                positions[segment.episode_id] = len(self.episodes) + len(new)
-                new.append(segment)
-            elif self.episodes["cut_short"][position]:
-                self.evicted_steps += segment.length
-            else:
-                positions[segment.episode_id] = position
-        self._add_episodes(packet, new)
-        return positions
-
-    def _resume(self, running: _Running, segment: Segment, packet: Packet) -> int | None:
-        """Prepare an episode for its next segment. Return its position, if it is still held."""
-        gap = segment.t != running.next_t
-        running.unbroken &= not gap
-        held = self.positions(np.array([running.serial]))
-        if not len(held):
-            return None
-        episodes, position = self.episodes, int(held[0])
-        if episodes["pinned"][position] and not episodes["cut_short"][position]:
-            pinned = self._costs()[episodes["pinned"]].sum()
-            if gap or pinned + packet.nbytes > self.budget * _MAX_PINNED_SHARE:
-                episodes["cut_short"][position] = True
-                self.problems.notice(
-                    "cut-short",
-                    f"The pinned episode {segment.episode_id} keeps its first {running.next_t} "
-                    "steps only: what follows did not fit in memory. Attach with more memory.",
-                )
-        elif gap and not episodes["pinned"][position]:
-            # An episode's steps are always consecutive, so the part before the gap goes.
-            self._discard(self.segments_of(held)[0])
-            episodes["from_start"][position] = False
-        return position
-
-    def _add_episodes(self, packet: Packet, firsts: list[Segment]) -> None:
-        ids = np.array([segment.episode_id.encode() for segment in firsts], "S")
-        trial = np.array(packet.trial.encode())
-        for name, texts in (("id", ids), ("trial", trial)):
-            if texts.itemsize > self.episodes[name].itemsize:
-                self.episodes.set_type(name, texts.dtype)
-        fields = {
-            "serial": self._next_serial + np.arange(len(firsts)),
-            "id": ids,
-            "trial": trial,
-            "iteration": packet.iteration,
-            "phase": PHASES.index(packet.phase),
-            "runner": packet.runner,
-            "env_index": [segment.env_index for segment in firsts],
-            "from_start": [segment.t == 0 for segment in firsts],
-            "first_packet": self._packets,
-        }
-        self.episodes.extend(len(firsts), fields)
-        self._next_serial += len(firsts)
-
-    def _add_segments(self, packet: Packet, positions: dict[str, int]) -> None:
-        taken = [segment for segment in packet.segments if segment.episode_id in positions]
-        if not taken:
-            return
-        given = dict(zip(Segment._fields, zip(*taken)))
-        owners = np.array([positions[episode_id] for episode_id in given["episode_id"]])
-        new: Fields = {
-            name: np.array(given[name])
-            for name in ("block", "row", "length", "t", "reward", "ending")
-        }
-        for name, labels in (("agent", self.agents), ("module", self.modules)):
-            new[name] = np.array([labels.code(label) for label in given[name]])
-        new["episode"] = self.episodes["serial"][owners]
-        new["bytes"] = np.zeros(len(taken), np.int64)
-        for number, block in enumerate(packet.blocks):
-            mine = new["block"] == number
-            starts = new["row"][mine]
-            new["bytes"][mine] = block.bytes_between(starts, starts + new["length"][mine] + 1)
-        new["bytes"] += self.segments.row_bytes
-        self.last_infos.update(packet.blocks, new, owners)
-        if new["agent"].any():
-            self._discard_provisional(np.unique(owners))
-
-        new["block"] = np.array([self._heap.add(block) for block in packet.blocks])[new["block"]]
-        shared = {"packet": self._packets, "iteration": packet.iteration}
-        self.segments.extend(len(taken), {**new, **shared, "phase": PHASES.index(packet.phase)})
-        self.episodes["last_packet"][owners] = self._packets
-        self._tally(new, owners, 1)
-
-    def _tally(self, segments: Fields, owners: Array, sign: int) -> None:
+    def tally(self, segments: Fields, owners: Array) -> None:
+        """Add segments to their episodes' totals."""
         on_env_clock = segments["agent"] == ENV_CLOCK
-        np.add.at(self.episodes["bytes"], owners, sign * segments["bytes"])
+        np.add.at(self.episodes["bytes"], owners, segments["bytes"])
         for total, part in (("length", "length"), ("return", "reward")):
-            np.add.at(
-                self.episodes[total], owners[on_env_clock], sign * segments[part][on_env_clock]
-            )
+            np.add.at(self.episodes[total], owners[on_env_clock], segments[part][on_env_clock])
 
-    def _finish(self, packet: Packet) -> None:
-        ends = [
-            s for s in packet.segments if s.agent is None and s.ending & (TERMINATED | TRUNCATED)
-        ]
-        finished = [self._running.pop(segment.episode_id) for segment in ends]
-        serials = np.array([running.serial for running in finished], np.int64)
-        self.episodes["status"][self.positions(serials)] = [
-            ENDED_TERMINATED if segment.ending & TERMINATED else ENDED_TRUNCATED for segment in ends
-        ]
-        if whole := [running for running in finished if running.unbroken]:
-            returns = [running.total_reward for running in whole]
-            steps = sum(running.next_t for running in whole)
-            point = Point(
-                packet.iteration, len(whole), sum(returns), min(returns), max(returns), steps
-            )
-            self.curve.add(f"{packet.phase} {packet.trial}".strip(), point)
-
-    def _discard_provisional(self, positions: Array) -> None:
-        rows, owners = self.segments_of(positions)
-        open_ended = (self.segments["ending"][rows] & PROVISIONAL) != 0
-        rows, owners = rows[open_ended], positions[owners[open_ended]]
-        np.subtract.at(self.episodes["bytes"], owners, self.segments["bytes"][rows])
-        self.segments["episode"][rows] = REPLACED
-
-    def _discard(self, rows: Array) -> None:
+    def discard(self, rows: Array) -> None:
         """Take segments away from episodes that stay."""
         episodes, segments = self.episodes, self.segments
         self.evicted_steps += int(
@@ -343,7 +197,7 @@ class Store:
         for total in ("bytes", "length", "return"):
             episodes[total][positions] = 0
         rest, owners = self.segments_of(positions)
-        self._tally(segments.take(rest, SEGMENT_FIELDS), positions[owners], 1)
+        self.tally(segments.take(rest, SEGMENT_FIELDS), positions[owners])
         episodes["from_start"][positions] = False
 
     def _costs(self) -> Array:
@@ -368,11 +222,11 @@ class Store:
         too_old = rows[np.cumsum(segments["bytes"][rows][::-1])[::-1] > for_growing]
         if len(too_old):
             # Whole packets go, so that all of an episode's clocks lose the same stretch.
-            self._discard(rows[segments["packet"][rows] <= segments["packet"][too_old[-1]]])
+            self.discard(rows[segments["packet"][rows] <= segments["packet"][too_old[-1]]])
         keep |= growing & (episodes["length"] > 0)
         self.evicted_steps += int(episodes["length"][~keep].sum())
         episodes.keep(keep)
         segments.keep(np.isin(segments["episode"], episodes["serial"]))
-        self._heap.free_unused_rows()
+        self.heap.free_unused_rows()
         self.last_infos.recount_text()
         self.evictions += 1

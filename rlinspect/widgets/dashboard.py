@@ -6,7 +6,6 @@ import functools
 import gzip
 import importlib.resources
 import threading
-import time
 import traceback
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +26,7 @@ from .datasets_view import DatasetsView
 from .episodes_view import EpisodesView
 from .findings_view import FindingsView
 from .header_view import HeaderView
+from .pacing import Pacer
 from .payload import shorten
 from .replay_view import ReplayView
 from .states_view import StatesView
@@ -49,10 +49,7 @@ VIEWS: tuple[type[View], ...] = (
 )
 
 _STATIC = Path(__file__).parent / "static"
-_MIN_REFRESH_SECONDS = 0.4
 _PATIENCE_SECONDS = 1.0
-# Slow refreshes come less often, so that they take at most this share of the time.
-_MAX_REFRESH_SHARE = 0.02
 
 
 @functools.cache
@@ -85,9 +82,7 @@ class Dashboard(_Parts):
         super().__init__(modules=modules, plotly=_packed_plotly())
         # anywidget gives each instance a subclass of its own, which has no docstring.
         type(self).__doc__ = Dashboard.__doc__
-        self._lock, self._timer_lock = threading.RLock(), threading.Lock()
-        self._timer: threading.Timer | None = None
-        self._next_refresh = 0.0
+        self._lock, self._pacer = threading.RLock(), Pacer(self._catch_up, self.refresh)
         self._inspector = inspector
         self._pending: list[str] = []
         self._errands = ThreadPoolExecutor(1, "rlinspect-errand")
@@ -96,7 +91,7 @@ class Dashboard(_Parts):
         self.views = {view.name: view(self, inspector) for view in VIEWS}
         self._tab = EpisodesView.name
         self.on_msg(self._on_request)
-        inspector._store.listeners.append(self.refresh_soon)
+        inspector._store.listeners.append(self._on_change)
         self.refresh()
 
     def bundle(self, text: str) -> dict[str, Any]:
@@ -190,15 +185,6 @@ class Dashboard(_Parts):
             self.refresh()
             self._errands.submit(later)
 
-    def refresh_soon(self) -> None:
-        """Refresh on a timer's thread, so that training neither waits nor floods the browser."""
-        with self._timer_lock:
-            if self._timer is None and self.comm is not None:
-                wait = max(self._next_refresh - time.monotonic(), 0.02)
-                self._timer = threading.Timer(wait, self._on_timer)
-                self._timer.daemon = True
-                self._timer.start()
-
     @contextmanager
     def acting(self) -> Iterator[None]:
         """Hold the lock, and show any exception in place: a widget's would reach only the log."""
@@ -215,17 +201,13 @@ class Dashboard(_Parts):
     def __repr__(self) -> str:
         return f"<Dashboard of {self._inspector._title}, showing {self._tab}>"
 
-    def _on_timer(self) -> None:
-        started = time.thread_time()
+    def _on_change(self) -> None:
+        if self.comm is not None:
+            self._pacer.ask()
+
+    def _catch_up(self) -> None:
         if (connection := self._inspector._connection) is not None:
-            # What this brings is shown by this refresh, so it must not ask for another.
             connection.catch_up(_PATIENCE_SECONDS)
-        with self._timer_lock:
-            self._timer = None
-            self._next_refresh = time.monotonic() + _MIN_REFRESH_SECONDS
-        self.refresh()
-        pause = (time.thread_time() - started) / _MAX_REFRESH_SHARE
-        self._next_refresh = time.monotonic() + min(max(_MIN_REFRESH_SECONDS, pause), 5.0)
 
     def _on_request(self, _: Any, request: dict[str, Any], __: Any) -> None:
         with self.acting():

@@ -35,5 +35,5 @@ def test_trials_and_restarts_that_use_an_id_again():
     rows = Block({EPISODE_ID: blobs("text", [b"17", None, b"18"])}, 3)
     batch = StoredBatch(1, (ModuleBatch("policy", rows, {}),))
     for trial, name in (("trial a", "17"), ("trial b", "17~3")):
-        (module,) = ins._store._renamer.batch(batch, trial).modules
+        (module,) = ins._store.renamed(batch, trial).modules
         assert module.block.columns[EPISODE_ID].tolist() == [name, None, "18"]

@@ -11,6 +11,7 @@ import numpy as np
 from ...store.columns import Path
 from ...store.packet import FRAME, STATE
 from ...store.values import Copier, Row
+from .drawing import draw, why_not_drawable
 from .report import Report
 from .rewards import RewardFunction
 from .sub_envs import SubEnvs, has_sub_envs, vector_of
@@ -34,53 +35,6 @@ class Options:
         return phase == "eval" if self.render == "eval" else bool(self.render)
 
 
-def _env_functions() -> tuple[Callable[[Any], Any], Callable[[Any], str | None]]:  # noqa: C901
-    # Closures, so that they are pickled by value on their way to a subprocess.
-    def artist(env: Any) -> Any:
-        # RLlib's PettingZoo wrappers call render() with an argument that it no longer takes.
-        if any(kind.__module__.endswith(".pettingzoo_env") for kind in type(env).__mro__):
-            return (env.par_env if hasattr(env, "par_env") else env.env).unwrapped
-        return env
-
-    def draw(env: Any) -> Any:
-        env = artist(env)
-        mode = getattr(env, "render_mode", None)
-        switch = mode != "rgb_array" and "rgb_array" in env.metadata.get("render_modes", ())
-        had_own = "render_mode" in vars(env)
-        if switch:
-            env.render_mode = "rgb_array"
-        try:
-            frame = env.render()
-        finally:
-            if switch and had_own:
-                env.render_mode = mode
-            elif switch:
-                del env.render_mode
-        if not isinstance(frame, np.ndarray) or frame.ndim not in (2, 3):
-            raise NotImplementedError(f"render() returned {type(frame).__name__}, not an image")
-        return frame
-
-    def why_not(env: Any) -> str | None:
-        env = artist(env)
-        modes = list(env.metadata.get("render_modes", ()))
-        if "rgb_array" in [*modes, getattr(env, "render_mode", None)]:
-            return None
-        if modes:
-            return f"{type(env).__name__} has the render modes {modes}, and no 'rgb_array'"
-        try:
-            draw(env)
-        except NotImplementedError:
-            return f"{type(env).__name__} has no render() that returns an image"
-        except Exception:  # noqa: BLE001 - it may only need a reset first
-            return None
-        return None
-
-    return draw, why_not
-
-
-_draw, _why_not_drawable = _env_functions()
-
-
 def objection(runner: Any, options: Options, phase: str) -> str | None:
     """Why this runner's envs cannot give what `options` asks for, if they cannot."""
     if runner.env is None or not (options.state or options.renders(phase)):
@@ -93,7 +47,7 @@ def objection(runner: Any, options: Options, phase: str) -> str | None:
     if not options.renders(phase):
         return None
     envs = SubEnvs(vector_of(runner))
-    reason = envs.call(_why_not_drawable, [i == 0 for i in range(vector_of(runner).num_envs)])[0]
+    reason = envs.call(why_not_drawable, [i == 0 for i in range(vector_of(runner).num_envs)])[0]
     envs.close()
     return reason and (
         f"render={options.render!r} needs frames, but {reason}. Give the env a render() that "
@@ -136,7 +90,7 @@ class Probe:
             ]
             if any(wanted):
                 consequence = "The env's render() failed, so those steps have no frame."
-                self._keep(envs.call(_draw, wanted), FRAME, rows, consequence)
+                self._keep(envs.call(draw, wanted), FRAME, rows, consequence)
 
     def _keep(
         self, results: list[Any], root: Path, rows: list[Row | None], consequence: str

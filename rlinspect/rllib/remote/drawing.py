@@ -1,0 +1,55 @@
+"""Gets a frame from an env, whatever render mode it was made with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _env_functions() -> tuple[Callable[[Any], Any], Callable[[Any], str | None]]:  # noqa: C901
+    # Closures, so that they are pickled by value on their way to a subprocess.
+    def artist(env: Any) -> Any:
+        # RLlib's PettingZoo wrappers call render() with an argument that it no longer takes.
+        if any(kind.__module__.endswith(".pettingzoo_env") for kind in type(env).__mro__):
+            return (env.par_env if hasattr(env, "par_env") else env.env).unwrapped
+        return env
+
+    def draw(env: Any) -> Any:
+        env = artist(env)
+        mode = getattr(env, "render_mode", None)
+        switch = mode != "rgb_array" and "rgb_array" in env.metadata.get("render_modes", ())
+        had_own = "render_mode" in vars(env)
+        if switch:
+            env.render_mode = "rgb_array"
+        try:
+            frame = env.render()
+        finally:
+            if switch and had_own:
+                env.render_mode = mode
+            elif switch:
+                del env.render_mode
+        if not isinstance(frame, np.ndarray) or frame.ndim not in (2, 3):
+            raise NotImplementedError(f"render() returned {type(frame).__name__}, not an image")
+        return frame
+
+    def why_not(env: Any) -> str | None:
+        env = artist(env)
+        modes = list(env.metadata.get("render_modes", ()))
+        if "rgb_array" in [*modes, getattr(env, "render_mode", None)]:
+            return None
+        if modes:
+            return f"{type(env).__name__} has the render modes {modes}, and no 'rgb_array'"
+        try:
+            draw(env)
+        except NotImplementedError:
+            return f"{type(env).__name__} has no render() that returns an image"
+        except Exception:  # noqa: BLE001 - it may only need a reset first
+            return None
+        return None
+
+    return draw, why_not
+
+
+draw, why_not_drawable = _env_functions()

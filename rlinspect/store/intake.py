@@ -1,0 +1,181 @@
+"""Enters packets into a store's indexes, and follows the episodes that are still running."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .columns import Array
+from .curve import Point
+from .index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, PHASES, REPLACED, Fields
+from .packet import PROVISIONAL, TERMINATED, TRUNCATED, Packet, Segment
+from .renaming import Renamer
+
+if TYPE_CHECKING:
+    from .store import Store
+
+
+@dataclass(slots=True)
+class _Running:
+    """An unfinished episode. It outlives the eviction of its steps, for the learning curve."""
+
+    source: str
+    next_t: int
+    unbroken: bool
+    serial: int = -1
+    total_reward: float = 0.0
+
+
+class Intake:
+    """Guarded by the store's lock."""
+
+    def __init__(self, store: Store) -> None:
+        self.next_serial = self.packets = 0
+        self._store = store
+        self._running: dict[str, _Running] = {}
+        self.renamer = Renamer(store.episodes, self._running)
+
+    def add(self, packet: Packet) -> None:
+        packet = self.renamer.packet(packet)
+        if packet.segments:
+            self.packets += 1
+            self._add_segments(packet, self._admit(packet))
+            self._finish(packet)
+        self.abandon(packet.source, but=set(packet.running))
+
+    def abandon(self, source: str, but: Collection[str] = ()) -> None:
+        gone = [i for i, r in self._running.items() if r.source == source and i not in but]
+        serials = np.array([self._running.pop(i).serial for i in gone], np.int64)
+        self._store.episodes["status"][self._store.positions(serials)] = ABANDONED
+
+    def _admit(self, packet: Packet) -> dict[str, int]:
+        """Find or make each episode's row. Return the positions of those that take new steps."""
+        store = self._store
+        positions: dict[str, int] = {}
+        new: list[Segment] = []
+        for segment in packet.segments:
+            if segment.agent is not None:
+                continue
+            running = self._running.get(segment.episode_id)
+            if running is None:
+                running = _Running(packet.source, segment.t, unbroken=segment.t == 0)
+                self._running[segment.episode_id] = running
+                position = None
+            else:
+                position = self._resume(running, segment, packet)
+            running.next_t = segment.t + segment.length
+            running.total_reward += segment.reward
+            store.recorded_steps += segment.length
+            if position is None:
+                running.serial = self.next_serial + len(new)
+                positions[segment.episode_id] = len(store.episodes) + len(new)
+                new.append(segment)
+            elif store.episodes["cut_short"][position]:
+                store.evicted_steps += segment.length
+            else:
+                positions[segment.episode_id] = position
+        self._add_episodes(packet, new)
+        return positions
+
+    def _resume(self, running: _Running, segment: Segment, packet: Packet) -> int | None:
+        """Prepare an episode for its next segment. Return its position, if it is still held."""
+        store = self._store
+        gap = segment.t != running.next_t
+        running.unbroken &= not gap
+        held = store.positions(np.array([running.serial]))
+        if not len(held):
+            return None
+        episodes, position = store.episodes, int(held[0])
+        if episodes["pinned"][position] and not episodes["cut_short"][position]:
+            if gap or not store.can_pin_more(packet.nbytes):
+                episodes["cut_short"][position] = True
+                store.problems.notice(
+                    "cut-short",
+                    f"The pinned episode {segment.episode_id} keeps its first {running.next_t} "
+                    "steps only: what follows did not fit in memory. Attach with more memory.",
+                )
+        elif gap and not episodes["pinned"][position]:
+            # An episode's steps are always consecutive, so the part before the gap goes.
+            store.discard(store.segments_of(held)[0])
+            episodes["from_start"][position] = False
+        return position
+
+    def _add_episodes(self, packet: Packet, firsts: list[Segment]) -> None:
+        store = self._store
+        ids = np.array([segment.episode_id.encode() for segment in firsts], "S")
+        trial = np.array(packet.trial.encode())
+        for name, texts in (("id", ids), ("trial", trial)):
+            if texts.itemsize > store.episodes[name].itemsize:
+                store.episodes.set_type(name, texts.dtype)
+        fields = {
+            "serial": self.next_serial + np.arange(len(firsts)),
+            "id": ids,
+            "trial": trial,
+            "iteration": packet.iteration,
+            "phase": PHASES.index(packet.phase),
+            "runner": packet.runner,
+            "env_index": [segment.env_index for segment in firsts],
+            "from_start": [segment.t == 0 for segment in firsts],
+            "first_packet": self.packets,
+        }
+        store.episodes.extend(len(firsts), fields)
+        self.next_serial += len(firsts)
+
+    def _add_segments(self, packet: Packet, positions: dict[str, int]) -> None:
+        store = self._store
+        taken = [segment for segment in packet.segments if segment.episode_id in positions]
+        if not taken:
+            return
+        given = dict(zip(Segment._fields, zip(*taken)))
+        owners = np.array([positions[episode_id] for episode_id in given["episode_id"]])
+        new: Fields = {
+            name: np.array(given[name])
+            for name in ("block", "row", "length", "t", "reward", "ending")
+        }
+        for name, labels in (("agent", store.agents), ("module", store.modules)):
+            new[name] = np.array([labels.code(label) for label in given[name]])
+        new["episode"] = store.episodes["serial"][owners]
+        new["bytes"] = np.zeros(len(taken), np.int64)
+        for number, block in enumerate(packet.blocks):
+            mine = new["block"] == number
+            starts = new["row"][mine]
+            new["bytes"][mine] = block.bytes_between(starts, starts + new["length"][mine] + 1)
+        new["bytes"] += store.segments.row_bytes
+        store.last_infos.update(packet.blocks, new, owners)
+        if new["agent"].any():
+            self._discard_provisional(np.unique(owners))
+
+        new["block"] = np.array([store.heap.add(block) for block in packet.blocks])[new["block"]]
+        shared = {"packet": self.packets, "iteration": packet.iteration}
+        store.segments.extend(len(taken), {**new, **shared, "phase": PHASES.index(packet.phase)})
+        store.episodes["last_packet"][owners] = self.packets
+        store.tally(new, owners)
+
+    def _finish(self, packet: Packet) -> None:
+        store = self._store
+        ends = [
+            s for s in packet.segments if s.agent is None and s.ending & (TERMINATED | TRUNCATED)
+        ]
+        finished = [self._running.pop(segment.episode_id) for segment in ends]
+        serials = np.array([running.serial for running in finished], np.int64)
+        store.episodes["status"][store.positions(serials)] = [
+            ENDED_TERMINATED if segment.ending & TERMINATED else ENDED_TRUNCATED for segment in ends
+        ]
+        if whole := [running for running in finished if running.unbroken]:
+            returns = [running.total_reward for running in whole]
+            steps = sum(running.next_t for running in whole)
+            point = Point(
+                packet.iteration, len(whole), sum(returns), min(returns), max(returns), steps
+            )
+            store.curve.add(f"{packet.phase} {packet.trial}".strip(), point)
+
+    def _discard_provisional(self, positions: Array) -> None:
+        store = self._store
+        rows, owners = store.segments_of(positions)
+        open_ended = (store.segments["ending"][rows] & PROVISIONAL) != 0
+        rows, owners = rows[open_ended], positions[owners[open_ended]]
+        np.subtract.at(store.episodes["bytes"], owners, store.segments["bytes"][rows])
+        store.segments["episode"][rows] = REPLACED

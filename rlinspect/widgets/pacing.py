@@ -1,0 +1,36 @@
+"""Refreshes on a timer's thread, so that training neither waits nor floods the browser."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+_MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.4, 5.0
+# Slow refreshes come less often, so that they take at most this share of the time.
+_MAX_SHARE = 0.02
+
+
+class Pacer:
+    def __init__(self, fetch: Callable[[], None], refresh: Callable[[], None]) -> None:
+        """What `fetch` brings is shown by the `refresh` after it, and asks for no other."""
+        self._fetch, self._refresh = fetch, refresh
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._next = 0.0
+
+    def ask(self) -> None:
+        with self._lock:
+            if self._timer is None:
+                self._timer = threading.Timer(max(self._next - time.monotonic(), 0.02), self._run)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def _run(self) -> None:
+        started = time.thread_time()
+        self._fetch()
+        with self._lock:
+            self._timer, self._next = None, time.monotonic() + _MIN_PAUSE_SECONDS
+        self._refresh()
+        pause = max((time.thread_time() - started) / _MAX_SHARE, _MIN_PAUSE_SECONDS)
+        self._next = time.monotonic() + min(pause, _MAX_PAUSE_SECONDS)
