@@ -151,6 +151,7 @@ class Replay:
     def undo(self) -> Edit:
         """Take back the latest edit of `history`, as far as its rows are still in the buffer."""
         with self._editing():
+            self._catch_up()
             return self._history.undo()
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -172,9 +173,10 @@ class Replay:
             return "<Replay: no buffer>"
         with self._looking() as contents:
             sampling = f"alpha {contents.alpha:g}" if contents.alpha else "uniform"
+            count = len(self.history)
             return (
                 f"<Replay: {contents.row_count:,} rows, capacity {contents.capacity:,}, "
-                f"{sampling}, {len(self.history)} edits>"
+                f"{sampling}, {count} edit{'s' * (count != 1)}>"
             )
 
     @property
@@ -211,11 +213,9 @@ class Replay:
 
     @contextmanager
     def _in_gap(self) -> Iterator[AnyContents]:
-        with self._connection.gap:
-            self._connection.catch_up()
-            with self._looking() as contents:
-                contents.read_recording(complete=True)
-                yield contents
+        with self._connection.gap, self._looking() as contents:
+            self._catch_up()
+            yield contents
 
     @contextmanager
     def _editing(self) -> Iterator[AnyContents]:
@@ -225,6 +225,10 @@ class Replay:
             contents.version += 1
         self._connection.store.changed()
 
+    def _catch_up(self) -> None:
+        self._connection.catch_up()
+        self._live().read_recording(complete=True)
+
     def _table(self) -> ReplayTable:
         contents = self._live()
         return ReplayTable(
@@ -232,8 +236,7 @@ class Replay:
         )
 
     def _select(self, rows: Any, variables: Mapping[str, Any]) -> Selection:
-        self._connection.catch_up()
-        self._live().read_recording(complete=True)
+        self._catch_up()
         return select(rows, self._live(), self._table, variables)
 
     def _record(self, call: str, change: Change) -> Edit:

@@ -20,6 +20,7 @@ import rlinspect
 from rlinspect.errors import ArgumentError
 from tests.replay import buffers
 from tests.replay.buffers import GAMMA, demonstration, draw, drawable, parts
+from tests.support.configs import OLD_RAY
 from tests.support.envs import TOGETHER, TURNS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The replay buffer had nothing")
@@ -291,7 +292,8 @@ class Machine(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("kind", buffers.ALL)
 def test_a_buffer_agrees_with_the_model(build, tmp_path, kind):
-    script = TURNS if kind == buffers.MULTI_UNIFORM else TOGETHER
+    # Ray 2.50's own buffer cannot sample a turn-based episode that came in several chunks.
+    script = TURNS if kind == buffers.MULTI_UNIFORM and not OLD_RAY else TOGETHER
     # Unedited, RLlib's uniform buffer raises when its oldest episode is also its latest chunk's.
     envs = 1 if kind == buffers.UNIFORM else 2
     algo = build(buffers.dqn(kind, script=script, num_envs_per_env_runner=envs))

@@ -7,11 +7,13 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+import ray
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils.replay_buffers import ReplayBuffer
 
 import rlinspect
 from rlinspect.errors import ArgumentError, UnsupportedError
+from rlinspect.rllib.buffers.rings.tracks import RowTrack
 from tests.replay import buffers, rings
 from tests.replay.buffers import demonstration
 from tests.replay.rings import PRIORITIZED, UNIFORM, assert_rows_follow, dqn, fill, learned, stored
@@ -225,6 +227,14 @@ def test_an_endless_episode_is_evicted_step_by_step(filled):
     assert len(check(algo, ins)) == 10
 
 
+def test_new_steps_are_dropped_while_pinned_ones_fill_the_buffer(filled):
+    algo, ins = filled(dqn(capacity=6), 0)
+    ins.replay.add(demonstration(7, 6), pin=True)
+    with pytest.warns(match="new ones are dropped"):
+        assert set(learned(algo)["uid"]) == {7}
+    assert len(check(algo, ins)) == 6
+
+
 def test_a_policy_with_nothing_to_draw_is_left_out_also_after_detach(filled):
     algo, ins = filled(dqn(script=EXACT_TOGETHER))
     ins.replay.remove("agent_id == 'b'")
@@ -436,6 +446,34 @@ def test_sac_with_a_remote_worker_and_one_policy_for_all(build):
     assert (rows["reward"] <= -8).any()
     steps = ins.replay.to_dataframe().drop(columns="agent_id").query("copy == 0")
     assert_rows_follow(rows[rows["episode"] > steps["obs[1]"].min()], steps, 2)
+
+
+def test_a_restarted_worker_uses_its_ids_again_and_its_episodes_stay_apart(build):
+    config = dqn(num_env_runners=1).environment(env_config={"uid": None})
+    algo = build(config.fault_tolerance(delay_between_env_runner_restarts_s=0))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    ray.kill(algo.env_runner_group._worker_manager.actors()[1], no_restart=False)
+    with pytest.warns(match="gap"):
+        configs.train_until(algo, lambda: ins.replay.to_dataframe()["obs[0]"].nunique() > 1)
+    steps = check(algo, ins)
+    second = steps[steps["episode_id"].str.endswith("~2")]
+    assert (second["obs[0]"].nunique(), steps["copy"].max()) == (1, 0)
+    episode = ins.episodes[second["episode_id"].iloc[0]]
+    assert ins.replay.remove(episode).changed == len(episode)
+
+
+@pytest.mark.faulty
+def test_a_fault_of_ours_leaves_training_and_the_listing_whole(filled, monkeypatch):
+    algo, ins = filled(dqn(capacity=20))
+    append = RowTrack.append
+    ins.replay.remove("t == 1")
+    monkeypatch.setattr(RowTrack, "append", None)
+    with pytest.warns(match="rlinspect failed"):
+        algo.train()
+    monkeypatch.setattr(RowTrack, "append", append)
+    algo.train()
+    assert len(check(algo, ins)) == 20
 
 
 def test_the_view_lists_and_edits(filled):

@@ -341,5 +341,7 @@ def _oldest_unpinned(helds: Iterable[HeldEpisode], excess: int) -> list[HeldEpis
 def _count_from_zero(track: EpisodeTrack) -> None:
     """RLlib looks a sample's offset up in the agent's clock, and raises if it starts later."""
     clock = track.held.whole.env_t_to_agent_t[track.agent]
-    clock.data = [*range(track.first_t + 1), *clock.data]
-    clock.lookback += track.first_t + 1
+    # Ray 2.50 counts a chunk's own steps from 0, and those of later chunks from the episode's start.
+    known = range(track.first_t + len(track) + 1)
+    clock.data = [*known, *clock.data]
+    clock.lookback += len(known)

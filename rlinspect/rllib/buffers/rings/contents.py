@@ -15,6 +15,7 @@ from ..contents import Contents, Steps
 from ..tracks import UNKNOWN_ITERATION
 from . import batches
 from .inquiries import Inquiries
+from .reused_ids import ReusedIds
 from .ring import Ring
 from .rows import Row, next_serial, one_step_rows
 from .tracks import HeldRows, RowTrack
@@ -36,13 +37,14 @@ class RingContents(Contents[HeldRows, RowTrack]):
         super().__init__(connection, multi_agent=any(several))
         self.rings: dict[str, Ring] = {}
         self.inquiries = Inquiries(connection.store)
+        self._reused_ids = ReusedIds(connection.store)
         fresh = self.buffer.replay_buffers.default_factory()
         # The capacity and alpha that RLlib gives to a policy's buffer.
         self.configured: tuple[int, float | None] = fresh.capacity, getattr(fresh, "_alpha", None)
         live = next(iter(self.buffer.replay_buffers.values()), fresh)
         self._capacity, self._alpha = live.capacity, getattr(live, "_alpha", None)
         self._on_new_ring = on_new_ring
-        # Oldest first; and by id, those that a worker's next rows may join.
+        # Oldest first; and by RLlib's id, those that a worker's next rows may join.
         self._helds: dict[HeldRows, None] = {}
         self._open: dict[str, HeldRows] = {}
         self._policy_ids: dict[Hashable, str] = {}
@@ -91,14 +93,21 @@ class RingContents(Contents[HeldRows, RowTrack]):
     def ring(self, policy_id: str) -> Ring:
         if policy_id not in self.rings:
             ring = self.rings[policy_id] = Ring(self.buffer.replay_buffers[policy_id])
+            self._on_new_ring(policy_id, ring)
             self._adopt(policy_id, ring)
             if not len(ring) and (self._capacity, self._alpha) != self.configured:
                 ring.set_alpha(self._alpha)
                 ring.refill([], self._capacity)
-            self._on_new_ring(policy_id, ring)
         return self.rings[policy_id]
 
     def read_recording(self, *, complete: bool) -> None:
+        reused = self._reused_ids.learn()
+        for held in self._helds if reused else ():
+            if held.given_id in reused:
+                name = self._reused_ids.name(held.given_id, held.since)
+                if name not in (held.given_id, held.episode_id):
+                    held.rename(name)
+                    self.version += 1
         for track in self.inquiries.ask(complete=complete):
             self._policy_ids.setdefault(track.agent, track.module)
             if not track.held.present:
@@ -230,17 +239,16 @@ class RingContents(Contents[HeldRows, RowTrack]):
         return self.connection.algo.env_runner.policy_map[policy_id].config
 
     def _adopt(self, policy_id: str, ring: Ring) -> None:
-        for row in ring.adopt():
-            self._gather(policy_id, row, UNKNOWN_ITERATION)
+        ring.adopt(lambda row: self._gather(policy_id, row, UNKNOWN_ITERATION))
 
     def _gather(self, policy_id: str, row: Row, iteration: int) -> None:
         """Put a worker's row at the end of its track, or begin one with it."""
-        episode_id, number = str(row.number("eps_id")), row.number("agent_index")
-        held = self._open.get(episode_id)
+        given_id, number = str(row.number("eps_id")), row.number("agent_index")
+        held = self._open.get(given_id)
         track = None if held is None else held.tracks.get(number)
         again = held is not None and row.t <= held.reached.get(number, -1)
         if held is None or again or (track and not self._continues(track, policy_id, row)):
-            held, track = self._begin(episode_id, held, again=again), None
+            held, track = self._begin(given_id, iteration, again=again), None
         if not track:
             track = RowTrack(held, number, policy_id, row.t, self._config_of(policy_id))
             held.tracks[number] = track
@@ -266,12 +274,14 @@ class RingContents(Contents[HeldRows, RowTrack]):
             return False
         return not self.multi_agent or row.follows(last)
 
-    def _begin(self, episode_id: str, earlier: HeldRows | None, *, again: bool) -> HeldRows:
-        held = self._open[episode_id] = HeldRows(episode_id)
-        if again:
-            held.copy = self.next_copy(episode_id)
-        elif earlier is not None:
-            held.copy, held.pinned, held.reached = earlier.copy, earlier.pinned, earlier.reached
+    def _begin(self, given_id: str, iteration: int, *, again: bool) -> HeldRows:
+        held = HeldRows(self._reused_ids.name(given_id, iteration), given_id, iteration)
+        earlier = self._open.get(given_id)
+        if earlier is not None and earlier.episode_id == held.episode_id:
+            if again:
+                held.copy = self.next_copy(held.episode_id)
+            else:
+                held.copy, held.pinned, held.reached = earlier.copy, earlier.pinned, earlier.reached
         self._enter(held)
         return held
 
@@ -285,8 +295,8 @@ class RingContents(Contents[HeldRows, RowTrack]):
 
     def _enter(self, held: HeldRows) -> None:
         self._helds[held], held.present = None, True
-        if held.reached:
-            self._open[held.episode_id] = held
+        if held.given_id is not None:
+            self._open[held.given_id] = held
         if held.pinned:
             self.set_pinned(held, True)
         for track in held.tracks.values():
@@ -297,8 +307,8 @@ class RingContents(Contents[HeldRows, RowTrack]):
         del self._helds[held]
         held.present = False
         self.pinned.discard(held)
-        if self._open.get(held.episode_id) is held:
-            del self._open[held.episode_id]
+        if held.given_id is not None and self._open.get(held.given_id) is held:
+            del self._open[held.given_id]
         for track in held.tracks.values() if departs else ():
             self._note_departure(track)
 

@@ -11,7 +11,7 @@ from ...remote.patches import Patches
 from . import batches
 from .contents import RingContents
 from .ring import Ring
-from .rows import UNSEATED, Row
+from .rows import Row
 
 if TYPE_CHECKING:
     from ...connection import Connection
@@ -59,7 +59,6 @@ class _Hooks:
         contents = self.contents
         with contents.lock:
             with self._connection.guarded():
-                contents.sync()
                 for policy_id, _ in batches.by_policy([batch] if batch is not None else []):
                     contents.ring(policy_id)
                 if contents.inquiries.due:
@@ -72,18 +71,27 @@ class _Hooks:
     ) -> None:
         contents = self.contents
         with contents.lock:
-            if not contents.make_room(ring, item):
-                self._connection.store.problems.notice(
-                    "replay-full",
-                    f"Pinned steps fill the replay buffer of {policy_id}, so new ones are dropped. "
-                    "Unpin some, or make room with ins.replay.resize().",
-                )
-                return
-            slot, weight = ring.aim(), options.get("weight") if ring.prioritized else None
-            store(item, **options)
+            slot = None
             with self._connection.guarded():
-                row = Row(item, ring.max_priority if weight is None else float(weight))
-                contents.take_in(policy_id, row, slot)
+                if not ring.in_step:
+                    contents.start_over()
+                if not contents.make_room(ring, item):
+                    self._warn_of_full(policy_id)
+                    return
+                slot = ring.aim()
+            store(item, **options)
+            if slot is not None:
+                with self._connection.guarded():
+                    weight = options.get("weight") if ring.prioritized else None
+                    row = Row(item, ring.max_priority if weight is None else float(weight))
+                    contents.take_in(policy_id, row, slot)
+
+    def _warn_of_full(self, policy_id: str) -> None:
+        self._connection.store.problems.notice(
+            "replay-full",
+            f"Pinned steps fill the replay buffer of {policy_id}, so new ones are dropped. Unpin "
+            "some, or make room with ins.replay.resize().",
+        )
 
     def _around_sample(
         self, sample: Callable[..., Any], num_items: int, policy_id: Any = None, **options: Any
@@ -105,9 +113,7 @@ class _Hooks:
 
     def _around_draw(self, ring: Ring, encode: Callable[..., Any], slots: Sequence[int]) -> Any:
         with self.contents.lock:
-            for slot in slots if ring.in_step else ():
-                row = ring.drawn[slot] = ring.seated[slot]
-                row.track.counts[row.offset] += 1
+            ring.count_draws(slots)
             self.contents.version += 1
             return encode(slots)
 
@@ -115,15 +121,7 @@ class _Hooks:
         self, ring: Ring, update: Callable[..., None], slots: Any, priorities: Any
     ) -> None:
         with self.contents.lock:
-            if ring.edited and len(slots) == len(priorities):
-                # An edit may have moved or unseated a row since it was drawn.
-                now = [ring.drawn[slot].slot if slot in ring.drawn else slot for slot in slots]
-                priorities = [own for slot, own in zip(now, priorities) if slot != UNSEATED]
-                slots = [slot for slot in now if slot != UNSEATED]
-            ring.drawn.clear()
-            update(slots, priorities)
-            for slot, priority in zip(slots, priorities) if ring.in_step else ():
-                ring.seated[slot].priority = float(priority)
+            ring.update_priorities(update, slots, priorities)
             self.contents.version += 1
 
     def _around_get_state(self, get_state: Callable[[], Any]) -> Any:

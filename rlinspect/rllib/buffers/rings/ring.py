@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -22,8 +22,10 @@ class Ring:
         self.seated: list[Row] = []
         # Until then, RLlib's own order of overwriting is right, and nothing is written.
         self.edited = False
+        # Set while rows are being taken in, so that it stays set after a fault of ours.
+        self._behind = False
         # By slot, what has been drawn and awaits its TD error.
-        self.drawn: dict[int, Row] = {}
+        self._drawn: dict[int, Row] = {}
         # A batch from a worker, whose columns every row must have.
         self.model: Any = None
         # All rows, seated or not, oldest first: the pinned that eviction passed over, and the rest.
@@ -35,11 +37,13 @@ class Ring:
 
     @property
     def can_draw(self) -> bool:
-        return bool(self.seated) and not (self.prioritized and self.buffer._it_sum.value[1] == 0)
+        return bool(self.buffer._storage) and not (
+            self.prioritized and self.buffer._it_sum.value[1] == 0
+        )
 
     @property
     def in_step(self) -> bool:
-        return len(self.seated) == len(self.buffer._storage)
+        return len(self.seated) == len(self.buffer._storage) and not self._behind
 
     @property
     def max_priority(self) -> float:
@@ -48,18 +52,20 @@ class Ring:
     def rows(self) -> list[Row]:
         return [*self._passed, *self._queue]
 
-    def adopt(self) -> list[Row]:
-        """Start from what RLlib's storage holds. Returns the rows, oldest first."""
-        buffer = self.buffer
+    def adopt(self, gather: Callable[[Row], None]) -> None:
+        """Start from what RLlib's storage holds, and show `gather` the rows, oldest first."""
+        buffer, self._behind = self.buffer, True
         self.seated = [Row(batch) for batch in buffer._storage]
         for slot, row in enumerate(self.seated):
             row.slot = slot
             if self.prioritized and buffer._alpha:
                 row.priority = float(buffer._it_sum[slot]) ** (1 / buffer._alpha)
-        self._passed, self.drawn, self.edited = [], {}, False
+        self._passed, self._drawn = [], {}
         self._queue = deque(self.seated[buffer._next_idx :] + self.seated[: buffer._next_idx])
         self.model = self._queue[-1].batch if self._queue else None
-        return list(self._queue)
+        for row in self._queue:
+            gather(row)
+        self._behind = False
 
     def oldest_unpinned(self) -> Row | None:
         while self._queue and self._queue[0].track.held.pinned:
@@ -73,10 +79,11 @@ class Ring:
 
     def aim(self) -> int:
         """The slot that RLlib will write next. If the ring is full, it must have an unpinned row."""
-        buffer = self.buffer
+        buffer, self._behind = self.buffer, True
         if self.edited:
             slot = self._queue[0].slot if len(self) >= buffer.capacity else UNSEATED
             buffer._next_idx = len(self.seated) if slot == UNSEATED else slot
+            buffer._num_timesteps_added_wrap = buffer._next_idx
         return buffer._next_idx
 
     def took(self, row: Row, slot: int) -> Row | None:
@@ -91,7 +98,26 @@ class Ring:
         self._queue.append(row)
         if evicted is not None:
             evicted.slot = UNSEATED
+        self._behind = False
         return evicted
+
+    def count_draws(self, slots: Sequence[int]) -> None:
+        for slot in slots if self.in_step else ():
+            row = self.seated[slot]
+            row.track.counts[row.offset] += 1
+            if self.prioritized:
+                self._drawn[slot] = row
+
+    def update_priorities(self, update: Callable[..., None], slots: Any, priorities: Any) -> None:
+        """Call RLlib's `update`. An edit may have moved or unseated a row since it was drawn."""
+        if self.edited and len(slots) == len(priorities):
+            now = [self._drawn[slot].slot if slot in self._drawn else slot for slot in slots]
+            priorities = [own for slot, own in zip(now, priorities) if slot != UNSEATED]
+            slots = [slot for slot in now if slot != UNSEATED]
+        self._drawn.clear()
+        update(slots, priorities)
+        for slot, priority in zip(slots, priorities) if self.in_step else ():
+            self.seated[slot].priority = float(priority)
 
     def extend(self, rows: Sequence[Row]) -> None:
         """Add rows that are newer than all others."""

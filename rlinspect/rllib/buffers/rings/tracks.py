@@ -20,15 +20,23 @@ _CUT = 1 << 40
 
 
 class HeldRows(Held):
-    __slots__ = ("episode_id", "reached")
+    __slots__ = ("episode_id", "given_id", "reached", "since")
     # By RLlib's number for the agent.
     tracks: dict[Hashable, RowTrack]
 
-    def __init__(self, episode_id: str) -> None:
+    def __init__(self, episode_id: str, given_id: str | None = None, since: int = 0) -> None:
         super().__init__()
         self.episode_id, self.tracks = episode_id, {}
+        # If a worker sent it: RLlib's id for it, and the iteration in which its first row came.
+        self.given_id, self.since = given_id, since
         # For each agent number, the env step of the last row that came for this copy.
         self.reached: dict[int, int] = {}
+
+    def rename(self, episode_id: str) -> None:
+        """It has turned out to be another episode than the earlier one with its id, and no copy."""
+        self.episode_id, self.copy = episode_id, 0
+        for track in self.tracks.values():
+            track.episode_id = episode_id
 
 
 class RowTrack(Track):
