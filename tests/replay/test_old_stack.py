@@ -136,6 +136,16 @@ def test_without_a_recording_rewards_are_worked_out_from_the_sums(build, pay):
     np.testing.assert_allclose(steps["reward"], expected, atol=1e-6)
 
 
+def test_shaped_rewards_are_listed_and_the_workers_notes_are_not(filled):
+    algo, ins = filled(dqn(), 0)
+    ins.set_reward(lambda _, info: -info["cost"])
+    fill(algo, 3)
+    ins.detach()
+    steps = check(algo, rlinspect.attach(algo))
+    assert (steps["reward"] == -steps["info.cost"]).all()
+    assert [name for name in steps if name.startswith("info")] == ["info.cost"]
+
+
 def test_agents_that_the_recording_lacks_keep_their_stand_in_names(build, tmp_path):
     algo = build(dqn(script=TURNS))
     fill(algo, 2)

@@ -132,9 +132,11 @@ class RowTrack(Track):
         stored: list[Any] = [dict.get(row.batch or {}, "infos", [{}])[0] for row in self.rows]
         infos = [info if isinstance(info, dict) else {} for info in stored]
         # After a reset, RLlib stores the infos of all envs, by their numbers.
-        infos[0] = infos[0] if all(isinstance(key, str) for key in infos[0]) else {}
+        infos[0] = {key: own for key, own in infos[0].items() if not str(key).isdecimal()}
         own = [{k: v for k, v in i.items() if k not in (RETURNED, REWARD_FAULT)} for i in infos]
-        return [*own, infos[-1].get(RETURNED, {})]
+        # Only a note that shaping left has the info that the last action returned.
+        _, last = infos[-1].get(RETURNED, (None, {}))
+        return [*own, last]
 
     def set_rewards(self, offsets: Array, rewards: Array) -> None:
         self.learn_rewards({})
