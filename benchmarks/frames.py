@@ -35,8 +35,9 @@ def run():
             frame = frames[t]
             slowest = max(slowest, time.process_time() - started)
             assert np.array_equal(frame, truth[t])
-    lz4 = sum(len(pa.compress(frame, "lz4")) for _, truth in pairs for frame in truth)
-    show("lz4, frame by frame: times smaller", f"{raw / lz4:.1f}")
+    for codec in ("lz4", "zstd"):
+        packed = sum(len(pa.compress(frame, codec)) for _, truth in pairs for frame in truth)
+        show(f"{codec}, frame by frame: times smaller", f"{raw / packed:.1f}")
     show(
         "rlinspect, the whole store: times smaller",
         f"{raw / ins.status.memory_bytes:.1f}",

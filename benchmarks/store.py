@@ -1,9 +1,11 @@
 """Memory, intake, export and browsing, on real CartPole packets repeated under new ids."""
 
 import dataclasses
+import gc
 import itertools
 import pickle
 import time
+import tracemalloc
 import uuid
 
 import numpy as np
@@ -11,7 +13,7 @@ import pandas as pd
 
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
-from benchmarks.sampling import cartpole
+from benchmarks.sampling import KeepingDicts, KeepingEpisodes, cartpole
 from rlinspect.store.store import Store
 from tests.support.dashboards import ask
 
@@ -24,6 +26,26 @@ def recorded_packets():
         algo.env_runner.sample(num_timesteps=4000, force_reset=True)
     algo.stop()
     return [packet for packet in packets if pickle.loads(packet).steps]
+
+
+def memory_of_alternatives(steps=4000):
+    """Each figure is what Python frees when the callback lets go of its steps."""
+    algo = cartpole(16).build_algo()
+    for name, keeping in (("dicts", KeepingDicts()), ("RLlib's episodes", KeepingEpisodes())):
+        algo.env_runner._callbacks.append(keeping)
+        tracemalloc.start()
+        sampled = sum(map(len, algo.env_runner.sample(num_timesteps=steps)))
+        algo.env_runner.get_metrics()
+        gc.collect()
+        held = tracemalloc.get_traced_memory()[0]
+        algo.env_runner._callbacks.pop().kept.clear()
+        gc.collect()
+        show(
+            f"bytes per step, as {name}",
+            f"{(held - tracemalloc.get_traced_memory()[0]) / sampled:.0f}",
+        )
+        tracemalloc.stop()
+    algo.stop()
 
 
 def filled(packets, steps):
@@ -98,6 +120,7 @@ def run():
         f"{status.memory_bytes / status.held_steps:.1f}",
         "at most 80",
     )
+    memory_of_alternatives()
     show("steps a second that the driver takes in", f"{status.held_steps / seconds:,.0f}")
     export(ins)
     browsing(filled(packets, 10**5)[0], filled(packets, 10**7)[0])

@@ -1,45 +1,48 @@
 """What recording, batch capture, the checks and an open dashboard add to a whole `train()`."""
 
 import threading
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rlinspect
-from benchmarks.measure import interleaved, ratio, show
+from benchmarks.measure import show
+from benchmarks.side_by_side import side_by_side
 
-ROUNDS = {"PPO": 10, "DQN": 5}
+
+def ppo():
+    return PPOConfig().training(train_batch_size_per_learner=1000, num_epochs=10)
 
 
-def configs():
-    ppo = PPOConfig().training(train_batch_size_per_learner=1000, num_epochs=10)
-    dqn = DQNConfig().training(num_steps_sampled_before_learning_starts=50)
-    dqn.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=200)
-    for name, config in (("PPO", ppo), ("DQN", dqn)):
-        config.environment("CartPole-v1").env_runners(num_env_runners=0)
-        yield name, config.debugging(seed=0, log_sys_usage=False)
+def dqn():
+    config = DQNConfig().training(num_steps_sampled_before_learning_starts=50)
+    return config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=200)
+
+
+def jobs(make_config):
+    config = make_config().environment("CartPole-v1").env_runners(num_env_runners=0)
+    algo = config.debugging(seed=0, log_sys_usage=False).build_algo()
+
+    def watched():
+        algo.train()
+        # Process time covers the dashboard's refresh only if its thread has run by the end.
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.join()
+
+    @contextmanager
+    def attached():
+        with rlinspect.attach(algo) as ins:
+            ins.dashboard.show("episodes")
+            yield watched
+
+    return {"plain": lambda: nullcontext(algo.train), "rlinspect": attached}
 
 
 def run():
-    for name, config in configs():
-        # One algorithm serves all three, since two equal ones can differ for good.
-        algo, dashboards = config.build_algo(), []
-
-        def watched(algo=algo):
-            algo.train()
-            # Process time covers the refresh on its own thread only if it has run by the end.
-            for thread in threading.enumerate():
-                if isinstance(thread, threading.Timer):
-                    thread.join()
-
-        seconds = interleaved(
-            {"plain": algo.train, "control": algo.train, "rlinspect": watched},
-            ROUNDS[name],
-            before={
-                "rlinspect": lambda a=algo, d=dashboards: d.append(rlinspect.attach(a).dashboard)
-            },
-            after={"rlinspect": lambda algo=algo: rlinspect.attach(algo).detach()},
-        )
-        show(f"{name}: the same again (control)", f"{ratio(seconds, 'control', 'plain'):.3f}")
-        show(f"{name}: rlinspect", f"{ratio(seconds, 'rlinspect', 'plain'):.3f}", "at most 1.05")
-        algo.stop()
+    for name, make_config in (("PPO", ppo), ("DQN", dqn)):
+        ratios, _ = side_by_side(partial(jobs, make_config), {"plain": 3, "rlinspect": 5})
+        show(f"{name}: the same again (control)", f"{ratios['plain']:.3f}")
+        show(f"{name}: rlinspect", f"{ratios['rlinspect']:.3f}", "at most 1.05")
