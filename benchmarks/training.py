@@ -29,7 +29,7 @@ def jobs(make_config):
         algo.train()
         # Process time covers the dashboard's refresh only if its thread has run by the end.
         for thread in threading.enumerate():
-            if isinstance(thread, threading.Timer):
+            if thread.name == "rlinspect-refresh":
                 thread.join()
 
     @contextmanager

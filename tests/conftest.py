@@ -1,3 +1,4 @@
+import threading
 from contextlib import ExitStack
 
 import numpy as np
@@ -67,3 +68,13 @@ def no_unexpected_faults(request, monkeypatch):
     monkeypatch.setattr(Problems, "error", error)
     yield
     assert not seen or request.node.get_closest_marker("faulty"), seen[0]
+
+
+@pytest.fixture(autouse=True)
+def no_late_refreshes():
+    """pandas resets the warning filters on any thread, which would disturb the next test's."""
+    yield
+    for thread in threading.enumerate():
+        if thread.name == "rlinspect-refresh":
+            thread.cancel()
+            thread.join()

@@ -23,7 +23,7 @@ class Pacer:
         with self._lock:
             if self._timer is None:
                 self._timer = threading.Timer(max(self._next - time.monotonic(), 0.02), self._run)
-                self._timer.daemon = True
+                self._timer.name, self._timer.daemon = "rlinspect-refresh", True
                 self._timer.start()
 
     def _run(self) -> None:

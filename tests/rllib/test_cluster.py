@@ -16,8 +16,9 @@ from tests.support.envs import Ledger, assert_matches_log, env_log
 os.environ["PYTHONPATH"] = os.pathsep.join([sys.argv[1], os.environ["PYTHONPATH"]])
 cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False})
 try:
-    node = cluster.add_node(num_cpus=2)
+    # Before there is a second node, so that the driver is on the first.
     ray.init(address=cluster.address, log_to_driver=False)
+    node = cluster.add_node(num_cpus=2)
     config = ppo(Ledger, num_env_runners=1)
     algo = config.fault_tolerance(delay_between_env_runner_restarts_s=0).build_algo()
     ins = rlinspect.attach(algo, state=lambda env: env.t)

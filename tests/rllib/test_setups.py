@@ -13,7 +13,7 @@ from ray.rllib.algorithms.impala import IMPALAConfig
 import rlinspect
 from rlinspect.rllib.remote.runner_tap import RunnerTap
 from tests.rllib.test_batches import assert_rows_name_their_steps
-from tests.support.configs import asynchronous, old_stack, ppo, train_until
+from tests.support.configs import OLD_RAY, asynchronous, old_stack, ppo, train_until
 from tests.support.envs import Ledger, assert_matches_log, env_log, ledger
 
 
@@ -56,7 +56,8 @@ def test_an_asynchronous_algorithm_on_the_old_stack(build):
         APPOConfig(), Ledger, {"uid": 1}, num_env_runners=1, rollout_fragment_length=20
     )
     config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=120)
-    algo = build(config.training(train_batch_size=40))
+    # RLlib's learner thread outlives the algorithm, and raises when it has waited this long.
+    algo = build(config.training(train_batch_size=40, learner_queue_timeout=10**6))
     ins = rlinspect.attach(algo)
     train_until(algo, lambda: len(ins.batches))
     rows = ins.batches[0].to_dataframe()
@@ -83,7 +84,9 @@ def test_two_learners_and_parallel_evaluation(build):
     algo.train()
     algo.train()
     assert_matches_log(ins.episodes.filter("phase == 'train'").to_dataframe(), env_log(ins))
-    assert ins.episodes.filter("phase == 'eval'").summary()["iteration"].tolist() == [1, 1, 2, 2]
+    evaluated = ins.episodes.filter("phase == 'eval'").summary()["iteration"].tolist()
+    # Older versions of Ray run more episodes than they are asked for.
+    assert evaluated == sorted([1, 2] * (len(evaluated) // 2 if OLD_RAY else 2)) != []
     assert [batch.iteration for batch in ins.batches] == [1, 1, 2, 2]
     assert_rows_name_their_steps(ins)
     rows = pd.concat(batch.to_dataframe() for batch in ins.batches).query("kind == 'step'")
@@ -102,9 +105,10 @@ def test_two_algorithms_in_one_process_leave_nothing_behind(build):
         assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
         assert ins.batches[0].to_dataframe()["kind"].eq("step").sum() == steps
         ins.detach()
-    for thread in set(threading.enumerate()) - threads:
+    # Older versions of Ray write TensorBoard files from a queue's thread.
+    for thread in {t for t in threading.enumerate() if t.name != "QueueFeederThread"} - threads:
         thread.join(30)
-    assert set(threading.enumerate()) <= threads
+        assert not thread.is_alive(), thread
     assert len(ray._private.state.actors()) == actors
     for algo in algos:
         learner = algo.learner_group._learner

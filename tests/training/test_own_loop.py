@@ -9,7 +9,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 import rlinspect
 from rlinspect import ArgumentError, UnsupportedError
-from tests.support.configs import dqn, per_agent, ppo, sac, small, weights
+from tests.support.configs import OLD_RAY, dqn, per_agent, ppo, sac, small, weights
 from tests.support.envs import TOGETHER, Game, Ledger, assert_matches_log, env_log
 
 
@@ -199,6 +199,8 @@ def test_each_update_is_recorded_with_its_iteration_and_its_steps(build, config,
 
 @pytest.mark.parametrize(("steps_per_iteration", "averaged"), [(0, 1), (1000, 2)])
 def test_results_average_over_what_train_would(build, steps_per_iteration, averaged):
+    if OLD_RAY and averaged > 1:
+        pytest.skip("This Ray reports the last update alone.")
     ins, errors = rlinspect.attach(build(dqn("CartPole-v1", steps=steps_per_iteration))), []
     for _ in range(3):
         ins.replay.add(ins.sample(20))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ...store.packet import Packet
 from ...store.values import Copier, Row
-
-# Adds each env's state and frame to its row; the first argument marks envs that were just reset.
-Look = Callable[[Sequence[bool], list[Row | None]], None]
+from .probe import Probe
+from .sub_envs import SubEnvs
 
 
 class Log(ABC):
@@ -29,9 +28,9 @@ class Log(ABC):
 class VectorLog(Log):
     """A log of a vector env, whose envs all step together."""
 
-    def __init__(self, runner: Any, copier: Copier, look: Look) -> None:
+    def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
         super().__init__()
-        self._runner, self._copier, self._look = runner, copier, look
+        self._runner, self._copier, self._probe, self._envs = runner, copier, probe, envs
 
     @abstractmethod
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
@@ -47,6 +46,10 @@ class VectorLog(Log):
     @abstractmethod
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
         """Log what came back, and return how many envs stepped rather than reset."""
+
+    def _look(self, starting: Sequence[bool], rows: list[Row | None]) -> None:
+        if self._probe.active:
+            self._probe.look(self._envs, starting, rows)
 
 
 def ongoing_episodes(runner: Any) -> list[Any]:

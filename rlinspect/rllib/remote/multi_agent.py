@@ -8,12 +8,14 @@ from typing import Any
 from ...store.packet import Packet
 from ...store.values import Copier, Row
 from .episode_rows import Decision, EpisodeRows
-from .log import Look, VectorLog, ongoing_episodes
+from .log import VectorLog, ongoing_episodes
+from .probe import Probe
+from .sub_envs import SubEnvs
 
 
 class MultiAgentLog(VectorLog):
-    def __init__(self, runner: Any, copier: Copier, look: Look) -> None:
-        super().__init__(runner, copier, look)
+    def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
+        super().__init__(runner, copier, probe, envs)
         self._rows = EpisodeRows(copier, multi_agent=True)
 
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:

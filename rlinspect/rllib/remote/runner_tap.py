@@ -45,6 +45,7 @@ class RunnerTap(Tap[VectorLog]):
     )
 
     def __init__(self, runner: Any, settings: Settings) -> None:
+        self._envs = SubEnvs(None)
         super().__init__(runner, settings)
         self._overheard = _Overheard(None)
         self._noted_infos: TrueInfos | None = None
@@ -61,11 +62,7 @@ class RunnerTap(Tap[VectorLog]):
 
     def _new_log(self) -> VectorLog:
         kind = MultiAgentLog if self._runner.config.is_multi_agent else SingleAgentLog
-        return kind(self._runner, self._copier, self._look)
-
-    def _look(self, starting: Sequence[bool], rows: list[Row | None]) -> None:
-        if self._probe.active:
-            self._probe.look(self._envs, starting, rows)
+        return kind(self._runner, self._copier, self._probe, self._envs)
 
     def _on_cut(self, packet: Packet) -> None:
         if self._noted_infos:
@@ -75,6 +72,7 @@ class RunnerTap(Tap[VectorLog]):
         env, multi_agent = self._runner.env, self._runner.config.is_multi_agent
         self._env_patches.undo()
         self._envs = SubEnvs(env.unwrapped)
+        self._restart_log()
         self._no_infos: list[Row | None] = [None] * env.num_envs
         self._sees_own_infos = not multi_agent and has_sub_envs(env.unwrapped)
         self._env_patches.wrap(env, "reset", self._around_reset)

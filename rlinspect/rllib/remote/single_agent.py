@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,11 +21,12 @@ from ...store.packet import (
     MODEL_OBS,
     OBS,
     REWARD,
+    TERMINATED,
+    TRUNCATED,
     WEIGHTS_SEQ_NO,
     Block,
     Packet,
     Segment,
-    ending,
 )
 from ...store.values import Row, leaves, to_columns
 from .log import VectorLog, ongoing_episodes
@@ -32,34 +34,26 @@ from .sub_envs import has_sub_envs
 
 # What a logged env step takes beside its observation.
 _STEP_OVERHEAD = 400
-_ID = operator.attrgetter("id_")
+_ARRAY = np.ndarray
+_OUTCOME_TYPES = np.float64, np.bool_, np.bool_
 
 
 class _Steps(NamedTuple):
-    """The vector steps since the last cut. Flat lists spare the garbage collector."""
+    """The vector steps since the last cut, in few objects: each one kept slows the runner down."""
 
     # These have an entry for each env in each step. An env that was only reset has no `model_obs`.
-    ids: list[str]
-    model_obs: list[Any]
-    extras: list[Row | None]
+    ids: Sequence[str]
+    model_obs: Sequence[Any]
+    extras: Sequence[Row | None]
     # These have an entry for each step.
-    outputs: list[dict[str, Any]]
-    weights_seq_no: list[int]
-    actions: list[Any]
-    obs: list[Any]
-    rewards: list[Array]
-    terminated: list[Array]
-    truncated: list[Array]
-
-    @staticmethod
-    def none() -> _Steps:
-        return _Steps(*([] for _ in _Steps._fields))
-
-    def whole(self, num_envs: int) -> _Steps:
-        """Less a step that an interrupt left half logged."""
-        count = len(self.truncated)
-        by_env = (part[: count * num_envs] for part in self[:3])
-        return _Steps(*by_env, *(part[:count] for part in self[3:]))  # type: ignore[arg-type]
+    actions: Sequence[Any]
+    outputs: Sequence[dict[str, Any]]
+    weights_seq_no: Sequence[int]
+    obs: Sequence[Any]
+    # These have a row for each step.
+    rewards: Array
+    terminated: Array
+    truncated: Array
 
 
 @dataclass
@@ -69,10 +63,6 @@ class _Origin:
     obs: Any
     extras: list[Row | None]
     t: Array
-
-
-def _copy(value: Any) -> Any:
-    return value.copy() if type(value) is np.ndarray else copy.deepcopy(value)
 
 
 def _stack(values: Sequence[Any], path: Path) -> Iterator[tuple[Path, Array]]:
@@ -117,53 +107,79 @@ class SingleAgentLog(VectorLog):
 
     def _start(self, observations: Any, extras: list[Row | None], t: Array) -> None:
         self._look([True] * len(t), extras)
-        self._origin = _Origin(_copy(observations), extras, t)
-        self._log = _Steps.none()
-        # Gymnasium's own vector envs make new reward and flag arrays at each step.
-        self._fresh_outcomes = has_sub_envs(self._runner.env.unwrapped)
+        self._origin = _Origin(copy.deepcopy(observations), extras, t)
+        self._by_env: list[Any] = []
+        self._by_step: list[Any] = []
+        # The rewards and flags of Gymnasium's own vector envs always have the same types.
+        self._typed_outcomes = has_sub_envs(self._runner.env.unwrapped)
         self._running: list[str] = []
         obs_bytes = sum(np.asarray(leaf).nbytes for _, leaf in leaves(observations, OBS))
         self._step_bytes = 2 * obs_bytes + _STEP_OVERHEAD * len(t)
         self.started = True
 
+    # These two run at every step, where each call that they do not make counts.
     def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None:
-        self._before = _copy(actions), model_outputs or {}
+        self._actions = actions.copy() if type(actions) is _ARRAY else copy.deepcopy(actions)
+        self._outputs = model_outputs
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
-        # RLlib has not yet added this step to its episodes.
-        episodes, extras = ongoing_episodes(self._runner), list(infos)
-        seen = [shown[-1] if (shown := e.observations.data) else None for e in episodes]
-        starting = [obs is None for obs in seen]
         if not self.started:
-            # The first answer after a late attach, from an env that could not be asked.
-            t = [0 if new else episode.t + 1 for episode, new in zip(episodes, starting)]
-            self._start(result[0], extras, np.array(t))
-            return starting.count(False)
-        self._look(starting, extras)
-        log = self._log
-        rewards, terminated, truncated = (
-            result[1:4] if self._fresh_outcomes else map(np.array, result[1:4])
+            return self._start_late(result[0], list(infos))
+        # RLlib has not yet added this step to its episodes.
+        runner, by_env, stepped = self._runner, self._by_env, 0
+        episodes = ongoing_episodes(runner)
+        if self._probe.active:
+            infos = list(infos)
+            self._look([not episode.observations.data for episode in episodes], infos)
+        for episode, extras in zip(episodes, infos):
+            if seen := episode.observations.data:
+                by_env += episode.id_, seen[-1], extras
+                stepped += 1
+            else:
+                by_env += None, None, extras
+        obs, rewards, terminated, truncated, _ = result
+        if not self._typed_outcomes:
+            rewards, terminated, truncated = map(np.asarray, result[1:4], _OUTCOME_TYPES)
+        self._by_step += (
+            self._actions,
+            self._outputs,
+            runner._weights_seq_no,
+            obs.copy() if type(obs) is _ARRAY else copy.deepcopy(obs),
+            rewards.tobytes(),
+            terminated.tobytes(),
+            truncated.tobytes(),
         )
-        log.ids.extend(map(_ID, episodes))
-        log.model_obs.extend(seen)
-        log.extras.extend(extras)
-        log.actions.append(self._before[0])
-        log.outputs.append(self._before[1])
-        log.weights_seq_no.append(self._runner._weights_seq_no)
-        log.obs.append(_copy(result[0]))
-        log.rewards.append(rewards)
-        log.terminated.append(terminated)
-        log.truncated.append(truncated)
         self._copier.nbytes += self._step_bytes
-        return starting.count(False)
+        return stepped
 
     def cut(self, packet: Packet, *, last: bool) -> None:
-        if self._log.truncated:
-            self._cut(packet)
+        if self._by_step:
+            self._cut(packet, self._take_steps())
         packet.running = [] if last else self._running
 
-    def _cut(self, packet: Packet) -> None:
-        log, origin = self._log.whole(len(self._origin.t)), self._origin
+    def _start_late(self, observations: Any, extras: list[Row | None]) -> int:
+        """From the first answer after a late attach, of an env that could not be asked."""
+        episodes = ongoing_episodes(self._runner)
+        t = [episode.t + 1 if episode.is_reset else 0 for episode in episodes]
+        self._start(observations, extras, np.array(t))
+        return len(t) - t.count(0)
+
+    def _take_steps(self) -> _Steps:
+        actions, outputs, versions, obs, *outcomes = (self._by_step[i::7] for i in range(7))
+        shape = len(obs), len(self._origin.t)
+        # An interrupt may have left a step half logged.
+        ids, seen, extras = (self._by_env[i : 3 * math.prod(shape) : 3] for i in range(3))
+        self._by_env, self._by_step = [], []
+        arrays: list[Array] = [
+            np.frombuffer(b"".join(parts), dtype).reshape(shape)
+            for parts, dtype in zip(outcomes, _OUTCOME_TYPES)
+        ]
+        return _Steps(
+            ids, seen, extras, actions, [o or {} for o in outputs], versions, obs, *arrays
+        )
+
+    def _cut(self, packet: Packet, log: _Steps) -> None:
+        origin = self._origin
         num_envs, count, acted = len(origin.t), len(log.obs), _given(log.model_obs)
         # Row 0 is the origin, and row r is what step r - 1 led to.
         stepped = np.zeros((num_envs, count + 2), np.int8)
@@ -176,8 +192,8 @@ class SingleAgentLog(VectorLog):
 
         t_now = np.zeros(num_envs, np.int64)
         t_now[envs[stops == count]] = (t + lengths)[stops == count]
-        self._log, self._running = _Steps.none(), []
-        self._origin = _Origin(log.obs[-1], log.extras[-num_envs:], t_now)
+        self._running = []
+        self._origin = _Origin(log.obs[-1], list(log.extras[-num_envs:]), t_now)
         if not len(envs):
             return
 
@@ -186,10 +202,11 @@ class SingleAgentLog(VectorLog):
         columns, rewards = _columns(origin, log, acted, rows, ranges(firsts + 1, lengths))
         packet.blocks.append(Block(columns, len(rows)))
         paid = np.add.reduceat(rewards, firsts)
-        fields = (envs, stops - 1, firsts, lengths, t, paid)
-        for env, at, row, length, t0, reward in zip(*(field.tolist() for field in fields)):
-            episode_id = log.ids[at * num_envs + env]
-            end = ending(log.terminated[at][env], log.truncated[at][env])
+        endings = log.terminated[stops - 1, envs] * TERMINATED
+        endings |= log.truncated[stops - 1, envs] * TRUNCATED
+        fields = (envs, starts * num_envs + envs, firsts, lengths, t, paid, endings)
+        for env, at, row, length, t0, reward, end in zip(*(field.tolist() for field in fields)):
+            episode_id = log.ids[at]
             packet.segments.append(Segment(episode_id, env, 0, row, length, t0, reward, end))
             if not end:
                 self._running.append(episode_id)
@@ -217,10 +234,10 @@ def _columns(
     actions = _gather(log.actions, ACTION, steps)
     add(actions, led)
     rewards = np.zeros(len(rows))
-    rewards[led] = np.concatenate(log.rewards)[steps]
+    rewards[led] = log.rewards.ravel()[steps]
     columns[REWARD] = from_array(rewards)
 
-    extras = origin.extras + log.extras
+    extras = [*origin.extras, *log.extras]
     if any(extras):
         columns.update(to_columns([extras[row] for row in rows.tolist()]))
 
