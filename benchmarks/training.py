@@ -16,9 +16,9 @@ def ppo():
     return PPOConfig().training(train_batch_size_per_learner=1000, num_epochs=10)
 
 
-def dqn():
+def dqn(steps):
     config = DQNConfig().training(num_steps_sampled_before_learning_starts=50)
-    return config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=200)
+    return config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=steps)
 
 
 def jobs(make_config):
@@ -42,7 +42,12 @@ def jobs(make_config):
 
 
 def run():
-    for name, make_config in (("PPO", ppo), ("DQN", dqn)):
-        ratios, _ = side_by_side(partial(jobs, make_config), {"plain": 3, "rlinspect": 5})
-        show(f"{name}: the same again (control)", f"{ratios['plain']:.3f}")
+    for name, make_config, swaps in (
+        ("PPO", ppo, 5),
+        ("DQN, its default of 1,000 steps an iteration", partial(dqn, 1000), 2),
+        ("DQN, 200 steps an iteration", partial(dqn, 200), 5),
+    ):
+        rounds = {"plain": swaps // 2, "rlinspect": swaps}
+        ratios, _ = side_by_side(partial(jobs, make_config), rounds)
+        show(f"{name}: control", f"{ratios['plain']:.3f}")
         show(f"{name}: rlinspect", f"{ratios['rlinspect']:.3f}", "at most 1.05")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 # A key of a stored episode's `custom_data`, for one that stands in the buffer under another id
 # than the recorded one: (the recorded id, the step number of its first step).
@@ -18,8 +19,18 @@ class Origin(NamedTuple):
     t: int
 
 
+# By buffer, the latest draw with its origins: the batches and the replay editor both ask.
+_latest: WeakKeyDictionary[Any, tuple[Sequence[Any], list[Origin]]] = WeakKeyDictionary()
+
+
 def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> list[Origin]:
     """Call this right after `buffer.sample()`. `sequences` says that it had a `batch_length_T`."""
+    if buffer not in _latest or _latest[buffer][0] is not samples:
+        _latest[buffer] = samples, _traced(buffer, samples, sequences)
+    return _latest[buffer][1]
+
+
+def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> list[Origin]:
     evicted, found = buffer._num_episodes_evicted, []
     # A single-agent prioritized buffer gives its samples random ids.
     by_leaf = hasattr(buffer, "_tree_idx_to_sample_idx") and not hasattr(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 _MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.4, 5.0
 # Slow refreshes come less often, so that they take at most this share of the time.
-_MAX_SHARE = 0.02
+_MAX_SHARE = 0.01
 
 
 class Pacer:

@@ -10,12 +10,13 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from .aggregating import LINEAGE
 from .batch_tap import BatchTap
 from .capture import Capture, Chunk, ModuleCapture
-from .numbering import ROW, number_steps
+from .numbering import ORIGIN, ROW, chunks_in_order, number_steps, rows_keep_their_order
 from .patches import Patches
 
 # APPO and IMPALA queue batches, and APPO goes back to recent ones.
@@ -25,7 +26,7 @@ _ROW_BITS = 32
 
 
 class LearnerTap(BatchTap):
-    NEEDS = ("_make_batch_if_necessary", "_update", "_weights_seq_no")
+    NEEDS = ("_make_batch_if_necessary", "_update", "_learner_connector", "_weights_seq_no")
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
@@ -33,6 +34,7 @@ class LearnerTap(BatchTap):
         self._queued: OrderedDict[int, Capture] = OrderedDict()
         self._count = 0
         self._in_background = hasattr(learner, "_learner_thread")
+        self._in_order = rows_keep_their_order(learner)
         # On the thread that is updating: by module, the capture and the minibatch's rows in it.
         self._now = threading.local()
         self._patches.wrap(learner, "_make_batch_if_necessary", self._around_make_batch)
@@ -52,6 +54,8 @@ class LearnerTap(BatchTap):
                 with self._guarded():
                     self._queue(batch, list(map(Chunk._make, lineage[0])), lineage[1], {})
             return batch
+        if self._in_order and all(ORIGIN in e.custom_data for e in training_data.episodes):
+            return self._make_in_order(make, training_data)
         numbered: list[Any] = []
         values: dict[Hashable, Any] = {}
         chunks, listening = None, Patches()
@@ -68,6 +72,15 @@ class LearnerTap(BatchTap):
         if chunks:
             with self._guarded():
                 self._queue(batch, chunks, numbers, values)
+        return batch
+
+    def _make_in_order(self, make: Callable[..., Any], training_data: Any) -> Any:
+        batch = make(training_data)
+        with self._guarded():
+            chunks = chunks_in_order(training_data.episodes)
+            ((module_id, part),) = batch.policy_batches.items()
+            if len(part) == sum(chunk.length for chunk in chunks):
+                self._queue(batch, chunks, {module_id: np.arange(1, len(part) + 1)}, {})
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:

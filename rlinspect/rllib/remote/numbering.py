@@ -6,7 +6,9 @@ connectors like any column. The loss itself never sees it.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -41,3 +43,25 @@ def number_steps(episodes: Sequence[Any], numbered: list[Any]) -> list[Chunk]:
             )
             first += length
     return chunks
+
+
+def rows_keep_their_order(learner: Any) -> bool:
+    """True if RLlib's own connectors just lay one module's steps end to end."""
+    pieces = getattr(learner._learner_connector, "connectors", [learner])
+    return (
+        not learner.config.is_multi_agent
+        and not any(module.is_stateful() for module in learner.module.values())
+        and all(type(piece).__module__.startswith("ray.rllib.connectors.") for piece in pieces)
+    )
+
+
+def chunks_in_order(samples: Sequence[Any]) -> list[Chunk]:
+    """Replay samples as `rows_keep_their_order` lays them: those with one id stand together.
+
+    A column would cost DQN several percent, since the connectors pay for it at each sample.
+    """
+    by_id: dict[str, list[Chunk]] = defaultdict(list)
+    for sample in samples:
+        episode_id, t = sample.custom_data[ORIGIN]
+        by_id[sample.id_].append(Chunk(episode_id, None, t, len(sample)))
+    return list(chain.from_iterable(by_id.values()))

@@ -75,7 +75,9 @@ class EpisodeShaping(Shaping):
 
     def _around_draw(self, sample: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         samples = sample(*args, **kwargs)
-        self._drawn = ChainMap({}, *self._drawn.maps[: _DRAWS_REMEMBERED - 1])
+        drawn: dict[int, tuple[Any, Origin]] = {}
+        # Samples that outlive their update are work for the garbage collector.
+        self._drawn = ChainMap(drawn, *self._drawn.maps[: (_DRAWS_REMEMBERED - 1) * self.active])
         try:
             if isinstance(samples, list):
                 self._gamma = kwargs.get("gamma", 0.99)
@@ -88,7 +90,7 @@ class EpisodeShaping(Shaping):
                     samples, origins(self._buffer, samples, sequences=self._sequences)
                 ):
                     each.custom_data[ORIGIN] = origin.episode_id, origin.t
-                    self._drawn[id(each)] = each, origin
+                    drawn[id(each)] = each, origin
         except Exception as error:  # noqa: BLE001 - this runs inside the user's train step
             message = (
                 f"rlinspect could not trace replay samples to their steps. {Failure.of(error)}"

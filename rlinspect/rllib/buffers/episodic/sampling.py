@@ -92,7 +92,7 @@ def finish(contents: EpisodeContents, sample: Any, origin: Origin, request: Requ
         steps = len(sample) if request.sequences else int(sample.extra_model_outputs["n_step"][0])
         if min(start + steps, len(track)) - 1 in track.ends:
             sample.is_terminated = True
-    track.counts[start : start + len(sample)] += 1
+    track.counts[slice(start, start + len(sample)) if request.sequences else start] += 1
 
 
 def _shorten(sample: Any, steps: int) -> None:
