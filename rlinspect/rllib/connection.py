@@ -27,7 +27,7 @@ from .shaping.old_stack import BatchShaping
 __all__ = ["Connection", "Options"]
 
 # Within a long iteration, steps are fetched this often.
-_POLL_SECONDS = 1.0
+_POLL_SECONDS = 2.0
 # And this often among the many short iterations of a loop of one's own.
 _BRIEF_POLL_SECONDS = 3.0
 # The end of a train step waits this long for a busy runner, and a read waits for the rest.

@@ -19,15 +19,17 @@ class Origin(NamedTuple):
     t: int
 
 
-# By buffer, the latest draw with its origins: the batches and the replay editor both ask.
+# By buffer, a draw with its origins, until the second to ask (batches, replay edits) has them.
 _latest: WeakKeyDictionary[Any, tuple[Sequence[Any], list[Origin]]] = WeakKeyDictionary()
 
 
 def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> list[Origin]:
     """Call this right after `buffer.sample()`. `sequences` says that it had a `batch_length_T`."""
-    if buffer not in _latest or _latest[buffer][0] is not samples:
-        _latest[buffer] = samples, _traced(buffer, samples, sequences)
-    return _latest[buffer][1]
+    drawn, found = _latest.pop(buffer, (None, []))
+    if drawn is not samples:
+        found = _traced(buffer, samples, sequences)
+        _latest[buffer] = samples, found
+    return found
 
 
 def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> list[Origin]:

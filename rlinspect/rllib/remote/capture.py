@@ -26,6 +26,8 @@ from ...store.values import leaves, path_name
 
 # These have one entry for each sequence, whatever their shape suggests.
 _PER_SEQUENCE = ("seq_lens", "state_in", "next_state_in")
+# An extra that becomes `value` if the batch is kept: Q of each row's action, or of all actions.
+Q_VALUES = "q_values"
 
 
 class Chunk(NamedTuple):
@@ -66,6 +68,13 @@ class Capture:
     iteration: int = 0
     # The learner's count of updates when the batch first reached the loss.
     weights_seq_no: int | None = None
+
+    def holds(self, batch: Mapping[Hashable, Any]) -> bool:
+        """True if the batch has these very tensors, and so is not a slice or a shuffle of them."""
+        return batch.keys() == self.modules.keys() and all(
+            dict.get(batch[name], "rewards") is module.tensors.get("rewards")
+            for name, module in self.modules.items()
+        )
 
     def stored(self) -> StoredBatch:
         seen = [(name, module) for name, module in self.modules.items() if module.seen_by_loss]
@@ -149,9 +158,11 @@ def _lineage_in(flat: Mapping[Any, Array], rows: int) -> Columns:
 
 def _extras(module: ModuleCapture, rows: int) -> Columns:
     found: dict[str, tuple[Array, Array]] = {}
-    for name, places, tensor in module.extras:
+    for kind, places, tensor in module.extras:
         where = np.arange(rows) if places is None else to_numpy(places).ravel()
-        given = to_numpy(tensor).ravel()
+        name, given = kind, to_numpy(tensor).ravel()
+        if kind == Q_VALUES:
+            name, given = "value", _q_of_actions(given, module.tensors.get("actions"), where, rows)
         # V-trace pads its last column of steps.
         if len(given) >= len(where):
             values, present = found.setdefault(
@@ -159,3 +170,13 @@ def _extras(module: ModuleCapture, rows: int) -> Columns:
             )
             values[where], present[where] = given[: len(where)], True
     return {(name,): dense(values, present) for name, (values, present) in found.items()}
+
+
+def _q_of_actions(q: Array, actions: Any, where: Array, rows: int) -> Array:
+    """One Q for each of the rows `where`, or none if there are several and no way to choose."""
+    if len(q) == len(where):
+        return q
+    taken = to_numpy(actions).ravel() if hasattr(actions, "shape") else q[:0]
+    if taken.dtype.kind not in "iu" or len(taken) != rows or len(q) % len(where):
+        return q[:0]
+    return q.reshape(len(where), -1)[np.arange(len(where)), taken[where]]

@@ -15,7 +15,7 @@ import torch
 
 from .aggregating import LINEAGE
 from .batch_tap import BatchTap
-from .capture import Capture, Chunk, ModuleCapture
+from .capture import Q_VALUES, Capture, Chunk, ModuleCapture
 from .numbering import ORIGIN, ROW, chunks_in_order, number_steps, rows_keep_their_order
 from .patches import Patches
 
@@ -35,6 +35,8 @@ class LearnerTap(BatchTap):
         self._count = 0
         self._in_background = hasattr(learner, "_learner_thread")
         self._in_order = rows_keep_their_order(learner)
+        # The last batch made in order. It needs no tags, since it reaches the loss whole.
+        self._untagged = Capture({})
         # On the thread that is updating: by module, the capture and the minibatch's rows in it.
         self._now = threading.local()
         self._patches.wrap(learner, "_make_batch_if_necessary", self._around_make_batch)
@@ -80,7 +82,8 @@ class LearnerTap(BatchTap):
             chunks = chunks_in_order(training_data.episodes)
             ((module_id, part),) = batch.policy_batches.items()
             if len(part) == sum(chunk.length for chunk in chunks):
-                self._queue(batch, chunks, {module_id: np.arange(1, len(part) + 1)}, {})
+                module = ModuleCapture(dict(dict.items(part)), np.arange(1, len(part) + 1))
+                self._untagged = Capture({module_id: module}, chunks)
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:
@@ -127,7 +130,7 @@ class LearnerTap(BatchTap):
         try:
             result = update(batch)
             with self._guarded():
-                self._note_q_values(batch, result[0])
+                self._note_q_values(result[0])
             return result
         finally:
             self._now.rows = {}
@@ -150,10 +153,11 @@ class LearnerTap(BatchTap):
                 for name, tag in tags.items()
             }
         else:
-            # Offline data comes as finished batches.
-            capture = Capture(
-                {name: ModuleCapture(dict(dict.items(part))) for name, part in batch.items()}
-            )
+            capture, self._untagged = self._untagged, Capture({})
+            if not capture.holds(batch):
+                # Offline data comes as finished batches.
+                parts = batch.items()
+                capture = Capture({n: ModuleCapture(dict(dict.items(part))) for n, part in parts})
             rows = {name: (module, None) for name, module in capture.modules.items()}
         for module, _ in rows.values():
             module.seen_by_loss = True
@@ -166,16 +170,10 @@ class LearnerTap(BatchTap):
         if found := getattr(self._now, "rows", {}).get(module_id):
             found[0].extras.append((name, found[1], tensor.detach()))
 
-    def _note_q_values(self, batch: Any, outputs: Any) -> None:
+    def _note_q_values(self, outputs: Any) -> None:
         for module_id, output in outputs.items():
-            q = output.get("qf_preds")
-            actions: Any = dict.get(batch.get(module_id, {}), "actions")
-            if torch.is_tensor(q) and torch.is_tensor(actions):
-                if q.shape[:-1] == actions.shape and not actions.is_floating_point():
-                    q = q.detach().gather(-1, actions.long().unsqueeze(-1))
-                elif q.dim() >= actions.dim() and q.shape[-1] != 1:
-                    continue
-                self._note(module_id, "value", q)
+            if torch.is_tensor(q := output.get("qf_preds")):
+                self._note(module_id, Q_VALUES, q)
 
     def _around_log_value(self, log_value: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         key = kwargs.get("key")
