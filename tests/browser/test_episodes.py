@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 TRAIN = """
@@ -36,11 +37,19 @@ def test_train_click_scrub_select_export(lab, tmp_path):
         expect(root.locator(".rli-panel .traces").get_by_text(channel, exact=True)).to_be_visible()
 
     before = root.locator(".rli-cursor").bounding_box()["x"]
+    # The cursor and the vector values need no kernel, and this one is busy. Pictures do.
+    there = lab.value("ins.selection[0].observations[5, 2].item()")
+    seen.unlink()
+    lab.run(f"while not pathlib.Path({str(seen)!r}).exists(): time.sleep(0.1)", wait=False)
+    root.get_by_role("slider").fill("5")
+    expect(root.locator(".rli-position")).to_contain_text("step 5 of")
+    assert float(root.locator(".rli-tree .rli-value").nth(2).inner_text()) == pytest.approx(there)
+    assert root.locator(".rli-cursor").bounding_box()["x"] > before
+    seen.touch()
     root.get_by_role("slider").fill("7")
     expect(root.locator(".rli-picture")).to_contain_text("step 7; 400 × 600 × 3")
     shown = root.locator(".rli-tree .rli-value").nth(2).inner_text()
     assert lab.value(f"bool(ins.selection[0].observations[7, 2] == float({shown!r}))")
-    assert root.locator(".rli-cursor").bounding_box()["x"] > before
     lab.button("Play").click()
     length = lab.value("len(ins.selection[0])")
     expect(root.locator(".rli-position")).to_have_text(f"step {length} of {length}")

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ...store.columns import Array
 from . import wire
 from .patches import Patches
 from .report import Report
@@ -30,7 +31,7 @@ def shaping(worker: Any, reward: RewardFunction | None, report: Report) -> Itera
     patches = Patches()
     patches.wrap(worker.sampler._env_runner_obj, "_process_observations", partial(_copying, report))
     for policy in worker.policy_map.cache.values():
-        patches.wrap(policy, "postprocess_trajectory", partial(_postprocess, reward))
+        patches.wrap(policy, "postprocess_trajectory", partial(_postprocess, reward, report))
     try:
         yield
     finally:
@@ -48,8 +49,24 @@ def _copying(report: Report, process: Callable[..., Any], *, infos: Any, **rest:
 
 
 def _postprocess(
-    reward: RewardFunction | None, postprocess: Any, batch: Any, others: Any, episode: Any
+    reward: RewardFunction | None, report: Report, postprocess: Any, *args: Any, **kwargs: Any
 ) -> Any:
+    noted = None
+    # RLlib's sampler passes the batch, the other agents' batches and the episode.
+    if len(args) == 3 and args[2] is not None:
+        try:
+            noted = _shape(reward, args[0], args[2])
+        except Exception as error:  # noqa: BLE001 - nothing of ours may reach the worker
+            consequence = "rlinspect failed to shape a trajectory, which keeps the env's rewards."
+            report.error("shaping", consequence, error)
+    done = postprocess(*args, **kwargs)
+    if noted is not None and done.count == len(noted):
+        done["infos"] = noted
+    return done
+
+
+def _shape(reward: RewardFunction | None, batch: Any, episode: Any) -> Array:
+    """Change the batch's rewards, and return its infos with their notes."""
     number = batch["agent_index"][0]
     agent = next(a for a in episode.get_agents() if episode.agent_index(a) == number)
     # RLlib's column is one step early.
@@ -61,15 +78,12 @@ def _postprocess(
             note[REWARD_FAULT] = wire.dumps(faults[0])
         else:
             batch["rewards"] = np.array(shaped, np.float32)
-    done = postprocess(batch, others, episode)
     # Keys of mixed types make RLlib fail, and its own info of a reset has numbers for keys.
     noted = [
         {str(key): value for key, value in (own or {}).items()} | note | {RETURNED: (step, info)}
         for own, step, info in zip(batch["infos"], steps, returned)
     ]
-    if done.count == len(noted):
-        done["infos"] = np.array(noted)
-    return done
+    return np.array(noted)
 
 
 def steps_of(batch: Any) -> list[tuple[int, ...]]:
