@@ -10,7 +10,7 @@ from .attaching import attach, attached_to
 from .episodes import Episodes
 from .errors import ArgumentError, suggestion
 from .inspector import Inspector
-from .namespace import require_variable_name, variables
+from .namespace import export_table, require_variable_name, variables
 from .opening import browse
 from .rllib.recognise import is_algorithm
 
@@ -102,7 +102,7 @@ def _export(inspector: Inspector, output: str | None, namespace: dict[str, Any])
     table = inspector.selection.to_dataframe()
     if output is None:
         return table
-    namespace[output] = table
+    export_table(namespace, output, table, chosen=True)
     return None
 
 

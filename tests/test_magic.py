@@ -1,11 +1,13 @@
+import pandas as pd
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import rlinspect
+from rlinspect.namespace import export_table, free_name
 from tests.support.configs import ppo
 from tests.support.envs import Ledger
-from tests.support.packets import inspector_of
+from tests.support.packets import inspector_of, packet
 
 
 @pytest.fixture
@@ -55,3 +57,30 @@ def test_bad_lines(shell, names, line, message):
     shell.user_ns.update({name: inspector_of([]) for name in names}, number=3)
     with pytest.raises(rlinspect.RLInspectError, match=message):
         shell.run_line_magic("rlinspect", line)
+
+
+def test_export_replaces_only_a_dataframe(shell):
+    ins = inspector_of([packet(0, 3)])
+    ins.selection = ins.episodes
+    shell.user_ns.update(ins=ins, notes=["mine"], df=None)
+    for name, held in {"ins": ins, "notes": ["mine"]}.items():
+        with pytest.raises(rlinspect.ArgumentError, match=f"such as {name}2, or run: del {name}"):
+            shell.run_line_magic("rlinspect", f"export -o {name}")
+        assert shell.user_ns[name] == held
+    for _ in range(2):
+        shell.run_line_magic("rlinspect", "export -o df")
+        assert len(shell.user_ns["df"]) == 3
+        shell.user_ns["df"] = shell.user_ns["df"].head(1)
+
+
+def test_a_suggested_name_never_replaces_the_users_dataframe():
+    own, first, second = (pd.DataFrame({"a": [n]}) for n in range(3))
+    namespace = {"df": own}
+    assert free_name(namespace, "df") == "df2"
+    export_table(namespace, "df2", first)
+    export_table(namespace, "df2", second)
+    assert namespace["df2"] is second
+    namespace["df2"] = own
+    with pytest.raises(rlinspect.ArgumentError, match="df2 already holds a DataFrame"):
+        export_table(namespace, "df2", first)
+    assert namespace["df2"] is own
