@@ -22,7 +22,7 @@ LAYERS = [
     "tables",
     "store namespace",
     "sizes",
-    "errors",
+    "errors interrupts tracebacks",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
 FILES = {

@@ -183,7 +183,7 @@ class Connection:
             yield
         except Exception as error:  # noqa: BLE001
             message = f"rlinspect failed, and the recording may lack data. {Failure.of(error)}"
-            self.store.problems.error(f"driver:{type(error).__name__}", message)
+            self.store.problems.error("driver", message)
 
     def close(self) -> None:
         with self.gap:

@@ -3,57 +3,56 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 
+from ..interrupts import interruptible, uninterrupted
 
-class Gap:
+_POLL_SECONDS = 0.005
+
+
+class Gap(type(threading.RLock())):  # type: ignore[misc]
     """A re-entrant lock that serves threads in the order they asked.
 
     With an ordinary lock, a training loop would take it again before any waiting call woke up.
+    `__exit__` is the built-in lock's, because a Ctrl-C can keep one written in Python from running.
     """
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        # The first thread in the line holds the lock.
-        self._line: deque[int] = deque()
-        self._depth = 0
-
-    @property
-    def busy(self) -> bool:
-        """Whether the calling thread would have to wait."""
-        with self._changed:
-            return bool(self._line) and self._line[0] != threading.get_ident()
+        self.waiting: deque[int] = deque()
 
     def __enter__(self) -> None:
-        me = threading.get_ident()
-        with self._changed:
-            if me not in self._line:
-                self._line.append(me)
-            try:
-                self._changed.wait_for(lambda: self._line[0] == me)
-            except BaseException:
-                # A kernel interrupt must not leave a place in the line that nobody stands in.
-                self._line.remove(me)
-                self._changed.notify_all()
-                raise
-            self._depth += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._depth -= 1
-            if not self._depth:
-                self._line.popleft()
-                self._changed.notify_all()
+        self._take(wait=True)
 
     def run_if_free(self, action: Callable[[], None]) -> bool:
         """Run `action` in the gap if that needs no waiting, and say whether it ran."""
-        with self._changed:
-            if self.busy:
-                return False
-            self.__enter__()
+        if not self._take(wait=False):
+            return False
         try:
             action()
         finally:
-            self.__exit__()
+            self.release()
         return True
+
+    def _take(self, *, wait: bool) -> bool:
+        me, taken = threading.get_ident(), False
+        try:
+            with uninterrupted():
+                self.waiting.append(me)
+                try:
+                    taken = self._try(me, 0)
+                    while wait and not taken:
+                        with interruptible():
+                            time.sleep(0 if self.waiting[0] == me else _POLL_SECONDS)
+                        taken = self._try(me, 10 * _POLL_SECONDS)
+                finally:
+                    self.waiting.remove(me)
+        except BaseException:
+            if taken:
+                self.release()
+            raise
+        return taken
+
+    def _try(self, me: int, seconds: float) -> bool:
+        return (self._is_owned() or self.waiting[0] == me) and self.acquire(timeout=seconds)

@@ -18,7 +18,10 @@ from ..errors import ArgumentError, RLInspectError, UserFunctionError
 from .remote import wire
 
 # What the files in remote/ may import beside each other.
-SHARED = ("store/batches.py", "store/columns.py", "store/packet.py", "store/values.py")
+SHARED = (
+    *("interrupts.py", "store/batches.py", "store/columns.py", "store/packet.py"),
+    *("store/values.py", "tracebacks.py"),
+)
 
 
 # What a Tune trial needs on top of those, to run a connection of its own.
@@ -71,6 +74,7 @@ def _bootstrap(with_connection: bool) -> Callable[[Any, bytes], bytes]:
     def run(actor: Any, request: bytes) -> bytes:
         import importlib
         import importlib.util
+        import linecache
 
         entry = f"{package}.rllib.remote.wire"
         if entry not in sys.modules:
@@ -90,8 +94,10 @@ def _bootstrap(with_connection: bool) -> Callable[[Any, bytes], bytes]:
                     return None
 
                 def exec_module(self, module: Any) -> None:
-                    name = module.__name__
-                    exec(compile(texts.get(name, ""), f"<{name}>", "exec"), vars(module))
+                    text, file = texts.get(module.__name__, ""), f"<{module.__name__}>"
+                    # This gives tracebacks their source lines.
+                    linecache.cache[file] = len(text), None, text.splitlines(True), file
+                    exec(compile(text, file, "exec"), vars(module))
 
             finder: Any = Finder()
             sys.meta_path.insert(0, finder)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable
 
 from ..errors import RLInspectWarning
+from ..tracebacks import Faults, readable
 
 _MAX_EACH = 50
 
@@ -16,6 +17,7 @@ class Problems:
     def __init__(self) -> None:
         self._errors: dict[str, str] = {}
         self._notices: dict[str, str] = {}
+        self._faults = Faults()
         self._lock = threading.Lock()
 
     @property
@@ -29,8 +31,10 @@ class Problems:
             return list(self._notices.values())
 
     def error(self, key: str, message: str) -> None:
-        """Something failed. Later messages with the same key are ignored."""
-        self._tell(self._errors, key, message)
+        """Something failed. `key` says where; each different fault there is told once."""
+        message = readable(message)
+        if self._faults.is_new(key, message):
+            self._tell(self._errors, message, message)
 
     def notice(self, key: str, message: str) -> None:
         """A stated limit changed what is kept."""

@@ -9,6 +9,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from ..namespace import running_shell
+from ..tracebacks import summary
 
 if TYPE_CHECKING:
     from .run import Run
@@ -44,7 +45,7 @@ def facts(run: Run) -> list[str]:
 
 
 def describe(run: Run) -> str:
-    error = [] if run.error is None else [f"{type(run.error).__name__}: {run.error}"[:200]]
+    error = [] if run.error is None else [summary(run.error)[:200]]
     return ", ".join([status_text(run), *facts(run), *error])
 
 

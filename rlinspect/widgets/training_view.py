@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import traceback
-
 from ..errors import ArgumentError
+from ..tracebacks import summary, traceback_text
 from ..training import Run
 from ..training.progress import facts, status_text
 from .payload import shorten
@@ -86,9 +85,5 @@ class TrainingView(View):
 
 
 def _error_texts(error: BaseException) -> list[str]:
-    # RLlib wraps an env's exception in a RuntimeError that says nothing.
-    told = error
-    while not str(told) and told.__cause__ is not None:
-        told = told.__cause__
-    summary = shorten(f"Training raised {type(told).__name__}: {told}".splitlines()[0], 300)
-    return [summary, "".join(traceback.format_exception(error))[-8000:]]
+    headline = shorten(f"Training raised {summary(error)}".splitlines()[0], 300)
+    return [headline, traceback_text(error)[-8000:]]

@@ -142,7 +142,7 @@ def test_calls_wait_for_the_gap(ins):
     assert gate.reached.wait(60)
     caller = threading.Thread(target=lambda: seen.extend(ins.foreach_env(lambda e: len(e.log))))
     caller.start()
-    eventually(lambda: len(ins._connection.gap._line) == 2)
+    eventually(lambda: len(ins._connection.gap.waiting) == 1)
     ins.dashboard.in_gap("my edit", lambda: seen.append("edited"))
     assert (ins.dashboard.shell["pending"], seen) == (["my edit"], [])
     gate.opened.set()

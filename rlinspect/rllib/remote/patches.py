@@ -6,7 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ...interrupts import uninterrupted
+
 _ABSENT = object()
+# What the names of the attributes that rlinspect gives to RLlib's objects start with.
+_MARKER_PREFIX = "_rlinspect"
 
 
 class _Wrapper(partial[Any]):
@@ -21,25 +25,53 @@ class _Wrapper(partial[Any]):
         self.retired = True
         self.__setstate__((self.args[-1], (), {}, vars(self)))  # type: ignore[attr-defined]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # For an object that copies its attributes by itself, or a method that is held elsewhere.
+        return partial, (self.args[-1] if self.args else self.func,)
+
 
 class Patches:
+    """A wrapped object is copied and pickled as if it had no wrappers."""
+
     def __init__(self) -> None:
         self._made: list[tuple[Any, str, _Wrapper]] = []
 
     def wrap(self, target: Any, name: str, around: Callable[..., Any]) -> None:
         """Make `target.name(...)` call `around(original, ...)`."""
+        with uninterrupted():
+            if not any(target is wrapped for wrapped, _, _ in self._made):
+                self._wrap(target, "__reduce_ex__", _reduce_unwrapped)
+            self._wrap(target, name, around)
+
+    def undo(self) -> None:
+        with uninterrupted():
+            while self._made:
+                target, name, wrapper = self._made.pop()
+                # One that has been wrapped in turn only passes calls on, until that wrapper goes.
+                wrapper.retire()
+                while isinstance(top := vars(target).get(name), _Wrapper) and top.retired:
+                    if top.own is _ABSENT:
+                        delattr(target, name)
+                    else:
+                        setattr(target, name, top.own)
+
+    def _wrap(self, target: Any, name: str, around: Callable[..., Any]) -> None:
         wrapper = _Wrapper(around, getattr(target, name))
         wrapper.own = vars(target).get(name, _ABSENT)
         setattr(target, name, wrapper)
         self._made.append((target, name, wrapper))
 
-    def undo(self) -> None:
-        while self._made:
-            target, name, wrapper = self._made.pop()
-            # One that has been wrapped in turn only passes calls on, until that wrapper goes too.
-            wrapper.retire()
-            while isinstance(top := vars(target).get(name), _Wrapper) and top.retired:
-                if top.own is _ABSENT:
-                    delattr(target, name)
-                else:
-                    setattr(target, name, top.own)
+
+def _reduce_unwrapped(reduce: Callable[[int], Any], protocol: int) -> Any:
+    """`copy` and `pickle` both look for `__reduce_ex__` on the object, and not only on its class."""
+    reduced = reduce(protocol)
+    if len(reduced) < 3 or not isinstance(reduced[2], dict):
+        return reduced
+    state = {}
+    for name, value in reduced[2].items():
+        own = value
+        while isinstance(own, _Wrapper):
+            own = own.own
+        if own is not _ABSENT and not str(name).startswith(_MARKER_PREFIX):
+            state[name] = own
+    return *reduced[:2], state, *reduced[3:]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from ...tracebacks import Faults
 from .wire import Failure
 
-_MAX_KEYS = 200
+_MAX_NOTICES = 200
 
 
 class Message(NamedTuple):
@@ -18,22 +19,18 @@ class Message(NamedTuple):
 class Report:
     def __init__(self) -> None:
         self._messages: list[Message] = []
-        self._told: set[str] = set()
+        self._faults, self._noticed = Faults(), set[str]()
 
     def error(self, key: str, consequence: str, cause: Exception | Failure) -> None:
-        if key not in self._told:
-            failure = cause if isinstance(cause, Failure) else Failure.of(cause)
-            self._add(Message("error", key, f"{consequence} {failure}"))
+        text = f"{consequence} {cause if isinstance(cause, Failure) else Failure.of(cause)}"
+        if self._faults.is_new(key, text):
+            self._messages.append(Message("error", key, text))
 
     def notice(self, key: str, text: str) -> None:
-        if key not in self._told:
-            self._add(Message("notice", key, text))
+        if key not in self._noticed and len(self._noticed) < _MAX_NOTICES:
+            self._noticed.add(key)
+            self._messages.append(Message("notice", key, text))
 
     def take(self) -> list[Message]:
         messages, self._messages = self._messages, []
         return messages
-
-    def _add(self, message: Message) -> None:
-        if len(self._told) < _MAX_KEYS or message.kind == "error":
-            self._told.add(message.key)
-            self._messages.append(message)

@@ -102,7 +102,7 @@ class Tap(ABC, Generic[AnyLog]):
 
     def _fail(self, error: Exception) -> None:
         self._report.error(
-            f"hook:{type(error).__name__}",
+            "hook",
             "rlinspect failed while recording; the steps it lost count in dropped_steps.",
             error,
         )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 import pickle
-import traceback
 from dataclasses import dataclass
 from typing import Any
 
 from ray import cloudpickle
+
+from ...tracebacks import readable, summary, traceback_text
 
 WORKER_PREFIX = "_rlinspect_"
 _PACKAGE = __name__.partition(".")[0]
@@ -42,11 +43,10 @@ class Failure:
     @staticmethod
     def of(error: Exception) -> Failure:
         kind = next(c for c in type(error).__mro__ if c.__module__ == "builtins")
-        text = "".join(traceback.format_exception(error)).rstrip()
-        return Failure(f"{type(error).__name__}: {error}", text, kind)
+        return Failure(summary(error), traceback_text(error), kind)
 
     def __str__(self) -> str:
-        return f"{self.summary}\n\n{self.traceback}"
+        return f"{self.summary}\n\n{readable(self.traceback)}"
 
 
 def serve(target: Any, request: bytes) -> bytes:

@@ -1,0 +1,54 @@
+"""Real interrupts at chosen points."""
+
+import inspect
+import signal
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import rlinspect
+
+_PACKAGE = str(Path(rlinspect.__file__).parent)
+
+
+@dataclass
+class Interruption:
+    points: int = 0
+    # The place where the signal was sent, if the block got that far.
+    where: str | None = None
+
+
+@contextmanager
+def interrupt_at(point=None):
+    """Send SIGINT at the block's `point`th chance in rlinspect's code, and catch the interrupt.
+
+    Python looks for signals when a function begins and when a built-in one returns. Without a
+    `point`, the chances are only counted. An interrupt that never comes out fails the test.
+    """
+    seen = Interruption()
+
+    def profile(frame, event, _):
+        caller = frame.f_back if event == "call" and frame.f_back else frame
+        ours = any(f.f_code.co_filename.startswith(_PACKAGE) for f in (frame, caller))
+        # Closing a generator counts as a call, but there Python would drop the interrupt.
+        begins = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        if ours and (begins or event == "c_return"):
+            seen.points += 1
+            if seen.points - 1 == point:
+                sys.setprofile(None)
+                seen.where = f"{frame.f_code.co_filename}:{frame.f_lineno} ({event})"
+                signal.raise_signal(signal.SIGINT)
+
+    # A shell's background job starts with SIGINT ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.setprofile(profile)
+    try:
+        yield seen
+    except KeyboardInterrupt:
+        assert seen.where, "an interrupt that the test did not send"
+    else:
+        assert not seen.where, f"the interrupt at {seen.where} was swallowed"
+    finally:
+        sys.setprofile(None)
+        signal.signal(signal.SIGINT, earlier)
