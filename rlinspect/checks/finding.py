@@ -33,8 +33,9 @@ class Place(NamedTuple):
 
 def first_held(store: Store, keys: Array) -> Place | None:
     with store.lock:
+        serials = store.episodes["serial"][store.positions(np.unique(keys[:, 0]))]
         held = np.flatnonzero(
-            np.isin(keys[:, 0], store.episodes["serial"][store.positions(np.unique(keys[:, 0]))])
+            np.isin(keys[:, 0], serials) & np.isin(keys[:, 1], list(store.agents.values))
         )
         if not len(held):
             return None

@@ -72,7 +72,7 @@ class Recorded:
     def _steps(self) -> snapshot.Steps:
         segments = {"block": self._block, "row": self._row, "length": np.ones(len(self._row), int)}
         return snapshot.Steps(
-            snapshot.Snapshot({}, segments, self._blocks, [], []), np.ones(len(self._row), bool)
+            snapshot.Snapshot({}, segments, self._blocks, {}, {}), np.ones(len(self._row), bool)
         )
 
     def _find_in_store(self, rows: Rows, store: Store) -> None:

@@ -104,11 +104,12 @@ class Index:
 
 
 class Labels:
-    """Small integer codes for agent and module ids. None is code 0."""
+    """Integer codes for agent and module ids. None is code 0, and no code is used twice."""
 
     def __init__(self) -> None:
-        self.values: list[Hashable] = [None]
+        self.values: dict[int, Hashable] = {ENV_CLOCK: None}
         self._codes: dict[Hashable, int] = {None: ENV_CLOCK}
+        self._next_code = 1
 
     @property
     def nbytes(self) -> int:
@@ -116,9 +117,19 @@ class Labels:
 
     def code(self, label: Hashable) -> int:
         if label not in self._codes:
-            self._codes[label] = len(self.values)
-            self.values.append(label)
+            self._codes[label], self.values[self._next_code] = self._next_code, label
+            self._next_code += 1
         return self._codes[label]
+
+    def keep(self, codes: Array) -> None:
+        """Forget the other labels. Snapshots go on holding the `values` that they were given."""
+        self.values = {code: self.values[code] for code in with_env_clock(codes).tolist()}
+        self._codes = {label: code for code, label in self.values.items()}
+
+
+def with_env_clock(codes: Array) -> Array:
+    """The distinct codes in order, always starting with that of None."""
+    return np.union1d(codes, [ENV_CLOCK])
 
 
 def is_finished(status: Array) -> Array:

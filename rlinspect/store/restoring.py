@@ -12,7 +12,15 @@ import numpy as np
 from .batches import StoredBatch
 from .columns import Array, ranges
 from .curve import Point
-from .index import EPISODE_FIELDS, PHASES, SEGMENT_FIELDS, STATUSES, Fields, is_ranked
+from .index import (
+    EPISODE_FIELDS,
+    PHASES,
+    SEGMENT_FIELDS,
+    STATUSES,
+    Fields,
+    is_ranked,
+    with_env_clock,
+)
 from .packet import Block
 from .snapshot import Snapshot
 from .store import Store
@@ -59,12 +67,13 @@ def contents_of(store: Store, serials: Array | None = None) -> Contents:
         infos = {name: store.last_infos.get(name) for name in store.last_infos.names}
         steps = int(snapshot.episodes["length"].sum())
         counts = ("recorded_steps", "evicted_steps", "dropped_steps", "budget")
+        segments = {name: snapshot.segments[name] for name in GIVEN_SEGMENT_FIELDS}
         contents = Contents(
             episodes={name: snapshot.episodes[name] for name in GIVEN_EPISODE_FIELDS},
-            segments={name: snapshot.segments[name] for name in GIVEN_SEGMENT_FIELDS},
+            segments=segments,
             blocks=[],
-            agents=list(snapshot.agents),
-            modules=list(snapshot.modules),
+            agents=_used_labels(segments["agent"], snapshot.agents),
+            modules=_used_labels(segments["module"], snapshot.modules),
             last_infos={
                 n: (values[positions], has[positions]) for n, (values, has) in infos.items()
             },
@@ -81,6 +90,13 @@ def contents_of(store: Store, serials: Array | None = None) -> Contents:
     contents.segments["episode"] = snapshot.segments["owner"]
     contents.blocks = _used_rows(contents.segments, snapshot.blocks)
     return contents
+
+
+def _used_labels(codes: Array, labels: Mapping[int, Any]) -> list[Any]:
+    """The labels that `codes` use. `codes` is changed to positions among them."""
+    used = with_env_clock(codes)
+    codes[:] = np.searchsorted(used, codes)
+    return [labels[code] for code in used.tolist()]
 
 
 def _used_rows(segments: Fields, blocks: Mapping[int, Block]) -> list[Block]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,8 +19,9 @@ class Snapshot:
     # Ordered by episode, agent and time. `owner` is the position in `episodes`.
     segments: Fields
     blocks: Mapping[int, Block]
-    agents: Sequence[Hashable]
-    modules: Sequence[Hashable]
+    # By code. Another thread may add to these.
+    agents: Mapping[int, Hashable]
+    modules: Mapping[int, Hashable]
 
     def __len__(self) -> int:
         return len(self.episodes["serial"])

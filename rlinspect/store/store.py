@@ -67,11 +67,11 @@ class Store:
     @property
     def _episode_bytes(self) -> int:
         indexes = self.episodes.nbytes + self.segments.nbytes + self.last_infos.text_bytes
-        return self.heap.nbytes + indexes
+        return self.heap.nbytes + indexes + self.agents.nbytes + self.modules.nbytes
 
     @property
     def _other_bytes(self) -> int:
-        return self.curve.nbytes + self.agents.nbytes + self.modules.nbytes + self.batches.nbytes
+        return self.curve.nbytes + self.batches.nbytes
 
     def changed(self) -> None:
         for listener in list(self.listeners):
@@ -227,6 +227,8 @@ class Store:
         self.evicted_steps += int(episodes["length"][~keep].sum())
         episodes.keep(keep)
         segments.keep(np.isin(segments["episode"], episodes["serial"]))
+        self.agents.keep(segments["agent"])
+        self.modules.keep(segments["module"])
         self.heap.free_unused_rows()
         self.last_infos.recount_text()
         self.evictions += 1

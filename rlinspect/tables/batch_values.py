@@ -25,7 +25,9 @@ class StepFinder:
     def __init__(self, steps: Steps) -> None:
         snapshot, segments = steps.snapshot, steps.segments
         self._ids = pa.array(snapshot.episodes["id"].tolist(), pa.large_binary())
-        self._agents = {str(agent): code for code, agent in enumerate(snapshot.agents) if code}
+        codes = np.unique(segments["agent"]).tolist()
+        self._agents = {str(snapshot.agents[code]): code for code in codes if code}
+        self._agent_span = max(codes, default=0) + 1
         self._t_span = int((segments["t"] + segments["length"]).max(initial=0)) + 1
         # Segments are ordered by episode, agent and time, so these keys rise.
         self._starts = self._key(segments["owner"], segments["agent"], segments["t"])
@@ -53,11 +55,12 @@ class StepFinder:
         keys = self._key(owners, agents, t)
         segment = np.searchsorted(self._starts, keys, "right") - 1
         offset = keys - self._starts[segment]
-        found = (t < self._t_span) & (segment >= 0) & (offset < self._lengths[segment])
+        in_range = (t < self._t_span) & (agents < self._agent_span)
+        found = in_range & (segment >= 0) & (offset < self._lengths[segment])
         return found, (self._firsts[segment] + offset)[found]
 
     def _key(self, owners: Array, agents: Array, t: Array) -> Array:
-        return (owners.astype(np.int64) * (len(self._agents) + 1) + agents) * self._t_span + t
+        return (owners.astype(np.int64) * self._agent_span + agents) * self._t_span + t
 
 
 def batch_values(store: Store, snapshot: Snapshot) -> dict[str, Dense]:

@@ -140,10 +140,10 @@ def _iterations(given: Any) -> tuple[int, int]:
 
 
 def _agent_code(snapshot: Snapshot, agent: Hashable) -> int:
-    agents = list(snapshot.agents)
+    codes, agents = map(list, zip(*dict(snapshot.agents).items()))
     if agent not in agents:
         cure = f"The agents are {', '.join(map(repr, agents[1:31]))}." if agents[1:] else ""
         raise ArgumentError(
             f"These episodes have no agent {agent!r}. {cure or 'They are single-agent.'}"
         )
-    return agents.index(agent)
+    return codes[agents.index(agent)]

@@ -122,10 +122,11 @@ def key_columns(steps: Steps) -> dict[str, Any]:
 
 
 def _labelled(steps: Steps, codes: Array, labels: Any) -> pd.Categorical:
-    used = [code for code in np.unique(codes).tolist() if labels[code] is not None]
-    compact = np.full(len(labels), -1, np.int8 if len(used) < 127 else np.int32)
-    compact[used] = np.arange(len(used))
-    return categories(steps.each(compact[codes]), [labels[code] for code in used])
+    used, places = np.unique(codes, return_inverse=True)
+    names = [name for code in used.tolist() if (name := labels[code]) is not None]
+    # None has the lowest code, and pandas writes it -1.
+    places = (places - (len(used) - len(names))).astype(np.int8 if len(used) < 127 else np.int32)
+    return categories(steps.each(places), names)
 
 
 def _stored(steps: Steps, group: str, wanted: list[str] | None) -> Iterator[tuple[Path, Column]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -98,8 +98,8 @@ def _applies(store: Store, positions: Array, name: str, column: Any) -> bool:
 
 
 def _agent_returns(store: Store) -> dict[str, int]:
-    agents: list[Hashable] = store.agents.values
-    return {f"return.{agent}": code for code, agent in enumerate(agents) if code != ENV_CLOCK}
+    agents = store.agents.values.items()
+    return {f"return.{agent}": code for code, agent in agents if code != ENV_CLOCK}
 
 
 def _agent_return(store: Store, positions: Array, agent: int) -> Array:

@@ -103,7 +103,7 @@ class CompareView(View):
         self._redraw()
 
     def on_open(self, episode_id: str, agent: int, t: int) -> None:
-        self.dashboard.show_step(episode_id, t, self.store.agents.values[agent])
+        self.dashboard.show_step(episode_id, t, self.store.agents.values.get(agent))
 
     def _choose(self) -> _Sides:
         episodes = Episodes(self.store)
@@ -130,7 +130,7 @@ class CompareView(View):
 
     def _compare(self, sides: _Sides) -> Comparison:
         # Made anew each time: a kept one would hold evicted steps in memory.
-        agent = self.store.agents.values[self._agent_code]
+        agent = self.store.agents.values.get(self._agent_code)
         one, other = sides.one._snapshot(), sides.other._snapshot()
         return Comparison(one, other, sides.names, agent=agent, max_steps=_MAX_STEPS)
 
@@ -140,7 +140,10 @@ class CompareView(View):
         ranked = self._table.frame["column"].tolist()
         if self._column not in ranked:
             self._column, self._table.start = ranked[0] if ranked else "t", 0
-        name, agent = self.dashboard.inspector_name(), self.store.agents.values[self._agent_code]
+        name, agent = (
+            self.dashboard.inspector_name(),
+            self.store.agents.values.get(self._agent_code),
+        )
         one, other = (code.replace("{ins}", name) for code in self._sides.code)
         code = f"{one}.compare({other}, {comparison.names!r})"
         rows = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import math
 import reprlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,10 +62,10 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
-def agent_choices(agents: Sequence[Hashable]) -> list[tuple[int, str]]:
+def agent_choices(agents: Mapping[int, Hashable]) -> list[tuple[int, str]]:
     """A picker's options: each code and name of the store's agents, the first of which is None."""
-    names = [shorten(str(agent), 40) for agent in agents[1:MAX_CHOICES]]
-    return list(enumerate(["all", *names])) if names else []
+    named = [(code, shorten(str(agent), 40)) for code, agent in list(agents.items())[1:MAX_CHOICES]]
+    return [(0, "all"), *named] if named else []
 
 
 def exact_text(value: Any, limit: int = 1500) -> str:

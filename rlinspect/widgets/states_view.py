@@ -118,7 +118,7 @@ class StatesView(View):
     def _scope(self) -> dict[str, Any]:
         first = max(self._last - self._span + 1, 0)
         iteration = self._last if first == self._last else (first, self._last)
-        agent: Hashable = self.store.agents.values[self._agent_code]
+        agent: Hashable = self.store.agents.values.get(self._agent_code)
         return {"iteration": iteration if self._span else None, "agent": agent}
 
     def _is_behind(self) -> bool:
