@@ -21,10 +21,11 @@ from ..store.columns import Array
 from ..store.index import is_ranked
 from ..store.snapshot import Snapshot
 from ..store.store import Store
+from ..tables.alignment import FINGERPRINT, as_mask, fingerprint, is_mask
 from ..tables.query import matches
 from ..tables.state_map import passing_through
 from ..tables.steps import step_table
-from ..tables.summary import summary_column, summary_names, summary_table
+from ..tables.summary import summary_column, summary_gaps, summary_names, summary_table
 from .comparison import Comparison
 from .episode import Episode
 
@@ -75,6 +76,8 @@ class Episodes(Sequence[Episode]):
                 return self._narrowed(key)
             if isinstance(key, str) or not isinstance(key, Iterable):
                 return Episode(self._store.snapshot(serials[[self._index(key)]]))
+            if is_mask(key):
+                return self._narrowed(self._mask(key))
             keys = list(key)
             if len(keys) == len(serials) and all(isinstance(k, (bool, np.bool_)) for k in keys):
                 return self._narrowed(np.array(keys, bool))
@@ -83,7 +86,9 @@ class Episodes(Sequence[Episode]):
     def summary(self) -> pd.DataFrame:
         """One row for each episode, with the last value of each scalar info."""
         with self._store.lock:
-            return summary_table(self._store, self._positions())
+            summary = summary_table(self._store, self._positions())
+            summary.attrs[FINGERPRINT] = fingerprint(self._held())
+            return summary
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """One row for each step. `columns` picks groups, such as `["obs", "reward"]`."""
@@ -104,11 +109,11 @@ class Episodes(Sequence[Episode]):
 
     def best(self, n: int = 1) -> Episodes:
         """The `n` whole, finished episodes with the highest return, the best first."""
-        return self._extremes(n, -1)
+        return self._extremes(n, best=True)
 
     def worst(self, n: int = 1) -> Episodes:
         """The `n` whole, finished episodes with the lowest return, the worst first."""
-        return self._extremes(n, 1)
+        return self._extremes(n, best=False)
 
     def check(self, *own: Callable[[pd.DataFrame], Any]) -> Findings:
         """Run the checks of env data on these episodes, and any functions as `add_check` takes them."""
@@ -222,16 +227,30 @@ class Episodes(Sequence[Episode]):
 
     def _query(self, query: str, variables: Mapping[str, Any] | None = None) -> Episodes:
         with self._store.lock:
-            names = summary_names(self._store)
-            return self._narrowed(matches(query, names, self._column, len(self), variables))
+            mask = matches(
+                query,
+                summary_names(self._store),
+                self._column,
+                len(self),
+                variables,
+                absent=lambda name: summary_gaps(self._store, self._positions(), name),
+                table=fingerprint(self._held()) if "@" in query else None,
+            )
+            return self._narrowed(mask)
 
-    def _extremes(self, n: int, sign: int) -> Episodes:
+    def _mask(self, flags: pd.Series) -> Array:
+        if flags.index.name == "episode_id":
+            return as_mask(flags, pd.Index(self._column("episode_id")), "The mask")
+        return as_mask(flags, pd.RangeIndex(len(self)), "The mask", table=fingerprint(self._held()))
+
+    def _extremes(self, n: int, *, best: bool) -> Episodes:
         if isinstance(n, bool) or not isinstance(n, (int, np.integer)) or n < 0:
             raise ArgumentError(f"n={n!r} is not a number of episodes. Give 0 or more, such as 5.")
         with self._store.lock:
             ranked = np.flatnonzero(is_ranked(self._store.episodes)[self._positions()])
-            order = np.argsort(sign * self._column("episode_return")[ranked], kind="stable")
-            return self._narrowed(ranked[order[:n]])
+            # One order for both ends, so that they do not overlap where returns tie.
+            order = ranked[np.argsort(-self._column("episode_return")[ranked], kind="stable")]
+            return self._narrowed((order if best else order[::-1])[:n])
 
     def _ids(self) -> Array:
         self._held()

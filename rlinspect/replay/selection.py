@@ -15,6 +15,7 @@ from ..episodes import AgentEpisode, Episode, Episodes
 from ..episodes.fitting import fit
 from ..errors import ArgumentError, NotFoundError
 from ..store.columns import Array
+from ..tables.alignment import FINGERPRINT
 from .rows import Rows, groups
 from .table import ReplayTable
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # Past this, the history's line names a variable instead of spelling the rows out.
 _MAX_CODE = 600
+# In the place of a fingerprint: the labels are those of the given episodes' `to_dataframe()`.
+OWN_STEP_TABLE = "episodes"
 
 
 @dataclass
@@ -34,11 +37,12 @@ class Selection:
     count: int
     # Python for the argument.
     code: str
+    # To align a Series of values with: the given rows' labels, and their table's fingerprint.
+    index: pd.Index
+    table: str | None
     # Given rows that have left the buffer, and that are still in it but removed.
     evicted: int = 0
     removed: int = 0
-    # The index of a given DataFrame, to align a Series of values with.
-    index: pd.Index | None = None
     # Episodes that were given whole and are still running.
     running: list[str] = field(default_factory=list)
 
@@ -51,8 +55,11 @@ def select(
 ) -> Selection:
     if isinstance(given, str):
         listed = table()
-        rows = listed.rows.take(listed.matching(given, variables))
-        return Selection(rows, np.arange(len(rows)), len(rows), repr(given))
+        found = np.flatnonzero(listed.matching(given, variables))
+        rows, count = listed.rows.take(found), len(found)
+        return Selection(
+            rows, np.arange(count), count, repr(given), pd.Index(found), listed.fingerprint
+        )
     if isinstance(given, pd.Series) and "episode_id" in given:
         given = given.to_frame().T
     if isinstance(given, pd.DataFrame):
@@ -72,9 +79,10 @@ def select(
 
 
 def _by_keys(frame: pd.DataFrame, contents: AnyContents, *, whole_episodes: bool) -> Selection:
+    table = OWN_STEP_TABLE if whole_episodes else frame.attrs.get(FINGERPRINT)
     if not len(frame):
         none = np.zeros(0, int)
-        return Selection(Rows([], none, none), none, 0, "rows", index=frame.index)
+        return Selection(Rows([], none, none), none, 0, "rows", frame.index, table)
     keys = _key_columns(frame, contents)
     t = fit(frame["t"].to_numpy(), gym.spaces.Discrete(2**62), "t", "the rows", bounded=True)
     grouped = frame[keys].reset_index(drop=True)
@@ -114,7 +122,7 @@ def _by_keys(frame: pd.DataFrame, contents: AnyContents, *, whole_episodes: bool
     rows = Rows.at([(track, t[kept] - track.first_t) for track, kept in matched])
     evicted, removed = int((~held).sum()), int((held & ~listed).sum())
     return Selection(
-        rows, source, len(frame), _as_query(rows, by_name), evicted, removed, frame.index
+        rows, source, len(frame), _as_query(rows, by_name), frame.index, table, evicted, removed
     )
 
 

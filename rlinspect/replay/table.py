@@ -17,6 +17,7 @@ from ..store.columns import Array, Column, Dense, Path, common_dtype, dense, is_
 from ..store.packet import MODEL_ACTION, MODEL_OBS
 from ..store.store import Store
 from ..store.values import leaves, path_name
+from ..tables.alignment import FINGERPRINT, fingerprint
 from ..tables.cells import add_named, categories, to_pandas, with_gaps
 from ..tables.query import matches
 from ..tables.steps import is_image_column, within
@@ -40,6 +41,12 @@ class ReplayTable:
     def __init__(self, rows: Rows, contents: AnyContents, store: Store, units: Units) -> None:
         self.rows, self._contents, self._store, self._units = rows, contents, store, units
         self._read: dict[tuple[str, bool], dict[str, Any]] = {}
+        # Of the columns read so far, which rows have a value.
+        self._present: dict[str, Array] = {}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.rows.identities())
 
     def take(self, picks: Any) -> ReplayTable:
         return ReplayTable(self.rows.take(picks), self._contents, self._store, self._units)
@@ -69,7 +76,9 @@ class ReplayTable:
                     f"The replay buffer has no column or group {name!r}.{suggestion(name, _ALL)} "
                     f"The groups are {', '.join(_GROUPS)}."
                 )
-        return pd.DataFrame(table, copy=False)
+        frame = pd.DataFrame(table, copy=False)
+        frame.attrs[FINGERPRINT] = self.fingerprint
+        return frame
 
     def matching(self, query: str, variables: Mapping[str, Any] | None = None) -> Array:
         if not len(self.rows):
@@ -78,12 +87,19 @@ class ReplayTable:
         named = [name for group in _ALL if group in words for name in self._group(group)]
         # One row's columns are enough for the hint in an error.
         names = list(dict.fromkeys([*self.take(slice(1)).frame().columns, *named]))
-        return matches(query, names, self.column, len(self.rows), variables)
+        table = self.fingerprint if "@" in query else None
+        return matches(
+            query, names, self.column, len(self.rows), variables, absent=self._absent, table=table
+        )
+
+    def _absent(self, name: str) -> Array | bool:
+        return name in self._present and ~self._present[name]
 
     def _group(self, group: str, *, images: bool = False) -> dict[str, Any]:
         if (group, images) not in self._read:
             if group in ("obs", "action", "next_obs", "info", "state", "model"):
                 stored = self._stored(group, images) if len(self.rows) else {}
+                self._present |= {name: column.mask() for name, column in stored.items()}
                 columns = {
                     name: to_pandas(column)
                     for name, column in stored.items()

@@ -14,7 +14,8 @@ import pandas as pd
 from ..episodes.fitting import fit, fit_rewards, take
 from ..errors import ArgumentError, UnsupportedError, suggestion
 from ..store.columns import Array
-from .selection import Selection
+from ..tables.alignment import aligned
+from .selection import OWN_STEP_TABLE, Selection
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents
@@ -121,10 +122,10 @@ def _is_many(value: Any) -> bool:
 
 def _per_row(name: str, value: Any, selection: Selection) -> Any:
     if isinstance(value, (pd.Series, pd.DataFrame)):
-        index = selection.index
-        if index is not None and value.index.is_unique and index.isin(value.index).all():
-            value = value.loc[index]
-        value = value.to_numpy()
+        # A longer step table than the episodes' own gives their rows other labels.
+        table, extra = selection.table, selection.table != OWN_STEP_TABLE
+        what = f"The {type(value).__name__} for {name}"
+        value = aligned(value, selection.index, what, table=table, allow_extra=extra).to_numpy()
     values = value if isinstance(value, np.ndarray) else list(value)
     if len(values) != selection.count:
         raise ArgumentError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,13 +12,19 @@ import pandas as pd
 
 from ..errors import ArgumentError, suggestion
 from ..store.columns import Array
+from .conditions import Conditions, NoConditionError
 
 _TOKEN = re.compile(
-    r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|@\w+)"""
+    r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+    r"|@(?P<variable>\w+)"
     r"|`(?P<quoted>[^`]*)`"
     r"|(?<![\w.])(?P<bare>[^\W\d]\w*(?:\.\w+|\[\d+\])*)"
+    r"|[&|]"
 )
 _NAME_END = re.compile(r"(?=[.\[])|$")
+_ALIAS = re.compile(r"alias_(\d+)")
+# In a pandas query, these bind less tightly than a comparison.
+_LOGIC = {"&": " and ", "|": " or "}
 
 
 def matches(
@@ -26,43 +33,76 @@ def matches(
     column: Callable[[str], Any],
     length: int,
     variables: Mapping[str, Any] | None = None,
+    *,
+    absent: Callable[[str], Array | bool] = lambda _: False,
+    table: str | None = None,
 ) -> Array:
     """Which rows satisfy `query`. Only the columns that it names are fetched.
 
-    Names such as `info.cost` and `obs[0]` need no backticks; `@name` reads from `variables`.
+    Names such as `info.cost` and `obs[0]` need no backticks; `@name` reads from `variables`. In a
+    column of floats, NaN is a value except where it is `absent`. `table` is the rows' fingerprint.
     """
-    known, used = set(names), dict[str, str]()
-    unknown: list[str] = []
-
-    def rename(match: re.Match[str]) -> str:
-        word = match["bare"] or match["quoted"]
-        if word is None:
-            return match[0]
-        # The longest start of the word that is a column; a method such as .isna may follow.
-        for end in reversed([found.start() for found in _NAME_END.finditer(word)]):
-            if word[:end] in known:
-                return used.setdefault(word[:end], f"column_{len(used)}") + word[end:]
-        unknown.append(word)
-        return match[0] if word.partition(".")[0] != "return" else "`" + word + "`"
-
-    rewritten = _TOKEN.sub(rename, query)
-    frame = pd.DataFrame(
-        {alias: column(name) for name, alias in used.items()}, range(length), copy=False
-    )
+    rewritten, aliases, unknown = _rewritten(query, names, variables or {})
+    columns, gaps, given = {}, {}, {}
+    for name, alias in aliases.items():
+        if name.startswith("@"):
+            given[alias] = (variables or {})[name[1:]]
+            continue
+        columns[alias] = values = column(name)
+        missing = absent(name) if pd.api.types.is_float_dtype(values) else pd.isna(values)
+        if np.any(missing):
+            gaps[alias] = np.asarray(missing)
+    frame = pd.DataFrame(columns, range(length), copy=False)
     try:
-        result = frame.eval(
-            rewritten, engine="python", local_dict=dict(variables or {}), global_dict={}
-        )
+        tree = ast.parse(rewritten.strip(), "query", "eval")
+        result = Conditions(frame, gaps, given, table).truth(tree.body)
+    except ArgumentError:
+        raise
+    except NoConditionError:
+        result = None
     except pd.errors.UndefinedVariableError as error:
         raise _unknown_name(query, str(error), unknown, names) from None
     except Exception as error:  # noqa: BLE001 - pandas raises many kinds
-        reason = re.sub(r"column_(\d+)", lambda found: list(used)[int(found[1])], str(error))
+        reason = _ALIAS.sub(lambda found: list(aliases)[int(found[1])], str(error))
         raise _not_a_condition(query, f"cannot be evaluated ({reason})", names) from None
-    if not isinstance(result, pd.Series) or not (pd.api.types.is_bool_dtype(result) or not length):
+    if not np.ndim(result):
         raise _not_a_condition(
             query, "is not true or false for each row (to compare, use ==)", names
         )
     return np.asarray(result.fillna(False), bool)
+
+
+def _rewritten(
+    query: str, names: Sequence[str], variables: Mapping[str, Any]
+) -> tuple[str, dict[str, str], list[str]]:
+    """The query as Python, the aliases in it of columns and `@variables`, and its other words."""
+    known, aliases = set(names), dict[str, str]()
+    unknown: list[str] = []
+
+    def alias(name: str) -> str:
+        return aliases.setdefault(name, f"alias_{len(aliases)}")
+
+    def rename(match: re.Match[str]) -> str:
+        if match["variable"]:
+            if match["variable"] not in variables:
+                reason = (
+                    f"cannot be evaluated (local variable {match['variable']!r} is not defined)"
+                )
+                raise _not_a_condition(query, reason, names)
+            return alias(match[0])
+        word = match["bare"] or match["quoted"]
+        if word is None:
+            return _LOGIC.get(match[0], match[0])
+        # The longest start of the word that is a column; a method such as .isna may follow.
+        for end in reversed([found.start() for found in _NAME_END.finditer(word)]):
+            if word[:end] in known:
+                return alias(word[:end]) + word[end:]
+        if match["quoted"] or word.partition(".")[0] == "return":
+            raise _unknown_name(query, word, [word], names)
+        unknown.append(word)
+        return word
+
+    return _TOKEN.sub(rename, query), aliases, unknown
 
 
 def _listing(names: Sequence[str]) -> str:
@@ -73,7 +113,7 @@ def _unknown_name(
     query: str, reason: str, unknown: list[str], names: Sequence[str]
 ) -> ArgumentError:
     culprits = [w for w in unknown if re.split(r"\W", w)[0] in reason]
-    if not culprits or "local variable" in reason:
+    if not culprits:
         return ArgumentError(
             f"The query {query!r} cannot be evaluated: {reason}. {_listing(names)}"
         )

@@ -48,6 +48,17 @@ def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
     return _agent_return(store, np.arange(len(episodes))[positions], _agent_returns(store)[name])
 
 
+def summary_gaps(store: Store, positions: Array, name: str) -> Array:
+    """Which episodes have no value in a column. A NaN that the env gave is a value."""
+    if name in BASE_COLUMNS:
+        return np.zeros(len(positions), bool)
+    if name in store.last_infos.names:
+        return ~store.last_infos.get(name)[1][positions]
+    rows, owners = store.segments_of(positions)
+    mine = store.segments["agent"][rows] == _agent_returns(store)[name]
+    return np.bincount(owners[mine], minlength=len(positions)) == 0
+
+
 def summary_table(
     store: Store, positions: Array, names: Iterable[str] | None = None
 ) -> pd.DataFrame:

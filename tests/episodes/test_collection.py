@@ -45,6 +45,59 @@ def test_best_and_worst_rank_whole_finished_episodes(ins):
     assert ins.episodes.best(2).to_dataframe()["episode_id"].tolist() == ["e3"] * 2 + ["e0"] * 3
 
 
+def test_best_and_worst_never_overlap_where_returns_tie():
+    rewards = [1, 0, 1, 1, 0, 1]
+    episodes = inspector_of([packet(n, 1, reward=r) for n, r in enumerate(rewards)]).episodes
+    for n in range(7):
+        assert ids(episodes.best(n)) + ids(episodes.worst(6 - n))[::-1] == [
+            *("e0", "e2", "e3", "e5", "e1", "e4")
+        ]
+
+
+def test_a_mask_goes_by_its_index(ins):
+    episodes, summary = ins.episodes, ins.episodes.summary()
+    mask = summary.sort_values("length")["length"] > 4
+    assert ids(episodes[mask]) == ids(episodes.filter("@mask")) == ["e1", "e2"]
+    by_id = summary.set_index("episode_id").sort_values("length")
+    assert ids(episodes[by_id["length"] > 4]) == ["e1", "e2"]
+    assert ids(episodes[summary["info.cost"] != 3]) == ["e3"]
+
+
+def test_a_mask_of_other_rows_is_refused(ins):
+    episodes, summary = ins.episodes, ins.episodes.summary()
+    for mask, fault in [
+        (summary["length"][2:] > 4, "lacks 2 of the 5 rows"),
+        (episodes[2:].summary()["length"] > 4, "a table of other rows"),
+        (episodes[::-1].summary()["length"] > 4, "a table of other rows"),
+        (pd.Series(True, [0, 1, 1, 3, 4]), "label 1 more than once"),
+        (pd.Series(True, range(6)), "not among the 5 rows"),
+    ]:
+        with pytest.raises(rlinspect.RLInspectError, match=fault):
+            episodes[mask]
+        with pytest.raises(rlinspect.RLInspectError, match=fault):
+            episodes.filter("length > 0 and not @mask")
+
+
+def test_nan_is_a_value_and_a_missing_key_is_none():
+    losses = [{"loss": 1.0}, {"loss": np.nan}, {}, {"loss": 2.0}]
+    episodes = inspector_of(
+        [
+            packet(n, 1, reward=info.get("loss", 0.0), infos=lambda _, info=info: info)
+            for n, info in enumerate(losses)
+        ]
+    ).episodes
+    for query, expected in {
+        "episode_return != episode_return": ["e1"],
+        "episode_return.isna()": ["e1"],
+        "not episode_return < 2": ["e1", "e3"],
+        "info.loss != info.loss": ["e1"],
+        "info.loss != 1": ["e1", "e3"],
+        "info.loss.isna()": ["e1", "e2"],
+        "episode_return < info.loss.mean()": ["e0", "e2"],
+    }.items():
+        assert ids(episodes.filter(query)) == expected, query
+
+
 def test_summary(ins):
     summary = ins.episodes.summary()
     assert list(summary) == [
@@ -123,6 +176,10 @@ def test_nothing_selected_gives_empty_tables(ins):
         (lambda e: e.filter("length"), "not true or false"),
         (lambda e: e.filter("length = 3"), "pandas condition"),
         (lambda e: e.filter(""), "pandas condition"),
+        (lambda e: e.filter("1 == 1"), "not true or false"),
+        (lambda e: e.filter("length > @nope"), "'nope' is not defined"),
+        (lambda e: e.filter("return.red > 1"), "'return.red', which is not a column"),
+        (lambda e: e.filter("length.nlargest(2) > 0"), "lacks 3 of the 5 rows"),
         (lambda e: e.filter(3), "takes a query"),
         (lambda e: e.best(-1), "not a number of episodes"),
         (lambda e: e.to_dataframe(["rewards"]), "Did you mean 'reward'"),

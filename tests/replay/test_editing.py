@@ -21,7 +21,7 @@ from rlinspect.errors import (
 from tests.replay import buffers
 from tests.replay.buffers import demonstration, dqn, draw, drawable, fill
 from tests.support import configs
-from tests.support.envs import COME_AND_GO, TURNS, Game, Ledger
+from tests.support.envs import COME_AND_GO, TURNS, Game, Ledger, ledger
 
 LSTM = {"use_lstm": True, "lstm_cell_size": 4, "max_seq_len": 4}
 
@@ -175,6 +175,40 @@ def test_evicted_rows_are_stale_and_their_leaves_new_owners_are_untouched(attach
         assert (edit.changed, edit.stale) == (0, 10)
     assert [ins.replay.undo().stale for _ in range(3)] == [0, 0, 2]
     pd.testing.assert_frame_equal(ins.replay.to_dataframe(), before)
+
+
+def test_masks_and_values_reach_their_own_rows(attached):
+    algo, ins = attached(dqn(capacity=30, env=ledger(info=_loss_at_first)), steps=22)
+    replay, seen = ins.replay, ins.replay.to_dataframe()
+    mask = seen.sort_values("t")["t"] > 5
+    replay.update("@mask", reward=seen["t"][::-1] * 10.0)
+    replay.update(seen[mask.sort_index()][::-1], priority=seen["t"].sample(frac=1, random_state=0))
+    now, late = replay.to_dataframe(), seen["t"] > 5
+    assert now["reward"].tolist() == np.where(late, seen["t"] * 10, seen["reward"]).tolist()
+    assert now["priority"].tolist() == np.where(late, seen["t"], 1).tolist()
+    assert replay.update("info.loss != 1", action=0).changed == (seen["t"] == 1).sum()
+
+    for rows, values, fault in [
+        ("t == 1", pd.Series([1.0] * (seen["t"] == 1).sum()), "lacks"),
+        (seen[3:5], pd.Series([1.0, 2.0]), "lacks 2 of the 2 rows"),
+        (ins.episodes[1], ins.episodes.to_dataframe()["reward"], "not among"),
+        (ins.episodes[1], seen["reward"], "a table of other rows"),
+    ]:
+        with pytest.raises(ArgumentError, match=fault):
+            replay.update(rows, reward=values)
+
+    # As many rows as before, under the same labels.
+    replay.remove(seen[:1])
+    fill(algo, 1)
+    assert len(replay) == len(seen)
+    with pytest.raises(ArgumentError, match="out of date"):
+        replay.remove("@mask")
+    with pytest.raises(ArgumentError, match="out of date"):
+        replay.update(seen, reward=replay.to_dataframe()["reward"])
+
+
+def _loss_at_first(env):
+    return {1: {"loss": 1.0}, 2: {"loss": np.nan}}.get(env.t, {})
 
 
 def test_bad_edits_are_refused_whole(attached):
