@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import ArgumentError, RLInspectError, UnsupportedError
 from ..store.columns import Array
@@ -23,6 +23,9 @@ from .runners import Runners
 from .shaping.base import Shaping
 from .shaping.new_stack import EpisodeShaping
 from .shaping.old_stack import BatchShaping
+
+if TYPE_CHECKING:
+    from ..episodes.plain import PlainEpisode
 
 __all__ = ["Connection", "Options"]
 
@@ -143,9 +146,12 @@ class Connection:
             if shaping.reward is not None:
                 self.store.facts.setdefault("rewards_rewritten_from", self.iteration + 1)
 
-    def predict(self, module_id: Hashable, *steps: list[Any]) -> dict[str, Array]:
+    def predict(self, episode: PlainEpisode, phase: str) -> list[dict[str, Array]]:
+        # A Tune trial runs a connection too, and is not sent this module.
+        from .prediction import predict
+
         with self.gap:
-            return self.learners.predict(module_id, *steps)
+            return predict(self.algo, self.learners.call, episode, phase)
 
     @contextmanager
     def iterating(self, iteration: int, *, brief: bool = False) -> Iterator[None]:

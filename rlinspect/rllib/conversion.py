@@ -27,6 +27,7 @@ from ..errors import ArgumentError, UnsupportedError
 from ..store.columns import Array
 from ..store.problems import Problems
 from .plain_episodes import arrival_times, stacked
+from .remote.batch_space import space_of
 
 if TYPE_CHECKING:
     from .connection import Connection
@@ -73,7 +74,7 @@ class Units:
             )
             tracks = [self._made_up_track(each) for each in agents]
             for each, seen in zip(agents, self._observed(tracks, copy.deepcopy(self._connectors))):
-                self._module_spaces[each] = _space_of(seen), self.env_spaces(each)[1]
+                self._module_spaces[each] = space_of(seen), self.env_spaces(each)[1]
         return self._module_spaces[agent]
 
     def read(self, data: Any) -> list[PlainEpisode]:
@@ -93,7 +94,7 @@ class Units:
             for track in tracks:
                 track.module = self.module_of(track.agent, track.module, episode.id)
                 seen, acted = self.env_spaces(track.agent)
-                track.spaces = _space_of(track.observations) if self._connectors else seen, acted
+                track.spaces = space_of(track.observations) if self._connectors else seen, acted
             converted.append(PlainEpisode(episode.id, tracks, processed=True))
         return converted
 
@@ -264,17 +265,3 @@ def _normalized(actions: Array, space: gym.Space[Any]) -> Array:
         return actions - space.low
     width = np.where(space.high > space.low, space.high - space.low, 1)
     return np.clip((actions - space.low) * 2 / width - 1, -1, 1).astype(actions.dtype)
-
-
-def _space_of(batch: Any) -> gym.Space[Any]:
-    if isinstance(batch, dict):
-        return gym.spaces.Dict({key: _space_of(part) for key, part in batch.items()})
-    if isinstance(batch, tuple):
-        return gym.spaces.Tuple([_space_of(part) for part in batch])
-    return gym.spaces.Box(*_widest(batch.dtype), batch.shape[1:], batch.dtype.type)
-
-
-def _widest(dtype: np.dtype[Any]) -> tuple[float, float]:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from typing import Any
 
 from ..errors import UnsupportedError
 from ..store.batches import StoredBatch
-from ..store.columns import Array
 from ..store.store import Store
-from . import policy_prediction
 from .agent_lookup import with_agents
 from .aggregators import Aggregators
 from .mailbox import LOST, Mailbox, tell
-from .remote import learner_calls, prediction
+from .remote import learner_calls
 from .remote.batch_tap import MARKER, Batches
 from .remote.wire import Failure
 
@@ -70,22 +68,16 @@ class Learners:
             self._mailbox.ask(index, learner_calls.remove_tap)
         self.collect(patience)
 
-    def predict(self, module_id: Hashable, *steps: list[Any]) -> dict[str, Array]:
-        """What the current weights say about the steps' observations, actions and rewards."""
-        predict = policy_prediction.predict if self._group is None else prediction.predict
-        if self._local is None:
-            (result,) = self._mailbox.call(self._mailbox.indexes()[:1], predict, module_id, *steps)
-        else:
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The result or `Failure` of `function(learner, *arguments)` on one of the learners."""
+        if self._local is not None:
             try:
-                result = predict(self._local, module_id, *steps)
+                return function(self._local, *arguments)
             except Exception as error:  # noqa: BLE001 - the user's module
-                result = Failure.of(error)
-        if isinstance(result, Failure):
-            raise UnsupportedError(
-                f"The module {module_id!r} cannot run on this episode. Give it one that was "
-                f"recorded from this algorithm. {result}"
-            )
-        return result
+                return Failure.of(error)
+        for result in self._mailbox.call(self._mailbox.indexes()[:1], function, *arguments):
+            return result
+        raise UnsupportedError("No learner is alive. Restore the algorithm from a checkpoint.")
 
     def _accept(self, delivery: Batches) -> None:
         self._fetched += delivery.batches

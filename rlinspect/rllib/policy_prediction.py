@@ -1,59 +1,93 @@
-"""Runs an old-stack torch Policy's current weights over recorded steps, and leaves no mark."""
+"""Runs a copy of an old-stack Policy over one agent's recorded steps."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.connectors.agent.clip_reward import ClipRewardAgentConnector
+from ray.rllib.evaluation.collectors.agent_collector import AgentCollector
+from ray.rllib.policy.sample_batch import SampleBatch, concat_samples
 from ray.rllib.utils.spaces.space_utils import batch as stack
+from ray.rllib.utils.torch_utils import convert_to_torch_tensor
+from ray.rllib.utils.typing import AgentConnectorDataType
 
+from ..episodes.plain import PlainTrack
 from ..store.columns import Array
 from .remote.capture import to_numpy
+from .remote.isolation import isolated, scratch_copy
 from .remote.prediction import probabilities
 
-
-def predict(
-    worker: Any, policy_id: Hashable, observations: list[Any], actions: list[Any], _: list[float]
-) -> dict[str, Array]:
-    """One row for each step. Observations and actions are in the policy's own units."""
-    policy = worker.policy_map[policy_id]
-    # Acting advances the clocks that exploration's schedules run on.
-    timestep, exploring = policy.global_timestep, dict(vars(policy.exploration))
-    was_training = policy.model.training
-    try:
-        with torch.no_grad(), torch.random.fork_rng():
-            return _outputs(policy, observations, actions)
-    finally:
-        policy.global_timestep = timestep
-        vars(policy.exploration).update(exploring)
-        policy.model.train(was_training)
+# Large attributes of a Policy that acting leaves alone.
+_SHARED = ("config", "agent_connectors", "action_connectors", "_optimizers", "_loaded_batches")
+_FETCHES = ("vf_preds", "q_values", "action_dist_inputs")
+_STEPS_AT_ONCE = 256
 
 
-def _outputs(policy: Any, observations: list[Any], actions: list[Any]) -> dict[str, Array]:
-    state = [np.asarray(part)[None] for part in policy.get_initial_state()]
-    answers = []
-    # A recurrent policy acts one step at a time.
-    for group in [[obs] for obs in observations] if state else [observations]:
-        given = {"obs": stack(group)} | {f"state_in_{i}": part for i, part in enumerate(state)}
-        best, state, fetched = policy.compute_actions_from_input_dict(SampleBatch(given), False)
-        answers.append({**fetched, "best": best})
-    found = stack(answers, individual_items_already_have_batch_dim=True)
-    if "q_values" in found:
-        return {"q": found["q_values"]}
-    outputs = {"value": found["vf_preds"]} if "vf_preds" in found else {}
-    continuous = isinstance(policy.action_space, gym.spaces.Box)
-    if hasattr(policy.model, "get_q_values"):
-        obs, taken = (
-            torch.as_tensor(stack(v), device=policy.device) for v in (observations, actions)
-        )
-        features, _ = policy.model(SampleBatch(obs=obs.float()), [], None)
-        q, _ = policy.model.get_q_values(features, taken.float() if continuous else None)
-        outputs["q"] = q[:, 0] if continuous else q
-    outputs |= probabilities(torch.as_tensor(found["action_dist_inputs"]), policy.action_space)
-    if continuous:
-        outputs["mean"] = found["best"]
+def predict(original: Any, track: PlainTrack) -> dict[str, Array]:
+    """One row for each step. The track is in the policy's own units."""
+    models = [value for value in vars(original).values() if isinstance(value, torch.nn.Module)]
+    with isolated():
+        shared = [getattr(original, name, None) for name in _SHARED]
+        policy = scratch_copy(original, [*models, original], shared)
+        found = _act(policy, track)
+        if "q_values" in found:
+            return {"q": found["q_values"]}
+        outputs = {"value": found["vf_preds"]} if "vf_preds" in found else {}
+        if hasattr(getattr(policy, "model", None), "get_q_values"):
+            outputs["q"] = _q_values(policy, track)
+    if "action_dist_inputs" in found:
+        outputs |= probabilities(torch.as_tensor(found["action_dist_inputs"]), policy.action_space)
+        if isinstance(policy.action_space, gym.spaces.Box):
+            outputs["mean"] = found["best"]
     return {name: to_numpy(values) for name, values in outputs.items()}
+
+
+def _act(policy: Any, track: PlainTrack) -> dict[str, Any]:
+    """What the policy fetches, given the views that a worker would collect for it."""
+    collector = AgentCollector(
+        policy.view_requirements,
+        max_seq_len=policy.config["model"]["max_seq_len"],
+        intial_states=policy.get_initial_state(),
+        disable_action_flattening=policy.config.get("_disable_action_flattening", False),
+        is_policy_recurrent=policy.is_recurrent(),
+        is_training=False,
+    )
+    # Otherwise it takes the next id from a counter that all collectors share.
+    collector.unroll_id = 0
+    collector.add_init_obs(0, 0, 0, track.observations[0], track.infos[0], track.t - 1)
+    at_once = 1 if policy.get_initial_state() else _STEPS_AT_ONCE
+    waiting, answers, states = [], [], list[Any]()
+    for t in range(len(track)):
+        waiting.append(collector.build_for_inference())
+        if len(waiting) == at_once or t == len(track) - 1:
+            given, waiting = concat_samples(waiting), []
+            best, states, fetched = policy.compute_actions_from_input_dict(given, explore=False)
+            answers.append({name: fetched[name] for name in _FETCHES if name in fetched})
+            if isinstance(policy.action_space, gym.spaces.Box):
+                answers[-1]["best"] = best
+        step = {name: values[t] for name, values in track.model_outputs.items()}
+        step |= {f"state_out_{i}": state[0] for i, state in enumerate(states)}
+        step |= {
+            "actions": track.actions[t],
+            "rewards": track.rewards[t],
+            "new_obs": track.observations[t + 1],
+            "infos": track.infos[t + 1],
+        }
+        for connector in policy.agent_connectors[ClipRewardAgentConnector]:
+            step = connector.transform(AgentConnectorDataType("", "", step)).data
+        collector.add_action_reward_next_obs(step)
+    return {name: np.concatenate([answer[name] for answer in answers]) for name in answers[0]}
+
+
+def _q_values(policy: Any, track: PlainTrack) -> Any:
+    """SAC's, which it does not fetch when it acts."""
+    obs, taken = convert_to_torch_tensor(
+        [stack(track.observations[:-1]), stack(track.actions)], policy.device
+    )
+    features, _ = policy.model(SampleBatch(obs=obs), [], None)
+    if isinstance(policy.action_space, gym.spaces.Box):
+        return policy.model.get_q_values(features, taken)[0][:, 0]
+    return policy.model.get_q_values(features)[0]

@@ -34,7 +34,6 @@ _CONNECTION = (
         "rllib/shaping/[!_]*.py",
         "rllib/agent_lookup.py",
         "rllib/aggregators.py",
-        "rllib/policy_prediction.py",
         "rllib/shipping.py",
         "store/[!_]*.py",
     ),

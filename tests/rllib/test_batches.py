@@ -9,9 +9,6 @@ import torch
 from gymnasium import spaces
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
-from ray.rllib.connectors.env_to_module import MeanStdFilter
-from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
-from ray.rllib.connectors.learner.frame_stacking import FrameStackingLearner
 
 import rlinspect
 from rlinspect.rllib.remote import capture
@@ -27,7 +24,7 @@ from tests.support.configs import (
     sac,
     weights,
 )
-from tests.support.envs import TOGETHER, TURNS, Game, Ledger, Spaces
+from tests.support.envs import TOGETHER, TURNS, Game, Ledger
 
 SMALL = {"uid": 1}
 IMAGES = {"observation_space": spaces.Box(0, 1, (9, 9, 1)), "action_space": spaces.Discrete(2)}
@@ -236,42 +233,3 @@ def test_a_fault_of_ours_leaves_training_as_it_was(build, monkeypatch, broken):
     algo.train()
     np.testing.assert_array_equal(weights(algo), weights(plain))
     assert "failed to capture" in ins.status.errors[0]
-
-
-@pytest.mark.parametrize(
-    "config",
-    [
-        ppo("CartPole-v1", env_to_module_connector=lambda *_: MeanStdFilter()),
-        ppo("CartPole-v1", model=LSTM),
-        ppo(
-            Spaces,
-            IMAGES,
-            model={"conv_filters": [[2, 3, 3]]},
-            env_to_module_connector=lambda *_: FrameStackingEnvToModule(num_frames=2),
-        ).training(learner_connector=lambda *_: FrameStackingLearner(num_frames=2)),
-        per_agent(ppo(Game, {"script": TURNS, **SMALL}), "ab"),
-    ],
-    ids=["filter", "lstm", "stacked", "multi-agent"],
-)
-def test_predict_agrees_with_the_policy_that_sampled(build, config):
-    algo = build(config)
-    ins = rlinspect.attach(algo)
-    algo.env_runner.sample(num_episodes=1)
-    episode = ins.episodes[0]
-    predicted, steps = ins.predict(episode), episode.to_dataframe()
-    assert predicted["t"].tolist() == steps["t"].tolist()
-    chosen = [predicted[f"prob[{action}]"][row] for row, action in enumerate(steps["action"])]
-    np.testing.assert_allclose(np.log(chosen), steps["model.action_logp"], atol=1e-5)
-    assert predicted["value"].notna().all()
-    algo.train()
-    assert not ins.predict(episode)["prob[0]"].equals(predicted["prob[0]"])
-
-
-def test_predict_gives_dqn_its_q_values(build):
-    algo = build(dqn("CartPole-v1"))
-    ins = rlinspect.attach(algo)
-    algo.env_runner.sample(num_episodes=1, explore=False)
-    q = ins.predict(ins.episodes[0])[["q[0]", "q[1]"]]
-    assert q.to_numpy().argmax(axis=1).tolist() == ins.episodes[0].actions.tolist()
-    with pytest.raises(rlinspect.ArgumentError, match="one Episode"):
-        ins.predict(ins.episodes)

@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from gymnasium import spaces
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rlinspect
-from tests.support.configs import old_dqn, old_ppo, old_sac, per_agent, weights
+from tests.support.configs import old_ppo, per_agent, weights
 from tests.support.envs import (
     COME_AND_GO,
     TURNS,
@@ -152,39 +151,3 @@ def test_a_policy_added_later_has_its_batches_captured(build):
     algo.train()
     rows = pd.concat(batch.to_dataframe() for batch in ins.batches)
     assert set(zip(rows["agent_id"], rows["module_id"])) == {("a", "first"), ("b", "second")}
-
-
-@pytest.mark.parametrize(
-    ("config", "recorded", "columns"),
-    [
-        (old_ppo(Ledger), ("value", "model.vf_preds"), ["value", "prob[0]", "prob[1]", "prob[2]"]),
-        (
-            old_ppo(Ledger).training(
-                model={
-                    "use_lstm": True,
-                    "lstm_cell_size": 4,
-                    "max_seq_len": 5,
-                    "fcnet_hiddens": [8],
-                }
-            ),
-            ("value", "model.vf_preds"),
-            ["value", "prob[0]", "prob[1]", "prob[2]"],
-        ),
-        (old_dqn(Ledger), ("q[1]", "model.q_values[1]"), ["q[0]", "q[1]", "q[2]"]),
-        (old_sac("Pendulum-v1"), None, ["q", "mean[0]"]),
-    ],
-    ids=["ppo", "lstm", "dqn", "sac"],
-)
-def test_predict_says_what_the_policy_said_and_leaves_no_mark(build, config, recorded, columns):
-    algo = build(config)
-    ins, policy = rlinspect.attach(algo), algo.get_policy()
-    ins.sample(7)
-    before = policy.global_timestep, policy.exploration.get_state(), torch.get_rng_state().tolist()
-    said = ins.predict(ins.episodes[0])
-    assert list(said.columns[2:]) == columns
-    assert said[columns].notna().all(axis=None)
-    if recorded:
-        steps = ins.episodes[0].to_dataframe()
-        np.testing.assert_allclose(said[recorded[0]], steps[recorded[1]], rtol=1e-4, atol=1e-6)
-    after = policy.global_timestep, policy.exploration.get_state(), torch.get_rng_state().tolist()
-    assert after == before

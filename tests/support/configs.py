@@ -8,6 +8,8 @@ import tree
 from ray.rllib.algorithms.dqn import DQN, DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.from_config import from_config
 from ray.rllib.utils.replay_buffers import ReplayBuffer
 
@@ -49,6 +51,13 @@ def per_agent(config, agents):
         policies={f"module_{agent}" for agent in agents},
         policy_mapping_fn=lambda agent, *_, **__: f"module_{agent}",
     )
+
+
+def against(config, scripted):
+    """Agent a learns, and the RLModule class `scripted` plays b."""
+    specs = {"module_a": RLModuleSpec(), "module_b": RLModuleSpec(scripted)}
+    config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs))
+    return per_agent(config, "ab").multi_agent(policies_to_train=["module_a"])
 
 
 def weights(algo):

@@ -1,88 +1,81 @@
-"""Runs a learner's current weights over recorded observations, and leaves no mark."""
+"""Runs a learner's current weights over an episode, on copies of its modules and connectors."""
 
 from __future__ import annotations
 
+import copy
+from collections import defaultdict
 from collections.abc import Hashable
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
 import tree
-from ray.rllib.connectors.common import AddObservationsFromEpisodesToBatch
-from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.connectors.learner import GeneralAdvantageEstimation
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
 from ...store.columns import Array
+from .batch_space import space_of
 from .capture import to_numpy
+from .isolation import isolated, scratch_copy
+from .numbering import agent_episodes
+
+# Each step's number, from 1 and agent after agent. It finds the step's row in the batch.
+_STEP = "rlinspect_step"
+_ENV_STEPS_AT_ONCE = 256
+
+Batch = dict[str, Any]
+
+
+def module_ids(learner: Any) -> list[Hashable]:
+    return list(learner.module.keys())
 
 
 def predict(
-    learner: Any,
-    module_id: Hashable,
-    observations: list[Any],
-    actions: list[Any],
-    rewards: list[float],
-) -> dict[str, Array]:
-    """One row for each step. Observations and actions are in the module's own units."""
-    module = learner.module[module_id].unwrapped()
-    obs = stack(observations)
-    if isinstance(obs, np.ndarray) and obs.shape[1:] != module.observation_space.shape:
-        obs = _through_own_connectors(learner, observations, actions, rewards)
-    batch = {"obs": obs, "actions": stack(actions)}
-    if module.is_stateful():
-        batch["state_in"] = module.get_initial_state()
-        batch = tree.map_structure(lambda leaf: leaf[None], batch)
-    modes = [(part, part.training) for part in module.modules()]
-    try:
-        module.eval()
-        with torch.no_grad(), torch.random.fork_rng():
-            outputs = _outputs(module, convert_to_torch_tensor(batch, device=learner.device))
-    finally:
-        for part, training in modes:
-            part.training = training
-    return {
-        name: to_numpy(out[0] if module.is_stateful() else out) for name, out in outputs.items()
-    }
+    learner: Any, episode: Any, env_times: list[Array], explore_at: int | None
+) -> list[dict[str, Array]]:
+    """Each agent's outputs, with one row for each step.
 
-
-def _through_own_connectors(
-    learner: Any, observations: list[Any], actions: list[Any], rewards: list[float]
-) -> Any:
-    """Pieces such as frame stacking build the module's input without writing it to the episode."""
-    episode = SingleAgentEpisode(
-        observations=[*observations, observations[-1]],
-        actions=actions,
-        rewards=rewards,
-        observation_space=gym.spaces.Box(-np.inf, np.inf, observations[0].shape),
-        len_lookback_buffer=0,
-    ).to_numpy()
-    batch: dict[str, Any] = {}
-    for piece in learner.config.build_learner_connector(None, None).connectors:
-        batch = piece(rl_module=learner.module, batch=batch, episodes=[episode], shared_data={})
-        if isinstance(piece, AddObservationsFromEpisodesToBatch):
-            break
-    (items,) = batch["obs"].values()
-    return np.asarray(stack(items, individual_items_already_have_batch_dim="auto"))[: len(actions)]
-
-
-def _outputs(module: Any, batch: dict[str, Any]) -> dict[str, Any]:
-    outputs, space = {}, module.action_space
-    if hasattr(module, "compute_values"):
-        outputs["value"] = module.compute_values(dict(batch))
-    if hasattr(module, "compute_q_values"):
-        q = module.compute_q_values(dict(batch))
-        outputs["q"] = q["qf_preds"] if isinstance(q, dict) else q
-    given = {name: tensor for name, tensor in batch.items() if name != "actions"}
-    inputs = module.forward_inference(given).get("action_dist_inputs")
-    if inputs is None:
-        return outputs
-    outputs.update(probabilities(inputs, space))
-    if isinstance(space, gym.spaces.Box):
-        distribution = module.get_inference_action_dist_cls().from_logits(inputs)
-        outputs["mean"] = distribution.to_deterministic().sample()
-    return outputs
+    `env_times` has the env step of each agent's decisions. `explore_at` is the count of sampled
+    steps to explore at, or None for inference.
+    """
+    agents = [agent for _, agent in agent_episodes([episode])]
+    owners = np.repeat(np.arange(len(agents)), [len(agent) for agent in agents])
+    homes = [agent.module_id or DEFAULT_MODULE_ID for agent in agents]
+    with isolated():
+        forward = _Forward(learner, explore_at)
+        columns, rows = forward.inputs(episode)
+        states = {
+            owner: convert_to_torch_tensor(module.get_initial_state(), device=learner.device)
+            for owner, home in enumerate(homes)
+            if (module := forward.modules[home]).is_stateful()
+        }
+        # State passes from step to step, and a scripted module may expect one observation.
+        at_once = _ENV_STEPS_AT_ONCE if forward.batchable and not states else 1
+        calls: dict[int, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for step, env_t in enumerate(np.concatenate(env_times).tolist()):
+            calls[env_t // at_once][homes[owners[step]]].append(step)
+        found: list[dict[str, list[Array]]] = [defaultdict(list) for _ in agents]
+        for _, steps in sorted(calls.items()):
+            batches = {}
+            for home, own in steps.items():
+                batches[home] = _take(columns[home], rows[own])
+                if owners[own[0]] in states:
+                    batches[home] = _take(batches[home], (slice(None), None))
+                    carried = (states[owner] for owner in owners[own])
+                    batches[home]["state_in"] = tree.map_structure(_joined, *carried)
+            for home, (outputs, state) in forward(batches).items():
+                for row, owner in enumerate(owners[steps[home]]):
+                    for name, values in outputs.items():
+                        found[owner][name].append(values[row])
+                    if state is not None:
+                        states[owner] = _take(state, row)
+    return [{name: np.stack(values) for name, values in own.items()} for own in found]
 
 
 def probabilities(logits: Any, space: gym.Space[Any]) -> dict[str, Any]:
@@ -93,3 +86,147 @@ def probabilities(logits: Any, space: gym.Space[Any]) -> dict[str, Any]:
         parts = logits.split(space.nvec.ravel().tolist(), -1)
         return {f"prob[{i}]": part.softmax(-1) for i, part in enumerate(parts)}
     return {}
+
+
+class _Forward:
+    """Copies of a learner's connectors and modules, called as RLlib calls them."""
+
+    def __init__(self, learner: Any, explore_at: int | None) -> None:
+        self._config, self._device, self._explore_at = learner.config, learner.device, explore_at
+        # With several learners, each module is in a wrapper that talks to the others.
+        bare = copy.copy(learner.module)
+        bare._rl_modules = {name: module.unwrapped() for name, module in learner.module.items()}
+        own = list(bare.values())
+        self.modules = scratch_copy(bare, [*own, bare])
+        self.batchable = all(isinstance(module, torch.nn.Module) for module in own)
+        # With aggregator actors, the learner has no connectors of its own.
+        pipeline = learner._learner_connector or self._config.build_learner_connector(None, None)
+        # Advantages are made from the modules' outputs, so the input is complete before them.
+        pieces = list(
+            takewhile(lambda p: not isinstance(p, GeneralAdvantageEstimation), pipeline.connectors)
+        )
+        self._values_come_first = len(pieces) < len(pipeline.connectors)
+        self._pipeline = copy.copy(pipeline)
+        self._pipeline.connectors = scratch_copy(pieces, pieces, own)
+        self._eval()
+
+    def inputs(self, episode: Any) -> tuple[dict[Hashable, Batch], Array]:
+        """Each module's columns without a time axis, and each step's row in them."""
+        count = 0
+        for _, agent in agent_episodes([episode]):
+            module = self.modules[agent.module_id or DEFAULT_MODULE_ID]
+            # Connectors pad by these. A module's own space counts what they add to the batch.
+            space, seen = module.observation_space, agent.get_observations(0)
+            agent.observation_space = space if space.contains(seen) else space_of(stack([seen]))
+            agent.action_space = module.action_space
+            numbers = np.arange(count, count := count + len(agent)) + 1
+            agent.extra_model_outputs[_STEP] = InfiniteLookbackBuffer(numbers)
+        if self._config.episodes_to_numpy:
+            episode.to_numpy()
+        batch = self._pipeline(rl_module=self.modules, batch={}, episodes=[episode], shared_data={})
+        columns, rows = {}, np.full(count + 1, -1)
+        for name, own in batch.items():
+            numbers = to_numpy(own.pop(_STEP))
+            # Padding has number 0, and a bootstrap row repeats the number before it.
+            steps, firsts = np.unique(numbers, return_index=True)
+            rows[steps] = firsts
+            columns[name] = convert_to_torch_tensor(_by_row(own, numbers.shape), self._device)
+        if (rows[1:] < 0).any():
+            raise ValueError("The learner connectors leave some steps out of the batch.")
+        return columns, rows[1:]
+
+    def __call__(self, batches: dict[Hashable, Batch]) -> dict[Hashable, tuple[Batch, Any]]:
+        """By module, its outputs with one row for each of the batch's, and its next state."""
+        said: dict[Hashable, Batch] = {name: {} for name in batches}
+        for name, values in self._values(batches):
+            said[name]["value"] = values
+        for name, batch in batches.items():
+            if hasattr(self.modules[name], "compute_q_values"):
+                with suppress(NotImplementedError):
+                    q = self.modules[name].compute_q_values(_fresh(batch))
+                    said[name]["q"] = q["qf_preds"] if isinstance(q, dict) else q
+        unacted = {name: _fresh(batch, "actions") for name, batch in batches.items()}
+        if self._explore_at is None:
+            acted = self.modules.forward_inference(unacted)
+        else:
+            acted = self.modules.forward_exploration(unacted, t=self._explore_at)
+            # Exploring turns on the noise of noisy layers.
+            self._eval()
+        results = {}
+        for name, batch in batches.items():
+            outputs = said[name] | self._policy(name, acted[name].get("action_dist_inputs"))
+            shape = tree.flatten(batch["obs"])[0].shape[: 1 + ("state_in" in batch)]
+            state = acted[name].get("state_out")
+            results[name] = (
+                {k: a for k, v in outputs.items() if (a := _as_rows(v, shape)) is not None},
+                None if state is None else convert_to_torch_tensor(state, self._device),
+            )
+        return results
+
+    def _values(self, batches: dict[Hashable, Batch]) -> list[tuple[Hashable, Any]]:
+        """PPO asks a module for its values before any forward pass, and IMPALA after one."""
+        asked = {
+            name: _fresh(batch)
+            for name, batch in batches.items()
+            if hasattr(self.modules[name], "compute_values")
+        }
+        passed, values = {}, []
+        if asked and not self._values_come_first:
+            with suppress(NotImplementedError):
+                passed = self.modules.forward_train(asked)
+        for name, batch in asked.items():
+            given = {k: v for k, v in passed.get(name, {}).items() if k == "embeddings"}
+            with suppress(NotImplementedError):
+                values.append((name, self.modules[name].compute_values(batch, **given)))
+        return values
+
+    def _policy(self, name: Hashable, inputs: Any) -> Batch:
+        if inputs is None:
+            return {}
+        module, inputs = self.modules[name], convert_to_torch_tensor(inputs)
+        if not isinstance(module.action_space, gym.spaces.Box):
+            return probabilities(inputs, module.action_space)
+        if self._explore_at is None:
+            kind = module.get_inference_action_dist_cls()
+        else:
+            kind = module.get_exploration_action_dist_cls()
+        return {"mean": kind.from_logits(inputs).to_deterministic().sample()}
+
+    def _eval(self) -> None:
+        for module in self.modules.values():
+            if isinstance(module, torch.nn.Module):
+                module.eval()
+
+
+def _by_row(batch: Batch, shape: tuple[int, ...]) -> Batch:
+    """The columns that have an entry for each step of [B] or [B, T], with those axes as one."""
+    return {
+        name: tree.map_structure(lambda leaf: leaf.reshape(-1, *leaf.shape[len(shape) :]), column)
+        for name, column in batch.items()
+        if name not in ("state_in", "next_state_in")
+        and all(np.shape(leaf)[: len(shape)] == shape for leaf in tree.flatten(column))
+    }
+
+
+def _as_rows(output: Any, shape: tuple[int, ...]) -> Array | None:
+    """A module's output for a batch of [B] or [B, 1] steps, or None if it has no such rows."""
+    values = to_numpy(output) if torch.is_tensor(output) else np.asarray(output)
+    if values.dtype.kind not in "fiu":
+        return None
+    if values.shape[: len(shape)] == shape:
+        return values.reshape(shape[0], *values.shape[len(shape) :])
+    # A head that squeezes its output drops the axes of length 1.
+    return values.reshape(shape[0]) if values.size == shape[0] else None
+
+
+def _fresh(batch: Batch, *left_out: str) -> Batch:
+    """A module may edit the batch that it is given, and the tensors in it."""
+    return {name: copy.deepcopy(column) for name, column in batch.items() if name not in left_out}
+
+
+def _take(nested: Any, index: Any) -> Any:
+    return tree.map_structure(lambda leaf: leaf[index], nested)
+
+
+def _joined(*tensors: Any) -> Any:
+    return torch.stack(tensors)
