@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from .episodes import Episodes
 from .errors import ArgumentError
 from .formats import load_recording, read_store
 from .formats.files import Paths
+from .formats.paths import local_path
 from .inspector import Inspector
 from .store.restoring import contents_of, restored
 from .store.store import Store
@@ -37,7 +37,7 @@ def read(path: Paths) -> Episodes:
     In a notebook the result shows as the dashboard. Nothing in a file is ever run as code.
     """
     if isinstance(path, (str, os.PathLike)):
-        return _ReadEpisodes(read_store(path), Path(path).name or str(path))
+        return _ReadEpisodes(read_store(path), local_path(path).name or str(path))
     return _ReadEpisodes(read_store(path), "offline data")
 
 

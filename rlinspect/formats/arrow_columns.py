@@ -48,7 +48,6 @@ def from_table(table: pa.Table) -> Columns:
             continue
         try:
             about = json.loads(field.metadata[_KEY])
-            chunks.validate(full=True)
             path: Path = tuple(tuple(k) if isinstance(k, list) else k for k in about["path"])
             columns[path] = _from_array(chunks.combine_chunks(), about)
         except (ValueError, TypeError, KeyError, AttributeError, pa.ArrowException) as error:

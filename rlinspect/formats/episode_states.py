@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import msgpack
 import numpy as np
 
 from . import limits
-from .errors import ContentError
+from .errors import ContentError, located
 from .pickles import Pickles
 from .plain import data_dtype
+from .records import add_together
 from .transitions import Transitions
 
 # The key in `custom_data` under which `write` keeps the actions that the env received.
@@ -22,21 +24,27 @@ ENV_ACTIONS = "env_actions"
 _dtype = functools.lru_cache(64)(data_dtype)
 
 
-def add_states(packed: Sequence[bytes], into: Transitions) -> None:
-    batches: list[dict[str, list[Any]]] = []
-    last: Hashable = None
-    for item in packed:
-        batch = _unpack(item, into.pickles)
-        if not batch["rewards"]:
-            continue
-        layout = (tuple(batch), *(getattr(batch[k][0], "shape", ()) for k in ("obs", "actions")))
-        if layout != last:
-            batches.append(defaultdict(list))
-            last = layout
-        for name, values in batch.items():
-            batches[-1][name] += values
-    for batch in batches:
+def add_states(packed: Sequence[bytes], into: Transitions, where: Callable[[int], str]) -> None:
+    def add(episodes: Sequence[dict[str, list[Any]]]) -> None:
+        batch: dict[str, list[Any]] = defaultdict(list)
+        for episode in episodes:
+            for name, values in episode.items():
+                batch[name] += values
         into.add(batch)
+
+    numbered = []
+    for index, item in enumerate(packed):
+        with located(where(index)):
+            episode = _unpack(item, into.pickles)
+        if episode["rewards"]:
+            numbered.append((where(index), episode))
+    for _, alike in itertools.groupby(numbered, lambda pair: _layout(pair[1])):
+        places, episodes = zip(*alike)
+        add_together(episodes, add, places.__getitem__)
+
+
+def _layout(episode: dict[str, list[Any]]) -> Hashable:
+    return (tuple(episode), *(getattr(episode[k][0], "shape", ()) for k in ("obs", "actions")))
 
 
 def _unpack(item: bytes, pickles: Pickles) -> dict[str, list[Any]]:

@@ -5,76 +5,115 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePath
 from typing import Any
 
 from ..errors import ArgumentError, suggestion
-from .atomic import as_path
 from .errors import FileError, MissingFileError
+from .paths import DOCUMENT_ENDINGS, local_path
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+# Called with a key and a message, as `Problems.notice` is.
+Notify = Callable[[str, str], None]
 
-_DATA_NAME = re.compile(
-    r".*\.(parquet|zip|(json|jsonl|ndjson)(\.(gz|bz2|xz|zst|lz4))?)", re.IGNORECASE
-)
+JSON_NAME = r".*\.(json|jsonl|ndjson)"
+_DATA_NAME = rf".*\.(parquet|zip)|{JSON_NAME}(\.(gz|bz2|xz|zst|lz4|br))?"
 # With output="logdir", RLlib writes its batches beside these files of Tune's.
 _NOT_DATA = ("params.json", "result.json", "rllib_checkpoint.json")
+_NAMES_SHOWN = 5
 
 
-def data_files(paths: Paths) -> list[Path]:
+def silently(_key: str, _message: str) -> None:
+    """Stands in for a `Notify` where nothing is being read."""
+
+
+def data_files(paths: Paths, notify: Notify = silently) -> list[Path]:
     """The files of a file, folder, glob or list of them: in the order given, then by name."""
     given: Any = [paths] if isinstance(paths, (str, os.PathLike)) else paths
     if isinstance(given, (bytes, dict)) or not isinstance(given, Iterable):
         raise ArgumentError(
             f"Expected a file, a folder, a glob or a list of them, not a {type(paths).__name__}."
         )
-    found = {file.resolve(): file for path in given for file in _expand(path)}
+    found: dict[Path, Path] = {}
+    for file in (file for path in given for file in _expand(local_path(path), notify)):
+        if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file may raise
+            raise FileError(f"Cannot read {file}: it is a broken link, or no ordinary file.")
+        found.setdefault(file.resolve(), file)
     if not found:
         raise MissingFileError("The list of paths is empty. Give at least one file or folder.")
     return list(found.values())
 
 
-def _expand(given: Any) -> list[Path]:
-    if isinstance(given, str):
-        given = re.sub("^(file|local)://", "", given)
-        if "://" in given:
-            raise FileError(f"{given} is not a local path. Copy the data to this machine first.")
-    path = as_path(given)
-    if path.is_dir():
-        files = _in_folder(path)
-        if not files:
-            raise MissingFileError(
-                f"The folder {path} holds no offline data: no .json, .parquet or .zip file at any "
-                "depth. Give the folder that config.offline_data(output=...) named."
-            )
-        return files
-    if path.exists():
-        return [path]
-    matches = sorted(map(Path, glob.glob(str(path), recursive=True)), key=_order)  # noqa: PTH207
-    if files := [
-        f for match in matches for f in (_in_folder(match) if match.is_dir() else [match])
-    ]:
-        return files
-    beside = [other.name for other in path.parent.glob("*")]
-    place = "" if path.is_absolute() else f" The working folder is {Path.cwd()}."
-    raise MissingFileError(
-        f"No file or folder matches {path}.{suggestion(path.name, beside)}{place}"
-    )
+def files_in(folder: Path) -> list[Path]:
+    """All files at any depth, through links and past hidden names."""
+
+    def unreadable(error: OSError) -> None:
+        raise FileError(f"Cannot list {error.filename}: {error.strerror}.") from error
+
+    files, seen = [], set()
+    for place, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
+        real = Path(place).resolve()
+        folders[:] = [] if real in seen else sorted(n for n in folders if not n.startswith("."))
+        if real not in seen:
+            files += [Path(place, name) for name in names if not name.startswith(".")]
+        seen.add(real)
+    return sorted(files, key=_order)
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def is_named(name: PurePath, pattern: str) -> bool:
+    found = re.fullmatch(pattern, name.name, re.IGNORECASE | re.DOTALL)
+    return bool(found) and name.name not in _NOT_DATA
+
+
+def tell_unread(notify: Notify, place: Path, names: Iterable[PurePath], cure: str) -> None:
+    """Name the files that were passed over, unless they cannot hold data."""
+    if unread := [name for name in names if name.suffix.lower() not in DOCUMENT_ENDINGS]:
+        notify(
+            f"unread:{place}",
+            f"In {place}, these are not named as offline data is, and were not read: "
+            f"{some_of(unread)}. If one holds data, {cure}.",
+        )
+
+
+def some_of(names: Sequence[PurePath]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(map(str, names[:_NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _expand(path: Path, notify: Notify) -> list[Path]:
+    matches = [path] if os.path.lexists(path) else sorted(_matches(path), key=_order)
+    if not matches:
+        beside = [other.name for other in path.parent.glob("*")]
+        place = "" if path.is_absolute() else f" The working folder is {Path.cwd()}."
+        raise MissingFileError(
+            f"No file or folder matches {path}.{suggestion(path.name, beside)}{place}"
+        )
     files = [
         file
-        for file in folder.rglob("*")
-        if _DATA_NAME.fullmatch(file.name)
-        and file.name not in _NOT_DATA
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-        and file.is_file()
-        # RLlib unzips x.zip into x.json beside it.
-        and not (file.suffix == ".zip" and file.with_suffix(".json").exists())
+        for match in matches
+        for file in (_data_in(match, notify) if os.path.isdir(match) else [match])  # noqa: PTH112
     ]
-    return sorted(files, key=_order)
+    if not files:
+        raise MissingFileError(
+            f"The folder {path} holds no offline data: no .json, .parquet or .zip file at any "
+            "depth. Give the folder that config.offline_data(output=...) named."
+        )
+    return files
+
+
+def _matches(pattern: Path) -> Iterator[Path]:
+    # The folders that exist are taken as they are spelled, brackets and all.
+    base = next((folder for folder in pattern.parents if folder.is_dir()), Path())
+    for match in glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True):  # noqa: PTH207
+        yield base / match
+
+
+def _data_in(folder: Path, notify: Notify) -> list[Path]:
+    files = files_in(folder)
+    others = (file.relative_to(folder) for file in files if not is_named(file, _DATA_NAME))
+    tell_unread(notify, folder, others, "give its own path")
+    return [file for file in files if is_named(file, _DATA_NAME)]
 
 
 def _order(path: Path) -> list[Any]:

@@ -2,58 +2,26 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
-import io
 import json
-import lzma
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
-import lz4.frame
-import pyarrow as pa
-
 from . import limits
-from .errors import ContentError, FileError, located
+from .compressed import DAMAGE, streams
+from .errors import ContentError, located
 from .records import add_batch, add_steps, add_together, is_step
 from .transitions import Transitions
 
 _STEPS_AT_ONCE = 4096
 _PIECE_BYTES = 2**24
-_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".lz4": lz4.frame.open,
-    ".zst": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
-}
-_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
-def read_json(path: Path, into: Transitions) -> Iterator[float]:
+def read_json(path: Path, file: IO[bytes], into: Transitions) -> Iterator[float]:
     """Yields how many of the file's bytes are read."""
-    with path.open("rb") as file:
-        for name, stream in _streams(path, file):
-            for _ in _read_lines(name, stream, into):
-                yield file.tell()
-
-
-def _streams(path: Path, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
-    suffix = path.suffix.lower()
-    if suffix != ".zip":
-        yield str(path), _DECOMPRESSORS.get(suffix, lambda plain: plain)(file)
-        return
-    try:
-        archive = zipfile.ZipFile(file)
-        for name in archive.namelist():
-            member = PurePosixPath(name)
-            if member.suffix in (".json", ".jsonl") and not member.name.startswith("."):
-                yield f"{path} ({name})", archive.open(name)
-    except _DAMAGE as error:
-        raise FileError(f"{path} cannot be unzipped: {error}.") from error
+    for member, stream in streams(path, file, into.notify):
+        for _ in _read_lines(f"{path} ({member})" if member else str(path), stream, into):
+            yield file.tell()
 
 
 def _read_lines(name: str, stream: IO[bytes], into: Transitions) -> Iterator[None]:
@@ -94,7 +62,7 @@ def _next_line(stream: IO[bytes]) -> bytes:
         while not pieces or (pieces[-1] and not pieces[-1].endswith(b"\n")):
             pieces.append(stream.readline(_PIECE_BYTES))
             limits.require_size(sum(map(len, pieces)))
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ContentError(f"the file is damaged or cut short ({error}).") from error
     return b"".join(pieces)
 

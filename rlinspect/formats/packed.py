@@ -1,4 +1,4 @@
-"""RLlib's packed values: base64 of an LZ4 frame of a pickle."""
+"""RLlib's packed values: base64 of an LZ4 frame of a pickle, or before Ray 0.8.2 of Arrow data."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import lz4.frame
 
 from . import limits
+from .arrow_files import read_serialized_array
 from .errors import ContentError
 from .pickles import Pickles
 
@@ -37,4 +38,5 @@ def unpack(packed: str | bytes, pickles: Pickles) -> Any:
     limits.require_size(len(pickled))
     if not whole:
         raise ContentError("a packed value is cut short.")
-    return pickles.loads(pickled)
+    # The Arrow data starts with a count of tensors, which no pickle does.
+    return read_serialized_array(pickled) if pickled[:1] == b"\0" else pickles.loads(pickled)

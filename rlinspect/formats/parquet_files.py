@@ -2,79 +2,49 @@
 
 from __future__ import annotations
 
-import base64
 import json
-import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from . import limits
+from .arrow_files import Parquet, extension_of
 from .episode_states import add_states
 from .errors import ContentError, FileError, located
 from .pickles import Pickles
 from .records import add_batch, add_together
 from .transitions import Transitions
 
-MAGIC = b"PAR1"
-_TAIL = struct.Struct("<I4s")
 _BYTES_AT_ONCE = 4_000_000
 _MAX_ROWS_AT_ONCE = 16_384
-# Arrow acts on these two keys, so they are renamed to others of the same length before it sees them.
-_SCHEMA, _HIDDEN_SCHEMA = b"ARROW:schema", b"inert:schema"
-_EXTENSION, _HIDDEN_EXTENSION = b"ARROW:extension:", b"inert:extension:"
 
 
-def read_parquet(path: Path, into: Transitions) -> Iterator[float]:
+def read_parquet(path: Path, file: IO[bytes], into: Transitions) -> Iterator[float]:
     """Yields how many of the file's bytes are read."""
     try:
         with located(str(path)):
-            metadata, schema = _footer(path)
+            parquet = Parquet(file)
+            metadata = parquet.metadata
             sizes = [metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups)]
             limits.require_size(max(sizes, default=0))
         at_once = _BYTES_AT_ONCE * metadata.num_rows // max(sum(sizes), 1)
         done, nbytes = 0, path.stat().st_size
-        with pq.ParquetFile(path, metadata=metadata) as file:
-            for rows in file.iter_batches(min(max(at_once, 1), _MAX_ROWS_AT_ONCE)):
-                _add(rows, schema, into, f"{path}, row", done + 1)
-                done += len(rows)
-                yield nbytes * done / metadata.num_rows
+        for rows in parquet.batches(min(max(at_once, 1), _MAX_ROWS_AT_ONCE)):
+            _add(rows, parquet.schema, into, f"{path}, row", done + 1)
+            done += len(rows)
+            yield nbytes * done / metadata.num_rows
     except (pa.ArrowException, OSError) as error:
         raise FileError(f"{path}: the Parquet is damaged ({str(error).strip()}).") from error
-
-
-def _footer(path: Path) -> tuple[pq.FileMetaData, pa.Schema]:
-    """The file's metadata, such that Arrow builds none of Ray's extension types: some unpickle."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        file.seek(max(size - _TAIL.size, 0))
-        tail = file.read()
-        length, magic = _TAIL.unpack(tail.rjust(_TAIL.size))
-        if magic != MAGIC or length > size - _TAIL.size:
-            raise ContentError(
-                "it is cut short or is not Parquet: it does not end as Parquet does."
-            )
-        file.seek(size - _TAIL.size - length)
-        footer = file.read().replace(_SCHEMA, _HIDDEN_SCHEMA)
-    metadata = pq.read_metadata(pa.BufferReader(MAGIC + footer))
-    described = (metadata.metadata or {}).get(_HIDDEN_SCHEMA)
-    if described is None:
-        return metadata, metadata.schema.to_arrow_schema()
-    try:
-        inert = base64.b64decode(described).replace(_EXTENSION, _HIDDEN_EXTENSION)
-    except ValueError as error:
-        raise ContentError("its schema is damaged.") from error
-    return metadata, pa.ipc.read_schema(pa.py_buffer(inert))
 
 
 def _add(
     rows: pa.RecordBatch, schema: pa.Schema, into: Transitions, place: str, first: int
 ) -> None:
     names = rows.schema.names
+    rewards = into.name_in(names, "rewards")
 
     def where(index: int) -> str:
         return f"{place} {first + index}"
@@ -83,8 +53,8 @@ def _add(
         into.add({n: _values(c, f, into.pickles) for n, c, f in zip(names, some.columns, schema)})
 
     if names == ["item"]:
-        add_together(rows.column(0).to_pylist(), lambda states: add_states(states, into), where)
-    elif "policy_batches" in names or ("rewards" in names and _is_batch(rows.column("rewards"))):
+        add_states(rows.column(0).to_pylist(), into, where)
+    elif "policy_batches" in names or (rewards in names and _is_batch(rows.column(rewards))):
         for index, record in enumerate(rows.to_pylist()):
             with located(where(index)):
                 add_batch(record, into)
@@ -98,8 +68,7 @@ def _is_batch(rewards: pa.Array) -> bool:
 
 def _values(array: pa.Array, field: pa.Field, pickles: Pickles) -> Any:
     """A column as `Transitions.add` takes it."""
-    about = field.metadata or {}
-    extension = about.get(_HIDDEN_EXTENSION + b"name", b"")
+    extension, described = extension_of(field)
     if array.null_count == len(array):
         return None
     if extension == b"ray.data.arrow_pickled_object":
@@ -108,7 +77,7 @@ def _values(array: pa.Array, field: pa.Field, pickles: Pickles) -> Any:
         if extension == b"ray.data.arrow_variable_shaped_tensor":
             return [np.reshape(row["data"], row["shape"]) for row in array.to_pylist()]
         if b"tensor" in extension and not array.null_count:
-            shape = _shape(about[_HIDDEN_EXTENSION + b"metadata"], pickles)
+            shape = _shape(described, pickles)
             return array.flatten().to_numpy(zero_copy_only=False).reshape(len(array), *shape)
     except ContentError:
         raise

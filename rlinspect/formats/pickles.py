@@ -7,6 +7,7 @@ file says. So the opcodes are followed here, and arrays are made by `np.frombuff
 from __future__ import annotations
 
 import pickletools
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -51,10 +52,15 @@ def _bytes(data: Any) -> Any:
 
 
 def _dtype(code: str, *_: Any) -> _Unfinished:
-    def finish(_version: int, order: str, *_: Any) -> np.dtype[Any]:
+    def finish(_version: int, order: str, *rest: Any) -> np.dtype[Any]:
         if code.startswith("V"):
             raise _refusal("a structured dtype")
-        return np.dtype(object) if code.startswith("O") else data_dtype(order + code)
+        if code.startswith("O"):
+            return np.dtype(object)
+        if code.startswith(("M", "m")):
+            unit, count, *_ = rest[-1][1]
+            return data_dtype(f"{order}{code}[{count}{_bytes(unit).decode()}]")
+        return data_dtype(order + code)
 
     return _Unfinished(finish)
 
@@ -75,26 +81,46 @@ def _finish_array(_version: int, shape: Any, dtype: Any, fortran: bool, data: An
     return _from_buffer(data, dtype, shape, "F" if fortran and not dtype.hasobject else "C")
 
 
-_NUMPY: dict[str, Callable[..., Any]] = {
-    "multiarray._reconstruct": lambda *_: _Unfinished(_finish_array),
-    "multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype, ())[()],
-    "numeric._frombuffer": _from_buffer,
-}
-_ALLOWED: dict[str, Callable[..., Any]] = {
-    **{f"numpy.{core}.{name}": make for core in ("core", "_core") for name, make in _NUMPY.items()},
-    "numpy.dtype": _dtype,
-    # Only ever an argument of _reconstruct.
-    "numpy.ndarray": lambda: None,
-    "collections.OrderedDict": lambda: {},  # noqa: PIE807 - takes no arguments, unlike dict
-    "builtins.complex": complex,
-    "_codecs.encode": lambda text, _encoding: _bytes(text),
-}
+def _scalar(dtype: Any, data: Any) -> Any:
+    # Empty text has no bytes to make an array of.
+    return _from_buffer(data, dtype, ())[()] if len(data) else dtype.type()
 
 
 def _key(key: Any) -> Any:
     if not all(isinstance(part, _KEYS) for part in (key if isinstance(key, tuple) else [key])):
         raise _refusal("a nested key")
     return key
+
+
+_NUMPY: dict[str, Callable[..., Any]] = {
+    "multiarray._reconstruct": lambda *_: _Unfinished(_finish_array),
+    "multiarray.scalar": _scalar,
+    "numeric._frombuffer": _from_buffer,
+}
+# Protocols 2 and 3 have no opcodes for these.
+_BUILTINS: dict[str, Callable[..., Any]] = {
+    "complex": complex,
+    "set": lambda items: set(map(_key, items)),
+    "frozenset": lambda items: frozenset(map(_key, items)),
+    "bytes": lambda: b"",
+}
+_ALLOWED: dict[str, Callable[..., Any]] = {
+    **{f"numpy.{core}.{name}": make for core in ("core", "_core") for name, make in _NUMPY.items()},
+    **{
+        f"{home}.{n}": make for home in ("builtins", "__builtin__") for n, make in _BUILTINS.items()
+    },
+    # Some builds of numpy 1.16 named the C module.
+    "numpy.core._multiarray_umath._reconstruct": _NUMPY["multiarray._reconstruct"],
+    "numpy.core._multiarray_umath.scalar": _scalar,
+    # Ray's own copy, in 2020.
+    "ray.cloudpickle.cloudpickle_fast._numpy_frombuffer": _from_buffer,
+    "numpy.dtype": _dtype,
+    # Only ever an argument of _reconstruct.
+    "numpy.ndarray": lambda: None,
+    # Python 2 gave it its items.
+    "collections.OrderedDict": lambda items=(): {_key(key): value for key, value in items},
+    "_codecs.encode": lambda text, _encoding: _bytes(text),
+}
 
 
 class _Machine:
@@ -153,6 +179,8 @@ class _Machine:
         elif name == "ADDITEMS":
             items = self._pop()
             set.update(stack[-1], map(_key, items))
+        elif name == "FROZENSET":
+            stack.append(frozenset(map(_key, self._pop())))
         else:
             raise _refusal(f"the pickle opcode {name}")
 
@@ -171,7 +199,7 @@ class _Machine:
             self._stack.append(_ALLOWED[wanted])
         # A few opcodes can copy one large value again and again.
         made = self._stack[-1]
-        self._made_bytes += len(made) if isinstance(made, bytes) else getattr(made, "nbytes", 0)
+        self._made_bytes += made.nbytes if isinstance(made, np.ndarray) else sys.getsizeof(made)
         require_size(self._made_bytes)
 
 
@@ -198,8 +226,7 @@ class Pickles:
             raise
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise ContentError(
-                f"a packed value is damaged or is no pickle ({str(error)[:200]}). Files that Ray "
-                "packed with pyarrow.serialize, before 2020, cannot be read."
+                f"a packed value is damaged or is no pickle ({str(error)[:200]})."
             ) from error
         require_within_limits([value])
         if isinstance(value, np.ndarray) and value.dtype != object and value.flags.c_contiguous:

@@ -8,10 +8,12 @@ from typing import Any
 
 from ..store.restoring import UNLIMITED
 from ..store.store import Store
+from .arrow_files import PARQUET_MAGIC
+from .compressed import copies_among
 from .errors import FileError, located
 from .files import Paths, data_files
 from .json_lines import read_json
-from .parquet_files import MAGIC, read_parquet
+from .parquet_files import read_parquet
 from .progress import Progress
 from .recording import is_recording
 from .stitching import stitch
@@ -23,8 +25,10 @@ def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
 
     `names` gives the files' own name for any of RLlib's columns, as `input_read_schema` does.
     """
-    files = data_files(path)
     store = Store(UNLIMITED)
+    files = data_files(path, store.problems.notice)
+    copies = copies_among(files, store.problems.notice)
+    files = [file for file in files if file not in copies]
     transitions = Transitions(store.problems.notice, names or {})
     sizes = [file.stat().st_size for file in files]
     progress, done, steps = Progress(sum(sizes)), 0, None
@@ -65,7 +69,8 @@ def _read_file(file: Path, into: Transitions) -> Iterator[float]:
                 f"{file} is a recording, not offline data. Open it with rlinspect.load."
             )
         with file.open("rb") as opened:
-            parquet = opened.read(len(MAGIC)) == MAGIC or file.suffix.lower() == ".parquet"
-        yield from (read_parquet if parquet else read_json)(file, into)
+            parquet = opened.read(4) == PARQUET_MAGIC or file.suffix.lower() == ".parquet"
+            opened.seek(0)
+            yield from (read_parquet if parquet else read_json)(file, opened, into)
     except OSError as error:
         raise FileError(f"Cannot read {file}: {error.strerror or error}.") from error

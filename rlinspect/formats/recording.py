@@ -28,8 +28,10 @@ from ..store.restoring import (
 )
 from ..store.store import Store
 from .arrow_columns import AsText, from_table, to_table
-from .atomic import as_path, replacing
+from .arrow_files import read_table
+from .atomic import replacing
 from .errors import FileError, MissingFileError
+from .paths import local_path, path_to_write
 
 FORMAT = 1
 _MANIFEST = "recording.json"
@@ -54,8 +56,10 @@ def save_recording(
     title: str,
     iteration: int,
     serials: Array | None = None,
+    like: Path | None = None,
 ) -> None:
-    """Write the store, or only the episodes with `serials`."""
+    """Write the store, or only the episodes with `serials`. `like` lends its permissions."""
+    target = path_to_write(path, "a recording", ".zip")
     contents = contents_of(store, serials)
 
     def as_text(column: str, kind: str) -> None:
@@ -64,7 +68,7 @@ def save_recording(
             f"{column} holds a {kind}, which is not plain data, so the saved file has its repr.",
         )
 
-    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with replacing(target, like) as file, zipfile.ZipFile(file, "w") as archive:
         for name, table in _tables(contents, as_text):
             with (
                 archive.open(f"{name}.arrow", "w", force_zip64=True) as member,
@@ -144,11 +148,11 @@ def is_recording(path: Path) -> bool:
 
 
 def load_recording(given: str | os.PathLike[str]) -> Recording:
-    path = as_path(given)
+    path = local_path(given)
     if not path.exists():
         beside = [other.name for other in path.parent.glob("*")]
         raise MissingFileError(f"There is no file {path}.{suggestion(path.name, beside)}")
-    if not is_recording(path):
+    if not path.is_file() or not is_recording(path):
         raise FileError(
             f"{path} is not a recording that ins.save wrote, or it is damaged or cut short. "
             "RLlib's offline files open with rlinspect.read."
@@ -206,12 +210,7 @@ class _Reader:
 
     def _table(self, name: str) -> pa.Table:
         # Reading a whole member verifies its checksum.
-        table = pa.ipc.open_stream(self._archive.read(f"{name}.arrow")).read_all()
-        if any(isinstance(field.type, pa.BaseExtensionType) for field in table.schema):
-            # Ray registers one that unpickles its values.
-            raise ValueError(f"{name} has a column of an extension type")
-        table.validate(full=True)
-        return table
+        return read_table(self._archive.read(f"{name}.arrow"))
 
     def _index(self, name: str, known: list[str]) -> Fields:
         table = self._table(name)

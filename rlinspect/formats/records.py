@@ -12,8 +12,7 @@ _Item = TypeVar("_Item")
 
 
 def is_step(record: dict[str, Any], into: Transitions) -> bool:
-    name = next((theirs for theirs, ours in into.renames.items() if ours == "rewards"), "rewards")
-    return isinstance(record.get(name), (int, float))
+    return isinstance(record.get(into.name_in(record, "rewards")), (int, float))
 
 
 def add_batch(record: dict[str, Any], into: Transitions) -> None:
@@ -47,7 +46,10 @@ def add_steps(steps: Sequence[dict[str, Any]], into: Transitions) -> None:
 def add_together(
     items: Sequence[_Item], add: Callable[[Sequence[_Item]], None], where: Callable[[int], str]
 ) -> None:
-    """Add many small items at once, which is quick. If that fails, find the item at fault."""
+    """Add many small items at once, which is quick. If that fails, find the item at fault.
+
+    `add` must take all that it is given or nothing, or the second try would double steps.
+    """
     try:
         if len(items):
             add(items)

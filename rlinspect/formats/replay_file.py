@@ -13,8 +13,10 @@ import pyarrow as pa
 
 from ..store.columns import Columns
 from .arrow_columns import AsText, from_table, to_table
-from .atomic import as_path, replacing
+from .arrow_files import read_table
+from .atomic import replacing
 from .errors import FileError, MissingFileError
+from .paths import local_path, path_to_write
 
 FORMAT, VERSION = "rlinspect-replay", 1
 _HEADER = "replay.json"
@@ -34,7 +36,8 @@ def write_replay(
     path: str | os.PathLike[str], header: dict[str, Any], parts: Iterable[Part], as_text: AsText
 ) -> None:
     """Only one part is in memory at a time."""
-    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    target = path_to_write(path, "a replay file", ".zip")
+    with replacing(target) as file, zipfile.ZipFile(file, "w") as archive:
         listed = []
         for number, part in enumerate(parts):
             listed.append(part.tracks)
@@ -50,7 +53,7 @@ def write_replay(
 
 def read_replay(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Part]]:
     """The header and the parts. ZIP's checksums vouch for each."""
-    file = as_path(path)
+    file = local_path(path)
     if not file.is_file():
         raise MissingFileError(f"There is no file {path}. Give one that ins.replay.save() wrote.")
     try:
@@ -82,4 +85,4 @@ def damaged(path: object, error: Exception) -> FileError:
 
 
 def _table(archive: zipfile.ZipFile, name: str) -> Columns:
-    return from_table(pa.ipc.open_file(archive.read(name)).read_all())
+    return from_table(read_table(archive.read(name)))

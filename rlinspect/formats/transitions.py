@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,18 +52,24 @@ class Transitions:
         self.owners: dict[Owner, int] = {}
         # Set by the caller, to numbers that stand for the file being read and for its folder.
         self.file = self.folder = 0
-        self.renames = {theirs: ours for ours, theirs in names.items()}
+        self.notify = notify
         self.pickles = Pickles()
+        self._names = names
         self._copier = Copier(notify)
         self._joined: dict[Hashable, list[Block]] = defaultdict(list)
         self._fresh: dict[Hashable, list[Block]] = defaultdict(list)
+
+    def name_in(self, columns: Container[str], ours: str) -> str:
+        """What data with these columns calls one of RLlib's."""
+        theirs = self._names.get(ours, ours)
+        return theirs if theirs in columns else ours
 
     def add(self, batch: Mapping[str, Any], module: Hashable = None) -> None:
         """Take in a batch by RLlib's column names.
 
         `infos` are those that the actions returned, `infos_before` those that came with `obs`.
         """
-        batch = {self.renames.get(k, k): self._unpacked(k, v) for k, v in batch.items()}
+        batch = {k: self._unpacked(k, v) for k, v in self._renamed(batch).items()}
         batch = {name: values for name, values in batch.items() if values is not None}
         _require_columns(batch)
         rewards = _numbers(batch, "rewards", None).astype(np.float64)
@@ -100,6 +106,12 @@ class Transitions:
             Block.join(self._joined.pop(spaces, []) + self._fresh.pop(spaces, []))
             for spaces in dict.fromkeys([*self._joined, *self._fresh])
         ]
+
+    def _renamed(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A column that the schema names takes the place of one that has RLlib's name already."""
+        named = {ours: batch[theirs] for ours, theirs in self._names.items() if theirs in batch}
+        used = set(self._names.values()) - {*_ROOTS, *_FLAGS, *_NOT_MODEL_OUTPUTS}
+        return {name: values for name, values in batch.items() if name not in used} | named
 
     def _unpacked(self, name: str, values: Any) -> Any:
         """A column is packed whole, or row by row, or not at all."""
@@ -150,6 +162,8 @@ class Transitions:
                 found = self._columns("infos", infos, INFO, rows)
             elif infos is not None:
                 _require_length("infos", infos, rows)
+                if not all(isinstance(info, (dict, type(None))) for info in infos):
+                    self.notify("infos", "Some infos are not dicts, and were left out.")
                 boxed = [(info,) if isinstance(info, dict) and info else None for info in infos]
                 found = self._copied(boxed, INFO) if any(boxed) else {}
             else:

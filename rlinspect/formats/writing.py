@@ -31,21 +31,17 @@ from ..store.packet import (
 )
 from ..store.snapshot import Snapshot, Steps
 from ..store.values import MAX_DEPTH, path_name, to_values
-from .atomic import as_path, replacing
+from .atomic import replacing
 from .episode_states import ENV_ACTIONS
+from .paths import path_to_write
 
 _SCHEMA = pa.schema([("item", pa.binary())])
 _ROW_GROUP_BYTES = 16_000_000
-_OTHER_FORMATS = (".json", ".jsonl", ".csv", ".zip", ".gz")
 
 
 def write_episodes(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
-    target = as_path(path)
-    if target.suffix in _OTHER_FORMATS:
-        raise ArgumentError(
-            f"write() makes Parquet, not {target.suffix}. Give a folder, or a name ending in .parquet."
-        )
-    if target.suffix != ".parquet" or target.is_dir():
+    target = path_to_write(path, "Parquet", ".parquet")
+    if target.suffix.lower() != ".parquet" or target.is_dir():
         # Ray Data passes over files with other names.
         target /= "episodes.parquet"
     if not snapshot.episodes["length"].any():
@@ -53,7 +49,7 @@ def write_episodes(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
             "These episodes have no steps to write. Train first, or widen the filter."
         )
     changes: Counter[str] = Counter()
-    with replacing(target) as temporary, pq.ParquetWriter(temporary, _SCHEMA) as writer:
+    with replacing(target) as file, pq.ParquetWriter(file, _SCHEMA) as writer:
         items: list[bytes] = []
         nbytes = 0
         for state in _states(snapshot, changes):

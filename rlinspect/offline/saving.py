@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..episodes import Episodes
-from ..formats.atomic import as_path, replacing
+from ..formats.atomic import replacing
 from ..formats.errors import FileError, MissingFileError
+from ..formats.paths import local_path, path_to_write
 from ..formats.recording import load_recording, save_recording
 from .dataset import Dataset
 from .sources import from_files
@@ -20,14 +21,22 @@ _FORMAT = 1
 
 
 def save_datasets(datasets: Sequence[Dataset], path: str | os.PathLike[str]) -> None:
-    folder, entries = as_path(path), []
-    stale = list(folder.glob("dataset-*.rlinspect"))
+    folder, entries = path_to_write(path, "a folder").absolute(), []
+    stale = list(folder.glob(f"dataset-{'[0-9a-f]' * 32}.rlinspect"))
+    # Each save gives the recordings new names, so they take after the most private earlier file.
+    earlier = [*stale, *folder.glob(_LIST)]
+    like = min(earlier, key=lambda file: file.stat().st_mode & 0o077, default=None)
     for dataset in datasets:
         recording = None if dataset.files else f"dataset-{uuid.uuid4().hex}.rlinspect"
         if recording:
             store, serials = dataset.episodes._store, dataset.episodes._held()
             save_recording(
-                store, folder / recording, title=dataset.name, iteration=0, serials=serials
+                store,
+                folder / recording,
+                title=dataset.name,
+                iteration=0,
+                serials=serials,
+                like=like,
             )
         entries.append(
             {
@@ -39,16 +48,14 @@ def save_datasets(datasets: Sequence[Dataset], path: str | os.PathLike[str]) -> 
                 "recording": recording,
             }
         )
-    with replacing(folder / _LIST) as temporary:
-        temporary.write_text(
-            json.dumps({"format": _FORMAT, "datasets": entries}, indent=1), "utf-8"
-        )
+    with replacing(folder / _LIST) as listing:
+        listing.write(json.dumps({"format": _FORMAT, "datasets": entries}, indent=1).encode())
     for file in stale:
         file.unlink()
 
 
 def load_datasets(path: str | os.PathLike[str], names: Mapping[str, str]) -> list[Dataset]:
-    file = as_path(path) / _LIST
+    file = local_path(path).absolute() / _LIST
     if not file.is_file():
         raise MissingFileError(f"There is no {file}. Give a folder that ins.offline.save wrote.")
     try:

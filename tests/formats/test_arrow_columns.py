@@ -100,12 +100,12 @@ def test_a_pickle_in_a_file_is_never_loaded():
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "new" / "file"
-    with replacing(path) as temporary:
-        temporary.write_text("old")
+    with replacing(path) as file:
+        file.write(b"old")
 
     def fill_the_disk():
-        with replacing(path) as temporary:
-            temporary.write_text("half")
+        with replacing(path) as file:
+            file.write(b"half")
             raise OSError(28, "No space left on device")
 
     with pytest.raises(FileError, match="No space left"):

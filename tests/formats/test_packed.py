@@ -21,8 +21,8 @@ from rlinspect.formats import limits
 from rlinspect.formats.pickles import Pickles
 from tests.formats.batches import line, steps
 
-DTYPES = st.sampled_from(["?", "u1", "i4", ">i8", "f2", "f4", "f8", "c8", "U2"])
-ARRAYS = arrays.arrays(DTYPES, arrays.array_shapes(min_dims=0, max_side=3))
+DTYPES = st.sampled_from(["?", "u1", "i4", ">i8", "f2", "f4", "f8", "c8", "U2", "M8[ms]", "m8[5s]"])
+ARRAYS = arrays.arrays(DTYPES, arrays.array_shapes(min_dims=0, min_side=0, max_side=3))
 DATA = st.recursive(
     st.one_of(
         ARRAYS,
@@ -31,6 +31,8 @@ DATA = st.recursive(
         st.text(max_size=3),
         st.integers(),
         st.none(),
+        st.binary(max_size=2),
+        st.sampled_from([np.str_(""), 1j, {1}, frozenset([2])]),
     ),
     lambda inner: st.one_of(
         st.lists(inner, max_size=3),
@@ -74,6 +76,81 @@ def test_arrays_whose_pickles_are_equally_long_are_not_confused(protocol):
     ):
         assert same(value, pickles.loads(pickle.dumps(value, protocol)))
     assert pickles.loads(pickle.dumps(collections.OrderedDict(a=1), protocol)) == {"a": 1}
+
+
+def name(module, attribute):
+    return f"c{module}\n{attribute}\n".encode()
+
+
+def string(value):
+    """A string of Python 2, which holds text and data alike."""
+    return b"U" + bytes([len(value)]) + value
+
+
+VALUES = np.array([[1.5, -2], [3, 4], [5, 6]], "<f4")
+SHAPE = b"K\x03K\x02\x86"
+DTYPE = (
+    name("numpy", "dtype") + string(b"f4") + b"K\0K\1\x87R(K\3" + string(b"<") + b"NNNK\0K\0K\0tb"
+)
+
+
+@pytest.mark.parametrize(
+    "module", ["numpy.core.multiarray", "numpy._core.multiarray", "numpy.core._multiarray_umath"]
+)
+def test_arrays_and_scalars_of_python_2_and_any_numpy(module):
+    array = name(module, "_reconstruct") + name("numpy", "ndarray") + b"K\0\x85U\1b\x87R"
+    array += b"(K\1" + SHAPE + DTYPE + b"\x89" + string(VALUES.tobytes()) + b"tb"
+    assert same(VALUES, Pickles().loads(b"\x80\2" + array + b"."))
+    scalar = name(module, "scalar") + DTYPE + string(VALUES[0, 1].tobytes()) + b"\x86R"
+    items = name("collections", "OrderedDict") + b"]](" + string(b"k") + scalar + b"ea\x85R"
+    assert same({"k": VALUES[0, 1]}, Pickles().loads(b"\x80\2" + items + b"."))
+
+
+def from_buffer(module, attribute, order):
+    data = b"C\x18" + VALUES.tobytes(order)
+    call = name(module, attribute) + b"(" + data + DTYPE + SHAPE + string(order.encode()) + b"tR"
+    return b"\x80\5" + call + b"."
+
+
+def serialized(kind):
+    """As `pyarrow.serialize` laid out an array, or with another `kind` a container of one."""
+    union = pa.UnionArray.from_dense(
+        pa.array([0], pa.int8()), pa.array([0], pa.int32()), [pa.nulls(1, kind)]
+    )
+    table, stream, tensor = pa.table({"list": union}), *(pa.BufferOutputStream() for _ in "ab")
+    with pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+    pa.ipc.write_tensor(pa.Tensor.from_numpy(VALUES), tensor)
+    head = np.array([0, 0, 1, 0], "<i4").tobytes() + stream.getvalue().to_pybytes()
+    return head + bytes(-len(head) % 64) + tensor.getvalue().to_pybytes()
+
+
+def read_packed(folder, payload):
+    packed = base64.b64encode(lz4.frame.compress(payload)).decode()
+    (folder / "old.json").write_text(
+        line(steps(1, 0, 3), obs=packed, new_obs=[*VALUES[1:].tolist(), [0, 0]])
+    )
+    return rlinspect.read(folder / "old.json")[0].observations[:-1]
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        from_buffer("ray.cloudpickle.cloudpickle_fast", "_numpy_frombuffer", "C"),
+        from_buffer("ray.cloudpickle.cloudpickle_fast", "_numpy_frombuffer", "F"),
+        from_buffer("numpy.core.numeric", "_frombuffer", "C"),
+        from_buffer("numpy._core.numeric", "_frombuffer", "F"),
+        serialized(pa.int32()),
+    ],
+    ids=range(5),
+)
+def test_the_arrays_of_any_ray(tmp_path, payload):
+    assert np.array(read_packed(tmp_path, payload)).tolist() == VALUES.tolist()
+
+
+def test_a_serialized_container_is_not_taken_for_the_array_in_it(tmp_path):
+    with pytest.raises(rlinspect.FileError, match="not one array of numbers"):
+        read_packed(tmp_path, serialized(pa.list_(pa.int32())))
 
 
 class Touches:

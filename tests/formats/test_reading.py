@@ -125,7 +125,8 @@ def test_compressed_files_folders_globs_and_lists(tmp_path):
     def ids(path):
         return [int(episode.id) for episode in rlinspect.read(path)]
 
-    assert ids(tmp_path) == [8, 9, 10, 11, 12, 1]
+    with pytest.warns(rlinspect.RLInspectWarning, match=r"not read: result\.json"):
+        assert ids(tmp_path) == [8, 9, 10, 11, 12, 1]
     assert ids(f"{tmp_path}/*/part_1*") == [10, 11, 12]
     assert ids([tmp_path / "z.zip", tmp_path / "deep" / "part_9.json.bz2", tmp_path / "z.zip"]) == [
         1,
