@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import itertools
+import json
 import os
 import shutil
 import signal
@@ -14,9 +16,11 @@ from pathlib import Path
 
 import nbformat
 
+from .errors import RLInspectError
+from .formats.paths import local_path
+from .formats.recording import is_recording
+
 _PACKAGE = Path(__file__).parent
-# The first file of every recording is a zip entry.
-_ZIP_SIGNATURE = b"PK\x03\x04"
 
 
 def copy_tutorials(folder: Path) -> Path:
@@ -31,26 +35,45 @@ def copy_tutorials(folder: Path) -> Path:
     return folder / tutorials[0].name
 
 
-def viewer_notebook(path: Path, folder: Path) -> Path:
-    """Write a notebook whose one cell opens the recording or dataset at `path`."""
-    opened = (
-        "rlinspect.load({!r})" if _is_recording(path) else "rlinspect.browse(rlinspect.read({!r}))"
-    )
-    code = (
-        "# Press Shift+Enter. This notebook is deleted on exit.\n"
-        f"import rlinspect\n\nins = {opened.format(str(path.absolute()))}\nins"
-    )
-    cells = [nbformat.v4.new_code_cell(code)]
+def _view(path: Path, flags: Sequence[str]) -> int:
+    """The kernel works in the user's folder, so that relative paths lead where the user expects."""
+    recording = path.is_file() and is_recording(path)
+    opened = "rlinspect.load({!r})" if recording else "rlinspect.browse(rlinspect.read({!r}))"
+    code = f"import rlinspect\n\nins = {opened.format(str(path.absolute()))}\nins"
+    stem = f"view-{path.resolve().stem[:50]}"
+    if os.access(Path.cwd(), os.W_OK):
+        return _open_cell(f"# Press Shift+Enter.\n{code}", Path.cwd(), stem, flags)
+    with tempfile.TemporaryDirectory() as folder:
+        head = "# Press Shift+Enter. This notebook is deleted on exit.\n"
+        head += f"import os\n\nos.chdir({str(Path.cwd())!r})\n"
+        return _open_cell(head + code, Path(folder), stem, flags)
+
+
+def _open_cell(source: str, folder: Path, stem: str, flags: Sequence[str]) -> int:
+    """Open the notebook that begins with `source`. A new one is kept only if it gets saved."""
+    numbered = (f"{stem}-{number}" for number in itertools.count(2))
+    for name in itertools.chain([stem], numbered):
+        notebook = folder / f"{name}.ipynb"
+        if not os.path.lexists(notebook):
+            break
+        if _first_cell(notebook) == source:
+            return _open_lab(notebook, flags)
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "view.ipynb")
-    return folder / "view.ipynb"
+    cells = [nbformat.v4.new_code_cell(source)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), notebook)
+    written = notebook.read_bytes()
+    try:
+        return _open_lab(notebook, flags)
+    finally:
+        if notebook.is_file() and notebook.read_bytes() == written:
+            notebook.unlink()
 
 
-def _is_recording(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
+def _first_cell(notebook: Path) -> str | None:
+    try:
+        return "".join(json.loads(notebook.read_bytes())["cells"][0]["source"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
 
 
 def _open_lab(notebook: Path, flags: Sequence[str]) -> int:
@@ -70,18 +93,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(dest="command", required=True)
     lab = commands.add_parser("lab", help="copy the tutorials to DIR and open them in JupyterLab")
-    lab.add_argument("folder", metavar="DIR", nargs="?", type=Path, default="rlinspect-tutorials")
+    lab.add_argument("folder", metavar="DIR", nargs="?", default="rlinspect-tutorials")
     view = commands.add_parser("view", help="open a recording or an offline dataset in JupyterLab")
-    view.add_argument("path", metavar="PATH", type=Path)
+    view.add_argument("path", metavar="PATH")
     given, flags = parser.parse_known_args(arguments)
     try:
         if given.command == "lab":
-            return _open_lab(copy_tutorials(given.folder), flags)
-        if not given.path.exists():
+            return _open_lab(copy_tutorials(local_path(given.folder)), flags)
+        path = local_path(given.path)
+        if not path.exists():
             parser.error(
-                f"{given.path} does not exist. Give a saved recording, or a dataset's file or folder."
+                f"{path} does not exist. Give a saved recording, or a dataset's file or folder."
             )
-        with tempfile.TemporaryDirectory() as folder:
-            return _open_lab(viewer_notebook(given.path, Path(folder)), flags)
+        return _view(path, flags)
+    except RLInspectError as error:
+        parser.error(str(error))
     except OSError as error:
         parser.error(f"{error.filename}: {error.strerror}. Give another path.")

@@ -6,14 +6,16 @@ import nbformat
 import pytest
 
 from rlinspect import cli
+from tests.formats.batches import line, steps
 from tests.support.local_ray import ROOT
 from tests.support.packets import inspector_of, packet
 
 
 @pytest.fixture
-def opened(monkeypatch):
+def opened(monkeypatch, tmp_path):
     """Each notebook that JupyterLab would have opened, with the flags that it would have got."""
     calls = []
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
         cli, "_open_lab", lambda path, flags: calls.append((path, nbformat.read(path, 4), flags))
     )
@@ -32,14 +34,62 @@ def test_lab_copies_the_tutorials_but_never_over_an_edited_one(tmp_path, opened)
     assert (folder / names[1]).read_text() == "mine"
 
 
-@pytest.mark.parametrize("kind", ["recording", "dataset"])
+@pytest.mark.parametrize("kind", ["recording", "dataset", "zip"])
 def test_view_opens_either_kind(tmp_path, opened, kind):
     ins, path = inspector_of([packet(0, 5)]), tmp_path / 'it\'s {a} "name"'
-    (ins.save if kind == "recording" else ins.episodes.write)(path)
-    cli.main(["view", str(path)])
+    if kind == "zip":
+        with zipfile.ZipFile(path := tmp_path / "data.zip", "w") as archive:
+            archive.writestr("data.json", line(steps(0, 0, 5)))
+    else:
+        (ins.save if kind == "recording" else ins.episodes.write)(path)
+    cli.main(["view", path.as_uri()])
     namespace = {}
     exec(opened[0][1].cells[0].source, namespace)
     assert namespace["ins"].episodes.to_dataframe()["obs[1]"].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_view_works_in_the_users_folder_and_keeps_what_was_saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inspector_of([packet(0, 5)]).save("run")
+    (tmp_path / "view-run.ipynb").write_text("mine")
+
+    def view(edit):
+        def lab(path, flags):
+            assert path.resolve().parent == tmp_path.resolve()
+            if edit:
+                notebook = nbformat.read(path, 4)
+                notebook.cells.append(nbformat.v4.new_code_cell(edit))
+                nbformat.write(notebook, path)
+
+        monkeypatch.setattr(cli, "_open_lab", lab)
+        cli.main(["view", "run"])
+        return {path.name for path in tmp_path.glob("*.ipynb")}
+
+    assert view(None) == {"view-run.ipynb"}
+    assert view("one") == view(None) == view("two") == {"view-run.ipynb", "view-run-2.ipynb"}
+    assert [c.source for c in nbformat.read("view-run-2.ipynb", 4).cells[1:]] == ["one", "two"]
+    assert (tmp_path / "view-run.ipynb").read_text() == "mine"
+
+
+def test_view_works_in_a_folder_that_it_cannot_write_to(tmp_path, monkeypatch, opened):
+    inspector_of([packet(0, 5)]).save("run")
+    with monkeypatch.context() as patch:
+        # Permissions would not stop root.
+        patch.setattr(cli.os, "access", lambda *_: False)
+        cli.main(["view", "run"])
+    path, notebook, _ = opened[0]
+    assert path.parent != tmp_path
+    monkeypatch.chdir(tmp_path.parent)
+    exec(notebook.cells[0].source, {})
+    assert tmp_path.samefile(".")
+
+
+@pytest.mark.parametrize("command", ["view", "lab"])
+def test_a_remote_path_is_refused(tmp_path, capsys, opened, command):
+    with pytest.raises(SystemExit):
+        cli.main([command, "s3://bucket/run"])
+    assert "s3://bucket/run is not a local path" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
