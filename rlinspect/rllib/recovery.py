@@ -12,9 +12,14 @@ if TYPE_CHECKING:
 
 def restart_episodes(group: Any) -> None:
     """Have each runner reset its envs before it samples again. This waits for none of them."""
-    group.foreach_env_runner(
-        lambda runner: setattr(runner, "_needs_initial_reset", True), timeout_seconds=0
-    )
+
+    # A closure is pickled by value, and the runners need not have this package.
+    def restart(runner: Any) -> None:
+        if not getattr(runner, "_needs_initial_reset", True):
+            # An initial reset seeds the envs, which would then repeat their first episodes.
+            runner._needs_initial_reset, runner._seed = True, None
+
+    group.foreach_env_runner(restart, timeout_seconds=0)
 
 
 @contextmanager
