@@ -185,10 +185,13 @@ class Inspector:
             iterations, until=self._stop_condition(until), background=background
         )
 
-    def sample(self, steps: int | None = None) -> Any:
-        """Sample on all runners in parallel. Returns RLlib's episodes, or on its old stack a batch."""
+    def sample(self, steps: int | None = None, *, episodes: int | None = None) -> Any:
+        """Sample `steps` env steps or `episodes` whole episodes, on all runners in parallel.
+
+        Returns RLlib's episodes, or on its old stack a batch.
+        """
         self._live("sample")
-        return self._trainer.sample(steps)
+        return self._trainer.sample(steps, episodes)
 
     def learn(self, episodes: Any = None) -> dict[str, Any]:
         """One update on these episodes, or on a draw from the replay buffer. Returns RLlib's metrics."""

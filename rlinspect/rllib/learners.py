@@ -70,13 +70,19 @@ class Learners:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """The result or `Failure` of `function(learner, *arguments)` on one of the learners."""
+        return self._call(self._mailbox.indexes()[:1], function, *arguments)[0]
+
+    def call_each(self, function: Callable[[Any], Any]) -> list[Any]:
+        return self._call(self._mailbox.indexes(), function)
+
+    def _call(self, indexes: list[int], function: Callable[..., Any], *arguments: Any) -> list[Any]:
         if self._local is not None:
             try:
-                return function(self._local, *arguments)
+                return [function(self._local, *arguments)]
             except Exception as error:  # noqa: BLE001 - the user's module
-                return Failure.of(error)
-        for result in self._mailbox.call(self._mailbox.indexes()[:1], function, *arguments):
-            return result
+                return [Failure.of(error)]
+        if results := self._mailbox.call(indexes, function, *arguments):
+            return results
         raise UnsupportedError("No learner is alive. Restore the algorithm from a checkpoint.")
 
     def _accept(self, delivery: Batches) -> None:

@@ -50,8 +50,13 @@ class Trainer:
                 raise KeyboardInterrupt
             return run.wait()
 
-    def sample(self, steps: int | None) -> Any:
-        return self._loop.sample(_count(steps, "steps", "for as many as train() samples at once"))
+    def sample(self, steps: int | None, episodes: int | None) -> Any:
+        if steps is not None and episodes is not None:
+            raise ArgumentError("sample() takes steps or episodes, and was given both. Give one.")
+        return self._loop.sample(
+            _count(steps, "steps", "for as many as train() samples at once"),
+            _count(episodes, "episodes", "to sample by steps"),
+        )
 
     def learn(self, episodes: Any) -> dict[str, Any]:
         return self._loop.learn(episodes)

@@ -1,15 +1,28 @@
 """ins.sample and ins.learn, against what train() does."""
 
+import time
+
 import numpy as np
 import pytest
 import tree
-from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core.rl_module.rl_module import RLModule
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.examples.algorithms.classes.vpg import VPGConfig
 
 import rlinspect
 from rlinspect import ArgumentError, UnsupportedError
-from tests.support.configs import OLD_RAY, dqn, per_agent, ppo, sac, small, weights
+from tests.support.configs import (
+    OLD_RAY,
+    against,
+    dqn,
+    old_ppo,
+    per_agent,
+    ppo,
+    sac,
+    small,
+    weights,
+)
 from tests.support.envs import TOGETHER, Game, Ledger, assert_matches_log, env_log
 
 
@@ -24,7 +37,7 @@ def scheduled(config):
 
 
 def round_of(ins, algo):
-    episodes = ins.sample()
+    episodes = ins.sample(episodes=algo.config.get("num_episodes_per_train_batch"))
     if algo.local_replay_buffer is None:
         return ins.learn(episodes)
     ins.replay.add(episodes)
@@ -35,7 +48,16 @@ def game(config):
     return per_agent(config(Game, {"script": TOGETHER, "uid": 1}), "ab")
 
 
+class Stubborn(RLModule):
+    def _forward(self, batch, **_):
+        return {"actions": np.ones(len(batch["obs"]), int)}
+
+
 SAME = {
+    "vpg": lambda: small(VPGConfig(), "CartPole-v1", model={"hidden_dim": 8}).training(
+        num_episodes_per_train_batch=3
+    ),
+    "ppo-scripted-opponent": lambda: against(game(ppo), Stubborn),
     "ppo": lambda: filtered(ppo("CartPole-v1")).training(
         minibatch_size=20, num_epochs=2, lr=[[0, 0.01], [200, 0.001]]
     ),
@@ -85,14 +107,20 @@ def test_iterations_advance_and_agree_with_train(build):
 
 
 def test_steps_are_shared_among_the_runners_which_get_the_new_weights(build):
-    ins = rlinspect.attach(build(ppo(Ledger, num_env_runners=2)))
+    algo = build(ppo(Ledger, num_env_runners=2).reporting(min_sample_timesteps_per_iteration=999))
+    ins = rlinspect.attach(algo)
     episodes = ins.sample(15)
     assert sum(map(len, episodes)) == ins.status.recorded_steps == 15
     assert ins.foreach_env(lambda env: len(env.log)) == [8, 7]
+    # Busy runners still have the first weights ahead of them when the second are sent.
+    algo.env_runner_group.foreach_env_runner(
+        lambda _: time.sleep(1), local_env_runner=False, timeout_seconds=0
+    )
+    ins.learn(episodes)
     ins.learn(episodes)
     ins.sample(2)
     steps = ins.episodes.to_dataframe()
-    assert steps.groupby("iteration")["model.weights_seq_no"].agg(set).tolist() == [{0}, {1}]
+    assert steps.groupby("iteration")["model.weights_seq_no"].agg(set).tolist() == [{0}, {2}]
 
 
 @pytest.mark.parametrize(
@@ -158,6 +186,8 @@ def test_refusals_change_nothing(build):
     ]:
         with pytest.raises(ArgumentError, match=message):
             ins.learn(given)
+    with pytest.raises(ArgumentError, match="given both"):
+        ins.sample(5, episodes=1)
     with pytest.raises(UnsupportedError, match="no replay buffer"):
         ins.learn()
     assert algo.iteration == 1
@@ -174,10 +204,12 @@ def test_a_buffer_with_nothing_to_draw_is_refused(build):
         ins.learn()
 
 
-def test_other_algorithms_are_refused(build):
-    ins = rlinspect.attach(build(small(APPOConfig(), "CartPole-v1")))
-    with pytest.raises(UnsupportedError, match="PPO, DQN and SAC"):
-        ins.sample()
+@pytest.mark.parametrize("make", [ppo, old_ppo])
+def test_steps_are_env_steps_whatever_the_config_counts(build, make):
+    config = game(make).environment(disable_env_checking=True)
+    ins = rlinspect.attach(build(config.multi_agent(count_steps_by="agent_steps")))
+    for steps, expected in [(20, 20), (70, 70), (None, 30)]:
+        assert sum(part.env_steps() for part in tree.flatten(ins.sample(steps))) == expected
 
 
 @pytest.mark.parametrize(("config", "drawn"), [(ppo, False), (dqn, False), (dqn, True)])

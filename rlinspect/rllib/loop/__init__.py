@@ -1,4 +1,4 @@
-"""The two halves of the `training_step` of PPO, DQN and SAC, as calls of their own."""
+"""The two halves of a `training_step`, as calls of their own."""
 
 from .loop import Loop
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any
 
-from ray.rllib.algorithms.dqn import DQN
 from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 
 from ...errors import UnsupportedError
@@ -20,10 +20,14 @@ class Halves(ABC):
 
     def __init__(self, algo: Any) -> None:
         self._algo = algo
-        self._off_policy = isinstance(algo, DQN)
+        self._off_policy = algo.local_replay_buffer is not None
 
     @abstractmethod
-    def sample(self, steps: int | None) -> Any: ...
+    def sample(self, steps: int | None, episodes: int | None, /) -> Any: ...
+
+    @abstractmethod
+    def obstacle(self) -> str | None:
+        """Why the algorithm cannot learn from what `sample` returns, to follow "which"."""
 
     @abstractmethod
     def checked(self, given: Any) -> Any:
@@ -78,18 +82,29 @@ class Halves(ABC):
             **options,
         )
 
-    def _sample_shares(self, sample: Any, steps: int) -> list[Any]:
+    def _sample_shares(self, sample: Any, total: int) -> list[Any]:
         """Each runner's `sample(runner, share)`. RLlib's fragments may be thousands of steps.
 
         `sample` must be a closure, to be pickled by value: the runners need not have this package.
         """
+
+        def in_env_steps(runner: Any, share: int) -> Any:
+            # A local runner shares its config with the algorithm, and that one is frozen.
+            config = runner.config
+            runner.config = copy.copy(config)
+            vars(runner.config)["count_steps_by"] = "env_steps"
+            try:
+                return sample(runner, share)
+            finally:
+                runner.config = config
+
         group = self._algo.env_runner_group
         if not group.num_remote_workers():
-            return [sample(group.local_env_runner, steps)]
-        runners = group.healthy_env_runner_ids()[:steps]
-        shares = [len(range(first, steps, len(runners))) for first in range(len(runners))]
+            return [in_env_steps(group.local_env_runner, total)]
+        runners = group.healthy_env_runner_ids()[:total]
+        shares = [len(range(first, total, len(runners))) for first in range(len(runners))]
         return group.foreach_env_runner(
-            [partial(sample, share=share) for share in shares],
+            [partial(in_env_steps, share=share) for share in shares],
             local_env_runner=False,
             remote_worker_ids=runners,
         )

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
+from ray.rllib.algorithms.impala import IMPALA
+from ray.rllib.algorithms.ppo import PPO
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
@@ -34,6 +37,7 @@ def learner_copies(given: Any, algo: Any, *, off_policy: bool) -> list[Any]:
         if space is not None
     }
     copies = [copy.deepcopy(episode, dict(shared)) for episode in episodes]
+    needs = _PPO_NEEDS if isinstance(algo, (PPO, IMPALA)) else ()
     for agent in (agent for _, agent in agent_episodes(copies) if len(agent)):
         outputs = agent.extra_model_outputs
         if off_policy:
@@ -44,7 +48,8 @@ def learner_copies(given: Any, algo: Any, *, off_policy: bool) -> list[Any]:
                     outputs[name] = InfiniteLookbackBuffer(list(ones))
                     if agent.is_numpy:
                         outputs[name].finalize()
-        elif missing := [name for name in _PPO_NEEDS if name not in outputs]:
+        missing = [name for name in needs if name not in outputs]
+        if missing and _is_trained(agent.module_id or DEFAULT_MODULE_ID, algo.config):
             raise ArgumentError(
                 f"{type(algo).__name__} learns only from what a policy sampled, and episode "
                 f"{agent.id_} lacks the model output {missing[0]!r}. Give what ins.sample() returns."
@@ -60,6 +65,8 @@ def batch_copy(given: Any, algo: Any, *, off_policy: bool) -> Any:
     for policy_id, own in joined.policy_batches.items():
         if policy_id not in algo.env_runner.policy_map:
             problem = f"is for the policy {policy_id!r}, which this algorithm does not have"
+        elif not _is_trained(policy_id, algo.config):
+            continue
         elif missing := [name for name in needs if name not in own]:
             problem = f"lacks the column {missing[0]!r}"
         else:
@@ -68,6 +75,13 @@ def batch_copy(given: Any, algo: Any, *, off_policy: bool) -> Any:
             f"The batch given to learn() {problem}. Give what ins.sample() returns."
         )
     return joined
+
+
+def _is_trained(module_id: Hashable, config: Any) -> bool:
+    trained = config.policies_to_train
+    return (
+        trained(module_id, None) if callable(trained) else trained is None or module_id in trained
+    )
 
 
 def _listed(given: Any, kinds: tuple[type, ...], name: str) -> list[Any]:

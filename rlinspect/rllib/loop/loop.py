@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ray.rllib.algorithms.algorithm import TrainIterCtx
-from ray.rllib.algorithms.dqn import DQN
-from ray.rllib.algorithms.ppo import PPO
+from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
 
 from ...errors import DetachedError, UnsupportedError
 from ..connection import Connection
@@ -15,6 +14,7 @@ from ..remote.patches import Patches
 from .halves import Halves
 from .new_stack import EpisodeHalves
 from .old_stack import BatchHalves
+from .threaded import ThreadedHalves
 
 _NEEDS = ("_iteration", "_make_on_env_runners_recreated_callbacks")
 
@@ -25,19 +25,20 @@ class Loop:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._algo = connection, connection.algo
         algo = self._algo
-        if not isinstance(algo, (PPO, DQN)) or algo.config.input_ != "sampler":
+        config = algo.config
+        if algo.env_runner_group is None or config.is_offline or config.input_ != "sampler":
             raise UnsupportedError(
-                f"sample() and learn() work for online PPO, DQN and SAC, and this "
-                f"{type(algo).__name__} is none of those. Use ins.train() or algo.train()."
+                f"sample() and learn() need runners that step an env, and this "
+                f"{type(algo).__name__} reads its data instead. Use ins.train() or algo.train()."
             )
-        halves = EpisodeHalves(algo) if connection.new_stack else BatchHalves(algo)
+        halves = _halves_for(connection)
         needs = (*_NEEDS, halves.OWN_ITERATION, *halves.NEEDS)
         if missing := [name for name in needs if not hasattr(algo, name)]:
             raise UnsupportedError(
                 f"sample() and learn() need {missing}, which this version of RLlib lacks. Use "
                 "ins.train() or algo.train()."
             )
-        self._halves: Halves = halves
+        self._halves = halves
         self._iteration_without_update: int | None = None
         # What train() would count as one iteration. Runners' states are synced at its end.
         self._period: Any = None
@@ -45,19 +46,29 @@ class Loop:
         patches.wrap(algo, halves.OWN_ITERATION, self._around_iteration)
         connection.on_close += [patches.undo, halves.hand_back]
 
-    def sample(self, steps: int | None) -> Any:
+    def sample(self, steps: int | None, episodes: int | None) -> Any:
+        if episodes is not None and not self._connection.new_stack:
+            raise UnsupportedError(
+                "The old API stack cannot sample a number of episodes. Give steps, and for whole "
+                "episodes set config.env_runners(batch_mode='complete_episodes')."
+            )
         with self._connection.gap:
             iteration = self._iteration_without_update = self._next_iteration()
             if self._period is None:
                 self._period = TrainIterCtx(self._algo).__enter__()
             with self._connection.iterating(iteration, brief=True), recovering(self._connection):
                 self._restore_runners()
-                return self._halves.sample(steps)
+                return self._halves.sample(steps, episodes)
 
     def learn(self, data: Any) -> dict[str, Any]:
         algo, halves = self._algo, self._halves
         with self._connection.gap:
             self._require_attached()
+            if obstacle := halves.obstacle():
+                raise UnsupportedError(
+                    f"learn() cannot update this {type(algo).__name__}, which {obstacle}. "
+                    "ins.train() and algo.train() work."
+                )
             waiting = 0
             if data is not None:
                 data = halves.checked(data)
@@ -68,7 +79,9 @@ class Loop:
             self._iteration_without_update = None
             if not waiting:
                 self._update(iteration, data)
-            if self._period is not None and self._period.should_stop(True):
+            # APPO and IMPALA send their runners' states along with each set of weights.
+            each_update = algo.config._dont_auto_sync_env_runner_states
+            if self._period is not None and (self._period.should_stop(True) or each_update):
                 period, self._period = self._period, None
                 period.__exit__()
                 halves.end_period(period)
@@ -111,3 +124,12 @@ class Loop:
         with self._connection.guarded():
             self._halves.hand_back()
         return iterate()
+
+
+def _halves_for(connection: Connection) -> Halves:
+    algo = connection.algo
+    if not connection.new_stack:
+        return BatchHalves(algo)
+    if algo.learner_group is not None and issubclass(algo.config.learner_class, IMPALALearner):
+        return ThreadedHalves(algo, connection.learners)
+    return EpisodeHalves(algo)

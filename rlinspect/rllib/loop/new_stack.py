@@ -6,6 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from ray.rllib.algorithms.dqn import DQN
+from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.replay_buffers.utils import update_priorities_in_episode_replay_buffer
@@ -32,16 +34,14 @@ class EpisodeHalves(Halves):
         # The env time that each running episode had reached when it was last handed out.
         self._handed_out: dict[str, int] = {}
 
-    def sample(self, steps: int | None) -> list[Any]:
-        algo = self._algo
+    def sample(self, steps: int | None, count: int | None, /) -> list[Any]:
+        algo, unit = self._algo, "num_timesteps" if count is None else "num_episodes"
+        total = count or (steps if algo.config.batch_mode == "truncate_episodes" else None)
         with algo.metrics.log_time((keys.TIMERS, keys.ENV_RUNNER_SAMPLING_TIMER)):
-            if steps is not None and algo.config.batch_mode == "truncate_episodes":
+            if total is not None:
                 answers = self._sample_shares(
-                    lambda runner, share: (
-                        runner.sample(num_timesteps=share),
-                        runner.get_metrics(),
-                    ),
-                    steps,
+                    lambda runner, share: (runner.sample(**{unit: share}), runner.get_metrics()),
+                    total,
                 )
                 episodes = [episode for own, _ in answers for episode in own]
                 metrics = [own for _, own in answers]
@@ -55,6 +55,13 @@ class EpisodeHalves(Halves):
         self._handed_out = {e.id_: _env_time(e) for e in episodes if not e.is_done}
         return episodes
 
+    def obstacle(self) -> str | None:
+        if self._algo.learner_group is None:
+            return "has no learner group"
+        if hasattr(self._algo, "replay_buffer") and not self._off_policy:
+            return "learns from batches that it draws from a buffer of its own"
+        return None
+
     def checked(self, given: Any) -> list[Any]:
         return learner_copies(given, self._algo, off_policy=self._off_policy)
 
@@ -65,34 +72,41 @@ class EpisodeHalves(Halves):
             return 0
         if config.count_steps_by == "agent_steps":
             sampled = sum(self._sampled(_AGENT_STEPS, {}).values())
-        return max(int(config.num_steps_sampled_before_learning_starts - sampled), 0)
+        return max(int(config.get("num_steps_sampled_before_learning_starts", 0) - sampled), 0)
 
     def update(self, data: Any) -> bool:
         algo, config = self._algo, self._algo.config
         drawn = data is None
-        trained = (keys.LEARNER_RESULTS, keys.ALL_MODULES, keys.NUM_MODULE_STEPS_TRAINED_LIFETIME)
-        timesteps = {_ENV_STEPS: self._sampled(_ENV_STEPS, 0)}
-        if self._off_policy:
-            timesteps[_AGENT_STEPS], options = self._sampled(_AGENT_STEPS, {}), {}
-        else:
-            timesteps[trained[-1]] = algo.metrics.peek(trained, default=0)
-            names = ("num_epochs", "minibatch_size", "shuffle_batch_per_epoch")
-            options = {name: getattr(config, name) for name in names}
+        timesteps = {
+            _ENV_STEPS: self._sampled(_ENV_STEPS, 0),
+            _AGENT_STEPS: self._sampled(_AGENT_STEPS, {}),
+        }
+        for key in (keys.NUM_MODULE_STEPS_TRAINED_LIFETIME, keys.NUM_ENV_STEPS_TRAINED_LIFETIME):
+            path = keys.LEARNER_RESULTS, keys.ALL_MODULES, key
+            timesteps[key] = algo.metrics.peek(path, default=0)
+        names = ("num_epochs", "minibatch_size", "shuffle_batch_per_epoch")
+        options = {} if self._off_policy else {name: getattr(config, name) for name in names}
         episodes = self._draw() if drawn else data
         if not episodes:
             return False
         with algo.metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
-            results = algo.learner_group.update(episodes=episodes, timesteps=timesteps, **options)
+            results = self._update_learners(episodes=episodes, timesteps=timesteps, **options)
             td_errors = _take_td_errors(results)
             algo.metrics.aggregate(results, key=keys.LEARNER_RESULTS)
         if drawn:
             update_priorities_in_episode_replay_buffer(
                 replay_buffer=algo.local_replay_buffer, td_errors=td_errors
             )
+        # Others may train a module that has no loss, such as a shared encoder.
+        updated = set(results[0]) - {keys.ALL_MODULES} if isinstance(algo, (PPO, DQN)) else None
         with algo.metrics.log_time((keys.TIMERS, keys.SYNCH_WORKER_WEIGHTS_TIMER)):
+            # RLlib sends nothing to a runner that has yet to take the weights before these.
+            algo.env_runner_group._worker_manager.fetch_ready_async_reqs(
+                tags="set_state", timeout_seconds=config.sample_timeout_s
+            )
             algo.env_runner_group.sync_weights(
                 from_worker_or_learner_group=algo.learner_group,
-                policies=set(results[0]) - {keys.ALL_MODULES},
+                policies=updated,
                 inference_only=True,
             )
         return True
@@ -127,6 +141,9 @@ class EpisodeHalves(Halves):
                 restart_episodes(self._algo.env_runner_group)
                 return
 
+    def _update_learners(self, **arguments: Any) -> list[Any]:
+        return self._algo.learner_group.update(**arguments)
+
     def _shortage(self, buffer: Any) -> str | None:
         n_step = self._algo.config.get("n_step", 1)
         shortest = min(n_step) if isinstance(n_step, (tuple, list)) else n_step
@@ -139,11 +156,12 @@ class EpisodeHalves(Halves):
 
     def _draw(self) -> list[Any]:
         algo, config = self._algo, self._algo.config
+        stateful = getattr(algo, "_module_is_stateful", False)
         episodes = algo.local_replay_buffer.sample(
             num_items=config.total_train_batch_size,
-            n_step=config.n_step,
-            batch_length_T=algo._module_is_stateful * config.model_config.get("max_seq_len", 0),
-            lookback=int(algo._module_is_stateful),
+            n_step=config.get("n_step", 1),
+            batch_length_T=stateful * config.model_config.get("max_seq_len", 0),
+            lookback=int(stateful),
             min_batch_length_T=getattr(config, "burn_in_len", 0),
             gamma=config.gamma,
             beta=config.replay_buffer_config.get("beta"),

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ray.rllib.algorithms.algorithm import TrainIterCtx
+from ray.rllib.algorithms.dqn import DQN
+from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.evaluation.metrics import collect_episodes
 from ray.rllib.execution.rollout_ops import standardize_fields
 from ray.rllib.execution.train_ops import multi_gpu_train_one_step, train_one_step
@@ -33,11 +35,12 @@ class BatchHalves(Halves):
         self._learned: dict[str, Any] = {}
         self._compiled: dict[str, Any] = {}
 
-    def sample(self, steps: int | None) -> Any:
+    def sample(self, steps: int | None, _: int | None, /) -> Any:
         def sample_share(worker: Any, share: int) -> list[Any]:
             sampler, batches = worker.sampler._env_runner_obj, list[Any]()
             whole, total = sampler._rollout_fragment_length, worker.total_rollout_fragment_length
             envs = worker.config.num_envs_per_env_runner
+            unit, sampler._count_steps_by = sampler._count_steps_by, "env_steps"
             try:
                 while (left := share - sum(batch.count for batch in batches)) > 0:
                     # RLlib fails if a fragment that is under way is already longer than this.
@@ -48,7 +51,7 @@ class BatchHalves(Halves):
                     worker.total_rollout_fragment_length = length * envs
                     batches.append(worker.sample())
             finally:
-                sampler._rollout_fragment_length = whole
+                sampler._rollout_fragment_length, sampler._count_steps_by = whole, unit
                 worker.total_rollout_fragment_length = total
             return batches
 
@@ -62,6 +65,11 @@ class BatchHalves(Halves):
         counters[keys.NUM_AGENT_STEPS_SAMPLED] += batch.agent_steps()
         counters[keys.NUM_ENV_STEPS_SAMPLED] += batch.env_steps()
         return batch
+
+    def obstacle(self) -> str | None:
+        if isinstance(self._algo, (PPO, DQN)):
+            return None
+        return "has no learner group on the old API stack, and is not PPO, DQN or SAC"
 
     def checked(self, given: Any) -> Any:
         return batch_copy(given, self._algo, off_policy=self._off_policy)
