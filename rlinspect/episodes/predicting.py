@@ -23,12 +23,14 @@ Policy = Callable[[PlainEpisode, str], list[dict[str, Array]]]
 
 def predicted_columns(episode: Episode, policy: Policy) -> dict[str, Column]:
     """Columns for the rows of the episode's `decisions()`."""
-    records: list[Episode | AgentEpisode] = [*episode.agents.values()] or [episode]
-    tracks = [_model_track(record) for record in records if len(record._steps)]
+    agents: list[Episode | AgentEpisode] = [*episode.agents.values()] or [episode]
+    records = [record for record in agents if len(record._steps)]
+    tracks = [_model_track(record) for record in records]
     if not tracks:
         return {}
     parts: list[dict[str, Column]] = []
-    for outputs in policy(PlainEpisode(episode.id, tracks, processed=True), episode.phase):
+    processed = any(record._steps.before.columns(MODEL_OBS) for record in records)
+    for outputs in policy(PlainEpisode(episode.id, tracks, processed=processed), episode.phase):
         parts.append({})
         for name, values in outputs.items():
             add_named(parts[-1], (name,), Dense(values))

@@ -18,7 +18,7 @@ from ..episodes.plain import PlainTrack
 from ..store.columns import Array
 from .remote.capture import to_numpy
 from .remote.isolation import isolated, scratch_copy
-from .remote.prediction import probabilities
+from .remote.prediction import is_built_in, probabilities
 
 # Large attributes of a Policy that acting leaves alone.
 _SHARED = ("config", "agent_connectors", "action_connectors", "_optimizers", "_loaded_batches")
@@ -38,10 +38,8 @@ def predict(original: Any, track: PlainTrack) -> dict[str, Array]:
         outputs = {"value": found["vf_preds"]} if "vf_preds" in found else {}
         if hasattr(getattr(policy, "model", None), "get_q_values"):
             outputs["q"] = _q_values(policy, track)
-    if "action_dist_inputs" in found:
-        outputs |= probabilities(torch.as_tensor(found["action_dist_inputs"]), policy.action_space)
-        if isinstance(policy.action_space, gym.spaces.Box):
-            outputs["mean"] = found["best"]
+        if "action_dist_inputs" in found:
+            outputs |= _policy(policy, found)
     return {name: to_numpy(values) for name, values in outputs.items()}
 
 
@@ -80,6 +78,16 @@ def _act(policy: Any, track: PlainTrack) -> dict[str, Any]:
             step = connector.transform(AgentConnectorDataType("", "", step)).data
         collector.add_action_reward_next_obs(step)
     return {name: np.concatenate([answer[name] for answer in answers]) for name in answers[0]}
+
+
+def _policy(policy: Any, found: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(policy.action_space, gym.spaces.Box):
+        return {"mean": found["best"]}
+    logits = torch.as_tensor(found["action_dist_inputs"])
+    kind: Any = getattr(policy, "dist_class", None)
+    # RLlib binds the sizes of a MultiDiscrete space to its class with a partial.
+    logp = None if is_built_in(getattr(kind, "func", kind)) else kind(logits, policy.model).logp
+    return probabilities(logits, policy.action_space, logp)
 
 
 def _q_values(policy: Any, track: PlainTrack) -> Any:

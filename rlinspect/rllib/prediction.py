@@ -33,7 +33,8 @@ def predict(
     if new_stack:
         given = as_rllib(replace(episode, tracks=[_for_learner(track) for track in tracks]))
         env_times = [own[:-1] for own in arrival_times(tracks)]
-        found = on_learner(prediction.predict, given, env_times, _explore_at(algo, phase))
+        explore_at = _explore_at(algo, phase)
+        found = on_learner(prediction.predict, given, env_times, explore_at, episode.processed)
     else:
         found = on_learner(_on_policies, tracks)
     if isinstance(found, Failure):

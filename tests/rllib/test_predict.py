@@ -17,6 +17,7 @@ from ray.rllib.connectors.env_to_module import (
 )
 from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
 from ray.rllib.connectors.learner.frame_stacking import FrameStackingLearner
+from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
@@ -28,9 +29,12 @@ from ray.rllib.examples.envs.classes.action_mask_env import ActionMaskEnv
 from ray.rllib.examples.rl_modules.classes import vpg_using_shared_encoder_rlm as shared
 from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
 from ray.rllib.examples.rl_modules.classes.random_rlm import RandomRLModule
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.torch import torch_action_dist
 from ray.rllib.policy.policy import PolicySpec
 
 import rlinspect
+from tests.offline import marked
 from tests.support.configs import (
     LSTM,
     against,
@@ -205,6 +209,74 @@ def test_predict_runs_on_a_remote_learner_that_takes_its_values_after_the_forwar
     said = ins.predict(episode)
     assert_probabilities(said, episode.to_dataframe())
     assert_values(said.head(1), ins)
+
+
+class Cold(TorchCategorical):
+    @classmethod
+    def from_logits(cls, logits, **_):
+        return cls(logits=logits * 5)
+
+
+class WithCold(Restless):
+    def get_inference_action_dist_cls(self):
+        return Cold
+
+
+class OldCold(torch_action_dist.TorchCategorical):
+    def __init__(self, inputs, model=None):
+        super().__init__(inputs * 500, model)
+
+
+PARTS = {
+    **SMALL,
+    "observation_space": spaces.Box(0, 1, (2,)),
+    "action_space": spaces.MultiDiscrete([2, 3]),
+}
+DISTRIBUTIONS = {
+    "own": lambda: own_module(ppo(Ledger, SMALL), WithCold),
+    "old-own": lambda: old_model(old_ppo(Ledger, SMALL), custom_action_dist="cold"),
+    "parts": lambda: ppo(Spaces, PARTS),
+    "old-parts": lambda: old_ppo(Spaces, PARTS),
+}
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_probabilities_are_those_that_actions_were_drawn_with(build, name):
+    ModelCatalog.register_custom_action_dist("cold", OldCold)
+    ins = rlinspect.attach(build(DISTRIBUTIONS[name]()))
+    ins.sample(20)
+    episode = ins.episodes[0]
+    said, chosen = ins.predict(episode), []
+    for row, action in enumerate(episode.actions):
+        keys = [f"[{j}][{i}]" for j, i in enumerate(action)] if action.ndim else [f"[{action}]"]
+        chosen.append(np.prod([said[f"prob{key}"][row] for key in keys]))
+    np.testing.assert_allclose(
+        np.log(chosen), episode.to_dataframe()["model.action_logp"], atol=1e-4
+    )
+
+
+class Halved(ConnectorV2):
+    """Rewrites the episodes: their last observation on a runner, and all of them on a learner."""
+
+    def __init__(self, *, learner):
+        super().__init__()
+        self.learner = learner
+
+    def __call__(self, *, batch, episodes, **_):
+        for own in episodes:
+            for t in range(len(own) + 1) if self.learner else [-1]:
+                own.set_observations(new_data=own.get_observations(t) / 2, at_indices=t)
+        return batch
+
+
+def test_an_offline_learner_does_not_repeat_what_the_runner_did(build, tmp_path):
+    config = marked.new_stack([marked.write_parquet(tmp_path / "a.parquet", 1)], env_config=SMALL)
+    config.env_runners(env_to_module_connector=lambda *_: Halved(learner=False))
+    config.training(learner_connector=lambda *_: Halved(learner=True))
+    algo = build(config.evaluation(evaluation_interval=1, evaluation_duration=1))
+    ins = rlinspect.attach(algo)
+    algo.evaluate()
+    assert_probabilities(ins.predict(ins.episodes[0]), ins.episodes[0].to_dataframe())
 
 
 def test_an_encoder_that_only_the_multi_module_runs(build):

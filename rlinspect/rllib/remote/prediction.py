@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -28,6 +28,7 @@ from .numbering import agent_episodes
 # Each step's number, from 1 and agent after agent. It finds the step's row in the batch.
 _STEP = "rlinspect_step"
 _ENV_STEPS_AT_ONCE = 256
+_BUILT_IN = ("ray.rllib.core.", "ray.rllib.models.")
 
 Batch = dict[str, Any]
 
@@ -37,18 +38,23 @@ def module_ids(learner: Any) -> list[Hashable]:
 
 
 def predict(
-    learner: Any, episode: Any, env_times: list[Array], explore_at: int | None
+    learner: Any, episode: Any, env_times: list[Array], explore_at: int | None, processed: bool
 ) -> list[dict[str, Array]]:
     """Each agent's outputs, with one row for each step.
 
     `env_times` has the env step of each agent's decisions. `explore_at` is the count of sampled
-    steps to explore at, or None for inference.
+    steps to explore at, or None for inference. `processed` says that a runner's connectors have
+    rewritten the observations.
     """
     agents = [agent for _, agent in agent_episodes([episode])]
     owners = np.repeat(np.arange(len(agents)), [len(agent) for agent in agents])
     homes = [agent.module_id or DEFAULT_MODULE_ID for agent in agents]
     with isolated():
-        forward = _Forward(learner, explore_at)
+        ready = processed and all(
+            _fits(agent.get_observations(0), learner.module[home].unwrapped().observation_space)
+            for agent, home in zip(agents, homes)
+        )
+        forward = _Forward(learner, _pipeline(learner, ready=ready), explore_at)
         columns, rows = forward.inputs(episode)
         states = {
             owner: convert_to_torch_tensor(module.get_initial_state(), device=learner.device)
@@ -78,20 +84,47 @@ def predict(
     return [{name: np.stack(values) for name, values in own.items()} for own in found]
 
 
-def probabilities(logits: Any, space: gym.Space[Any]) -> dict[str, Any]:
-    """Each action's probability, if the space is discrete."""
+def probabilities(logits: Any, space: gym.Space[Any], logp: Callable[[Any], Any] | None) -> Batch:
+    """Each action's probability, if the space is discrete. Without `logp`, it is the softmax."""
     if isinstance(space, gym.spaces.Discrete):
-        return {"prob": logits.softmax(-1)}
-    if isinstance(space, gym.spaces.MultiDiscrete):
+        if logp is None:
+            return {"prob": logits.softmax(-1)}
+        actions = (torch.full(logits.shape[:-1], i, device=logits.device) for i in range(space.n))
+        return {"prob": torch.stack([logp(action) for action in actions], -1).exp()}
+    # A distribution of the user's own gives only the probability of all parts together.
+    if isinstance(space, gym.spaces.MultiDiscrete) and logp is None:
         parts = logits.split(space.nvec.ravel().tolist(), -1)
         return {f"prob[{i}]": part.softmax(-1) for i, part in enumerate(parts)}
     return {}
 
 
+def is_built_in(kind: Any) -> bool:
+    """RLlib's own distributions over discrete actions take the softmax of their inputs."""
+    return kind is None or getattr(kind, "__module__", "").startswith(_BUILT_IN)
+
+
+def _pipeline(learner: Any, *, ready: bool) -> Any:
+    """The connectors that make the modules' input. `ready` observations need only be batched."""
+    config = learner.config
+    if ready and config.is_offline:
+        # No runner comes before an offline learner, so its connectors repeat what a runner's did.
+        config = copy.copy(config)
+        vars(config).update(
+            _learner_connector=None, add_default_connectors_to_learner_pipeline=True
+        )
+    elif learner._learner_connector is not None:
+        return learner._learner_connector
+    return config.build_learner_connector(None, None)
+
+
+def _fits(observation: Any, space: gym.Space[Any]) -> bool:
+    return space.shape is None or np.shape(observation) == space.shape
+
+
 class _Forward:
     """Copies of a learner's connectors and modules, called as RLlib calls them."""
 
-    def __init__(self, learner: Any, explore_at: int | None) -> None:
+    def __init__(self, learner: Any, pipeline: Any, explore_at: int | None) -> None:
         self._config, self._device, self._explore_at = learner.config, learner.device, explore_at
         # With several learners, each module is in a wrapper that talks to the others.
         bare = copy.copy(learner.module)
@@ -99,8 +132,6 @@ class _Forward:
         own = list(bare.values())
         self.modules = scratch_copy(bare, [*own, bare])
         self.batchable = all(isinstance(module, torch.nn.Module) for module in own)
-        # With aggregator actors, the learner has no connectors of its own.
-        pipeline = learner._learner_connector or self._config.build_learner_connector(None, None)
         # Advantages are made from the modules' outputs, so the input is complete before them.
         pieces = list(
             takewhile(lambda p: not isinstance(p, GeneralAdvantageEstimation), pipeline.connectors)
@@ -184,13 +215,18 @@ class _Forward:
         if inputs is None:
             return {}
         module, inputs = self.modules[name], convert_to_torch_tensor(inputs)
-        if not isinstance(module.action_space, gym.spaces.Box):
-            return probabilities(inputs, module.action_space)
-        if self._explore_at is None:
-            kind = module.get_inference_action_dist_cls()
-        else:
-            kind = module.get_exploration_action_dist_cls()
-        return {"mean": kind.from_logits(inputs).to_deterministic().sample()}
+        try:
+            if self._explore_at is None:
+                kind = module.get_inference_action_dist_cls()
+            else:
+                kind = module.get_exploration_action_dist_cls()
+        except (NotImplementedError, ValueError):
+            # A module that picks its own actions needs no distribution.
+            kind = None
+        if isinstance(module.action_space, gym.spaces.Box):
+            return {"mean": kind.from_logits(inputs).to_deterministic().sample()} if kind else {}
+        logp = None if is_built_in(kind) else kind.from_logits(inputs).logp
+        return probabilities(inputs, module.action_space, logp)
 
     def _eval(self) -> None:
         for module in self.modules.values():
