@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
+import copy
 import threading
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from operator import methodcaller
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 
-from ..store.batches import EPISODE_ID, StoredBatch
-from ..store.columns import Array, Blobs
+from ..store.batches import StoredBatch
+from ..store.columns import Array
 from ..store.index import ENV_CLOCK, Fields
 from ..store.packet import TRUNCATED
 from ..store.snapshot import Snapshot, Steps
 from ..store.store import Store
+from ..tracebacks import summary, traceback_text
 from .actions import ActionSaturation, EntropyCollapse, MaskViolation
 from .differences import RLlibDiffers
 from .endings import NoEpisodeEnds, NoReward, TimeoutAsTermination
-from .evidence import Check, NewBatch, NewSteps, Recorded
+from .evidence import Check
+from .facts import Facts
 from .finding import Finding, Findings
 from .learning import StaleSamples, TargetsMismatch, ValueClipping
+from .new_batch import new_batches
+from .new_steps import groups
 from .non_finite import NonFinite
 from .observations import ConstantObservation, ObservationScale, OutsideSpace
+from .own import OwnCheck
+from .pieces import by_agent
 
 # Among findings of one severity, likely causes stand before their effects.
 _BUILT_IN: tuple[type[Check], ...] = (
@@ -45,81 +52,123 @@ _BUILT_IN: tuple[type[Check], ...] = (
 )
 CODES = tuple(check.code for check in _BUILT_IN)
 
+# A snapshot copies its episodes' index rows, and keeps their blocks alive if they are evicted.
+_BYTES_AT_ONCE = 4_000_000
 _STEPS_AT_ONCE = 200_000
+_BATCH_ROWS_AT_ONCE = 10_000
 _EPISODES_KEPT_FOR_A_FINDING = 20
+
+
+@dataclass(frozen=True)
+class _Progress:
+    """The checks, and how much they have been shown.
+
+    Copies of the checks are shown more, and then one assignment replaces all of this. So a Ctrl-C
+    at any point leaves a state from which the next run neither misses nor repeats a step.
+    """
+
+    checks: list[Check]
+    # They have seen the packets up to `packets`, and in episodes before `serial` up to `aim`.
+    packets: int = -1
+    aim: int = -1
+    serial: int = 0
+    batches: int = 0
+    # None until they have been asked about all that they have seen.
+    findings: Findings | None = None
 
 
 class Checker:
     """Checks a whole store as it grows, or with `serials` just those episodes and no batches."""
 
     def __init__(self, store: Store, serials: Array | None = None) -> None:
-        self.checks = [kind(store.facts) for kind in _BUILT_IN]
         self._store, self._serials = store, serials
+        self._facts = Facts(store.facts)
         self._lock = threading.Lock()
-        self._packets_seen, self._batches_seen = -1, 0
-        self._findings = Findings([])
-        self._changed = False
+        self._progress = _Progress([kind(self._facts) for kind in _BUILT_IN])
+
+    @property
+    def codes(self) -> list[str]:
+        return [check.code for check in self._progress.checks]
 
     def add(self, check: Check) -> None:
         """Add a check, in place of an earlier one with its code, and show it what is held."""
         with self._lock:
-            if self._packets_seen >= 0:
-                self._show_steps([check], -1, self._packets_seen)
-            self.checks = [other for other in self.checks if other.code != check.code] + [check]
-            self._changed = True
+            self._reach_aim()
+            own = _Progress([check], aim=self._progress.packets)
+            while own.packets < own.aim:
+                own = self._with_more_steps(own)
+            others = [other for other in self._progress.checks if other.code != check.code]
+            self._progress = replace(self._progress, checks=others + own.checks, findings=None)
 
     def run(self) -> Findings:
         store = self._store
         with self._lock:
+            self._reach_aim()
             with store.lock:
-                packets = int(store.episodes["last_packet"].max(initial=self._packets_seen))
-                log = store.batches
-                unseen = 0 if self._serials is not None else log.added - self._batches_seen
-                batches, self._batches_seen = list(log.held)[-unseen:] if unseen else [], log.added
-            if packets > self._packets_seen or batches or self._changed:
-                self._show_steps(self.checks, self._packets_seen, packets)
-                self._packets_seen, self._changed = packets, False
-                self._show_batches(batches)
-                self._conclude()
-            return self._findings
+                packets = int(store.episodes["last_packet"].max(initial=self._progress.packets))
+                batches = store.batches.added if self._serials is None else 0
+            self._progress = replace(self._progress, aim=packets)
+            self._reach_aim()
+            while self._progress.batches < batches:
+                self._progress = self._with_more_batches(self._progress)
+            if (findings := self._progress.findings) is None:
+                findings = self._conclude()
+                self._progress = replace(self._progress, findings=findings)
+            return findings
 
-    def _show_steps(self, checks: Sequence[Check], after: int, up_to: int) -> None:
+    def _reach_aim(self) -> None:
+        while self._progress.packets < self._progress.aim:
+            self._progress = self._with_more_steps(self._progress)
+
+    def _with_more_steps(self, progress: _Progress) -> _Progress:
+        snapshot = self._next_episodes(progress)
+        if not len(snapshot):
+            return replace(progress, packets=progress.aim, serial=0)
+        checks, packets = copy.deepcopy(progress.checks), snapshot.segments["packet"]
+        new = (packets > progress.packets) & (packets <= progress.aim)
+        steps = Steps(snapshot, new & snapshot.are_decisions())
+        for group in groups(steps, self._facts):
+            for piece in group:
+                self._show(checks, methodcaller("see_steps", piece))
+        if own := [check for check in checks if isinstance(check, OwnCheck)]:
+            for of_agent in by_agent(steps):
+                self._show(own, methodcaller("see_agent", of_agent))
+        if (grown := _grown(snapshot, new)) is not None:
+            self._show(checks, methodcaller("see_episodes", *grown))
+        serial = int(snapshot.episodes["serial"][-1]) + 1
+        return replace(progress, checks=checks, serial=serial, findings=None)
+
+    def _next_episodes(self, progress: _Progress) -> Snapshot:
         store = self._store
         with store.lock:
             episodes = store.episodes
-            grown = episodes["last_packet"] > after
+            due = (
+                (episodes["serial"] >= progress.serial)
+                & (episodes["last_packet"] > progress.packets)
+                & (episodes["first_packet"] <= progress.aim)
+            )
             if self._serials is not None:
-                grown &= np.isin(episodes["serial"], self._serials)
-            serials, lengths = episodes["serial"][grown], episodes["length"][grown]
-        parts = np.flatnonzero(np.diff(np.cumsum(lengths) // _STEPS_AT_ONCE)) + 1
-        for part in np.split(serials, parts):
-            snapshot = store.snapshot(part)
-            segments = snapshot.segments
-            new = (segments["packet"] > after) & (segments["packet"] <= up_to)
-            for steps in _by_agent(snapshot, new):
-                self._show(checks, methodcaller("see_steps", steps))
-            if (grown_episodes := _grown(snapshot, new)) is not None:
-                self._show(checks, methodcaller("see_episodes", *grown_episodes))
+                due &= np.isin(episodes["serial"], self._serials)
+            positions = np.flatnonzero(due)[:_STEPS_AT_ONCE]
+            count = _count_that_fits(episodes["length"][positions], _STEPS_AT_ONCE - 1)
+            # A user's function may compare episodes, so it gets as many as the docs promise.
+            if not any(isinstance(check, OwnCheck) for check in progress.checks):
+                sizes = episodes["bytes"][positions[:count]] + episodes.row_bytes
+                count = _count_that_fits(sizes, _BYTES_AT_ONCE)
+            return store.snapshot(episodes["serial"][positions[:count]])
 
-    def _show_batches(self, batches: list[StoredBatch]) -> None:
-        if not batches:
-            return
-        store = self._store
-        columns = (
-            module.block.columns.get(EPISODE_ID) for batch in batches for module in batch.modules
-        )
-        named = pa.chunked_array(
-            [c.blobs for c in columns if isinstance(c, Blobs)], pa.large_binary()
-        )
-        with store.lock:
-            ids = pa.array(store.episodes["id"], pa.large_binary())
-            wanted = pc.is_in(ids, pc.unique(named)).to_numpy(zero_copy_only=False)
-            snapshot = store.snapshot(store.episodes["serial"][wanted])
-            recorded = Recorded(snapshot.decisions(), list(store.batches.held))
-        for batch in batches:
-            for module in batch.modules:
-                new = NewBatch(batch, module, recorded)
-                self._show(self.checks, methodcaller("see_batch", new))
+    def _with_more_batches(self, progress: _Progress) -> _Progress:
+        with self._store.lock:
+            log = self._store.batches
+            oldest = log.added - len(log.held)
+            first = max(progress.batches, oldest)
+            unseen: list[StoredBatch] = list(islice(log.held, first - oldest, None))
+        rows = np.array([sum(module.block.rows for module in batch.modules) for batch in unseen])
+        batches = unseen[: _count_that_fits(rows, _BATCH_ROWS_AT_ONCE)]
+        checks = copy.deepcopy(progress.checks)
+        for new in new_batches(self._store, first, batches, self._facts):
+            self._show(checks, methodcaller("see_batch", new))
+        return replace(progress, checks=checks, batches=first + len(batches), findings=None)
 
     def _show(self, checks: Sequence[Check], action: Callable[[Check], None]) -> None:
         for check in checks:
@@ -129,33 +178,28 @@ class Checker:
                 self._store.problems.error(
                     f"check:{check.code}",
                     f"The check {check.code} failed, so it may miss things. "
-                    f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}",
+                    f"{summary(error)}\n\n{traceback_text(error)}",
                 )
 
-    def _conclude(self) -> None:
+    def _conclude(self) -> Findings:
         found: list[Finding] = []
         self._show(
-            self.checks,
+            self._progress.checks,
             lambda check: found.extend(
                 Finding(self._store, check.code, v) for v in check.verdicts()
             ),
         )
-        self._findings = Findings(found)
-        serials = [
-            list(dict.fromkeys(f._keys[:, 0].tolist()))[:_EPISODES_KEPT_FOR_A_FINDING]
-            for f in self._findings
-        ]
+        findings = Findings(found)
+        serials = (pd.unique(f._keys[:, 0])[:_EPISODES_KEPT_FOR_A_FINDING] for f in findings)
         self._store.flag(
-            [serial for each in serials for serial in each], replace=self._serials is None
+            [serial for each in serials for serial in each.tolist()], replace=self._serials is None
         )
+        return findings
 
 
-def _by_agent(snapshot: Snapshot, new: Array) -> Iterator[NewSteps]:
-    chosen = new & snapshot.are_decisions() & (snapshot.segments["length"] > 0)
-    for code in np.unique(snapshot.segments["agent"][chosen]).tolist():
-        yield NewSteps(
-            Steps(snapshot, chosen & (snapshot.segments["agent"] == code)), snapshot.agents[code]
-        )
+def _count_that_fits(sizes: Array, room: float) -> int:
+    """How many of the first things fit, but at least one."""
+    return max(int(np.searchsorted(np.cumsum(sizes), room, "right")), 1)
 
 
 def _grown(snapshot: Snapshot, new: Array) -> tuple[Fields, Array] | None:

@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..store.columns import Array
-from ..store.index import ENV_CLOCK
+from ..store.columns import Array, Dense
+from ..store.index import ENV_CLOCK, PHASES
 from ..store.packet import REWARD, TERMINATED, TRUNCATED
-from .evidence import Check, Marks, NewBatch, Verdict, plural
+from ..store.snapshot import Steps
+from .evidence import Check, Marks, Verdict
+from .facts import Facts
+from .new_batch import NewBatch
+from .pieces import row_slices, step_keys, steps_at
+from .words import plural
+
+_WINDOW_STEP_BYTES = 300
+
+
+def _paid(steps: Steps) -> Array:
+    rewards = steps.after.column(REWARD)
+    assert isinstance(rewards, Dense)
+    return rewards.values
+
+
+def _clipped(new: NewBatch, paid: Array) -> Array:
+    if new.setting("reward_sign"):
+        return np.asarray(np.sign(paid))
+    return paid.clip(-limit, limit) if (limit := new.setting("reward_limit")) else paid
 
 
 def _close(got: Array, paid: Array) -> Array:
@@ -21,80 +39,80 @@ def _close(got: Array, paid: Array) -> Array:
 class RLlibDiffers(Check):
     code = "rllib-differs"
 
-    def __init__(self, facts: Mapping[str, Any]) -> None:
+    def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._rewards, self._flags, self._missing = Marks(), Marks(), Marks()
 
     def see_batch(self, new: NewBatch) -> None:
-        module, steps = new.module, new.recorded.steps
-        rows, places = new.matched
+        module, (rows, places) = new.module, new.matched
         rewards, terminated = module.numbers("rewards"), module.numbers("terminateds")
-        edited = new.batch.iteration >= self.facts.get("replay_edited_from", math.inf)
+        edited = new.iteration >= self.facts.noted.get("replay_edited_from", math.inf)
         if not len(rows) or rewards is None or terminated is None or edited:
             return
-        paid = new.recorded.after(REWARD)[REWARD].values
-        got = rewards[rows]
-        total, fits, last = self._windows(new, got, paid)
-        rewritten = new.batch.iteration >= self.facts.get("rewards_rewritten_from", math.inf)
-        if not rewritten:
-            self._mark(
-                self._rewards,
-                new,
-                ~fits,
-                lambda i: f"it trained on {got[i]:.6g} where the env paid {total[i]:.6g}",
-            )
-        # The window's last step may have come after the draw, unless its reward is in the sum.
-        earlier = steps.each(steps.segments["iteration"])[last] < new.batch.iteration
-        reached = earlier | (last == places) | (_close(got, total) & (paid[last] != 0))
-        lost = steps.ends_with(TERMINATED)[last] & ~terminated[rows].astype(bool) & reached
-        self._mark(self._flags, new, lost, lambda _: "")
-        if module.numbers("raw_advantages") is not None and steps.segments["agent"].any():
-            self._find_missing_last_steps(new, paid)
+        # On the old API stack, rows hold n-step sums without saying so.
+        n_step = module.numbers("n_step")
+        if n_step is None:
+            n_step = np.broadcast_to(new.setting("n_step") or 1, module.block.rows)
+        for part in row_slices(len(rows), int(n_step.max()) * _WINDOW_STEP_BYTES):
+            mine = rows[part]
+            self._compare(new, mine, places[part], rewards[mine], terminated[mine], n_step[mine])
+        if module.numbers("raw_advantages") is not None:
+            self._find_missing_last_steps(new)
 
-    def _windows(self, new: NewBatch, got: Array, paid: Array) -> tuple[Array, Array, Array]:
-        """For each row's n steps: what the env paid, whether `got` agrees, and the last step."""
-        rows, places = new.matched
-        n_step, gamma = new.module.numbers("n_step"), self.setting(new, "gamma") or 1.0
-        wanted = np.ones(len(rows), np.int64) if n_step is None else n_step[rows].astype(np.int64)
-        tracks = new.recorded.keys[:, :2]
-        total, fits, last = np.zeros(len(rows)), np.zeros(len(rows), bool), places.copy()
-        for k in range(int(wanted.max())):
-            ahead = np.minimum(places + k, len(paid) - 1)
-            same_track = (tracks[ahead] == tracks[places]).all(axis=1)
-            inside = (k < wanted) & (ahead == places + k) & same_track
-            total += np.where(inside, gamma**k * paid[ahead], 0)
-            last[inside] = ahead[inside]
-            # A window at the end of a running episode was shorter when it was drawn.
-            fits |= _close(got, total) & inside
-        return total, fits, last
-
-    def _mark(
-        self, marks: Marks, new: NewBatch, bad: Array, describe: Callable[[Any], str]
+    def _compare(
+        self, new: NewBatch, rows: Array, places: Array, got: Array, flags: Array, n_step: Array
     ) -> None:
-        if bad.any():
-            flagged = np.zeros(new.module.block.rows, bool)
-            flagged[new.matched[0][bad]] = True
-            marks.add(new.keys(flagged), describe(bad.argmax()), row=new.row(flagged))
+        """Compare rows with their windows: the n recorded steps from each one's place on."""
+        steps, k = new.recorded.steps, np.arange(max(int(n_step.max()), 1))
+        ahead = places[:, None] + k
+        window = steps_at(steps, np.minimum(ahead, len(steps) - 1).ravel())
+        keys = step_keys(window).reshape(*ahead.shape, 3)
+        same_agent = (keys[:, :, :2] == keys[:, :1, :2]).all(axis=2)
+        inside = (k < np.maximum(n_step, 1)[:, None]) & (ahead < len(steps)) & same_agent
+        paid = _paid(window)
+        used = _clipped(new, paid)
+        with np.errstate(invalid="ignore"):
+            discounted = (new.setting("gamma") or 1.0) ** k * used.reshape(ahead.shape)
+            sums = np.where(inside, discounted, 0).cumsum(axis=1)
+        # A window at the end of a running episode, or of a fragment, was shorter when it was made.
+        wrong = ~(_close(got[:, None], sums) & inside).any(axis=1)
+        rewritten = new.iteration >= self.facts.noted.get("rewards_rewritten_from", math.inf)
+        if wrong.any() and new.settings is not None and not rewritten:
+            i, how = wrong.argmax(), "" if used is paid else " after clipping"
+            first = f"it trained on {got[i]:.6g} where the env paid {sums[i, -1]:.6g}{how}"
+            self._rewards.add(keys[wrong, 0], first, row=new.row(rows[i]))
 
-    def _find_missing_last_steps(self, new: NewBatch, paid: Array) -> None:
+        lengths = inside.sum(axis=1)
+        last, reached = np.arange(len(rows)) * len(k) + lengths - 1, lengths == 1
+        if new.module.numbers("n_step") is not None:
+            # The window's last step may have come after the draw, unless its reward is in the sum.
+            reached |= window.segments["iteration"][last] < new.iteration
+            reached |= _close(got, sums[:, -1]) & (paid[last] != 0)
+        if (lost := window.ends_with(TERMINATED)[last] & ~flags.astype(bool) & reached).any():
+            self._flags.add(keys[lost, 0], row=new.row(rows[lost.argmax()]))
+
+    def _find_missing_last_steps(self, new: NewBatch) -> None:
         """An agent's last decision that no batch of its iteration has."""
-        steps, recorded = new.recorded.steps, new.recorded
-        segments, modules = steps.segments, steps.snapshot.modules
-        its_own = np.array([modules[code] == new.module.module_id for code in segments["module"]])
+        recorded, segments = new.recorded, new.recorded.steps.segments
+        modules, codes = recorded.steps.snapshot.modules, np.unique(segments["module"]).tolist()
         due = (
-            its_own
-            & (segments["iteration"] == new.batch.iteration)
+            np.isin(segments["module"], [c for c in codes if modules[c] == new.module.module_id])
+            & (segments["iteration"] == new.iteration)
             & (segments["agent"] != ENV_CLOCK)
+            & (segments["phase"] != PHASES.index("eval"))
+            & (segments["ending"] & (TERMINATED | TRUNCATED) != 0)
         )
-        missing = steps.each(due) & steps.ends_with(TERMINATED | TRUNCATED) & recorded.in_training
-        for module in recorded.modules_of(new.batch.iteration):
-            missing[recorded.finder.find(module)[1]] = False
-        if missing.any():
-            self._missing.add(recorded.keys[missing], f"{paid[missing][0]:.6g}")
+        missing = np.setdiff1d(np.cumsum(segments["length"])[due] - 1, new.matched[1])
+        for module in recorded.modules_of(new.iteration):
+            if len(missing):
+                missing = np.setdiff1d(missing, recorded.find(module)[1])
+        if len(missing):
+            paid = _paid(steps_at(recorded.steps, missing[:1]))[0]
+            self._missing.add(recorded.keys(missing), f"{paid:.6g}")
 
     def verdicts(self) -> Iterator[Verdict]:
         if (marks := self._rewards).count:
-            own = self.facts.get("own_connectors")
+            own = self.facts.noted.get("own_connectors")
             cause = (
                 "Your own learner connector may do this on purpose."
                 if own

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..store.columns import Array
 from ..store.index import ENDED_TERMINATED, Fields, is_finished
 from ..store.packet import REWARD
-from .evidence import Check, Marks, NewSteps, Verdict, Window, plural
+from .evidence import Check, Marks, Verdict, Window
+from .facts import Facts
+from .new_steps import NewSteps
+from .words import plural
 
 
 class TimeoutAsTermination(Check):
     code = "timeout-as-termination"
     _MIN_LENGTH, _MIN_EPISODES, _MIN_IF_ALL, _MIN_SHARE = 10, 5, 3, 0.1
 
-    def __init__(self, facts: Mapping[str, Any]) -> None:
+    def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._longest = self._finished = 0
         self._at_longest, self._truncated_there = Marks(), False
@@ -51,7 +53,7 @@ class NoEpisodeEnds(Check):
     code = "no-episode-ends"
     _MAX_LENGTH = 1000
 
-    def __init__(self, facts: Mapping[str, Any]) -> None:
+    def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._any_ended, self._longest = False, Marks()
 
@@ -77,12 +79,12 @@ class NoReward(Check):
     code = "no-reward"
     _MIN_STEPS, _MIN_EPISODES, _STEPS_WITHOUT_EPISODES = 200, 3, 1000
 
-    def __init__(self, facts: Mapping[str, Any]) -> None:
+    def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._paid, self._finished, self._recent = False, 0, Window(1000)
 
     def see_steps(self, new: NewSteps) -> None:
-        self._paid = self._paid or any(column.values.any() for column in new.after(REWARD).values())
+        self._paid = self._paid or any(column.values.any() for _, column in new.after(REWARD))
         if not self._paid:
             self._recent.add(new.keys, np.zeros(len(new)))
 
@@ -96,7 +98,7 @@ class NoReward(Check):
             if self._finished >= self._MIN_EPISODES
             else self._STEPS_WITHOUT_EPISODES
         )
-        if not self._paid and steps >= needed and "rewards_rewritten_from" not in self.facts:
+        if not self._paid and steps >= needed and "rewards_rewritten_from" not in self.facts.noted:
             yield Verdict(
                 "warning",
                 f"Every reward in {steps:,} steps was 0, so the policy has had nothing to learn "

@@ -12,11 +12,14 @@ import numpy as np
 import pandas as pd
 
 from ..errors import NotFoundError
+from ..store.batches import StoredBatch
 from ..store.columns import Array
+from ..store.snapshot import Steps
 from ..store.store import Store
 from ..tables.batch_values import StepFinder
 from ..tables.steps import frame_of
 from .evidence import Verdict
+from .pieces import row_slices, steps_at
 
 SEVERITIES = ("error", "warning", "note")
 
@@ -31,17 +34,23 @@ class Place(NamedTuple):
         return f"step {self.t}{whose} in episode {self.episode_id}"
 
 
+def _held(store: Store, keys: Array) -> tuple[Steps, Array]:
+    """The decisions of the keys' episodes, and the places there of the keys that are held."""
+    snapshot = store.snapshot(np.unique(keys[:, 0]))
+    steps, serials = snapshot.decisions(), snapshot.episodes["serial"]
+    keys = keys[np.isin(keys[:, 0], serials)]
+    owners = np.searchsorted(serials, keys[:, 0])
+    return steps, StepFinder(steps).locate(owners, keys[:, 1], keys[:, 2])[1]
+
+
 def first_held(store: Store, keys: Array) -> Place | None:
-    with store.lock:
-        serials = store.episodes["serial"][store.positions(np.unique(keys[:, 0]))]
-        held = np.flatnonzero(
-            np.isin(keys[:, 0], serials) & np.isin(keys[:, 1], list(store.agents.values))
-        )
-        if not len(held):
-            return None
-        serial, agent, t = keys[held[0]].tolist()
-        episode_id = store.episodes["id"][store.positions(np.array([serial]))[0]]
-        return Place(episode_id.decode(), t, store.agents.values[agent])
+    for part in row_slices(len(keys)):
+        steps, places = _held(store, keys[part])
+        if len(places):
+            step = {name: field[0] for name, field in steps_at(steps, places[:1]).segments.items()}
+            episode_id = steps.snapshot.episodes["id"][step["owner"]].decode()
+            return Place(episode_id, int(step["t"]), steps.snapshot.agents[int(step["agent"])])
+    return None
 
 
 class Finding:
@@ -55,7 +64,7 @@ class Finding:
 
     def __init__(self, store: Store, code: str, verdict: Verdict) -> None:
         self._store, self._keys = store, verdict.marks.keys
-        self._count, self._row = verdict.marks.count, verdict.marks.row
+        self._count, self._batch_row = verdict.marks.count, verdict.marks.row
         exact = first_held(store, self._keys[:1])
         self._place = exact or first_held(store, self._keys)
         self.code, self.severity = code, verdict.severity
@@ -66,13 +75,19 @@ class Finding:
     @cached_property
     def steps(self) -> pd.DataFrame:
         """The offending rows of the step table, as far as they are held."""
-        snapshot = self._store.snapshot(np.unique(self._keys[:, 0]))
-        steps, serials = snapshot.decisions(), snapshot.episodes["serial"]
-        keys = self._keys[np.isin(self._keys[:, 0], serials)]
-        _, places = StepFinder(steps).locate(
-            np.searchsorted(serials, keys[:, 0]), keys[:, 1], keys[:, 2]
-        )
+        steps, places = _held(self._store, self._keys)
         return frame_of(steps).take(np.sort(places)).reset_index(drop=True)
+
+    @property
+    def _row(self) -> tuple[StoredBatch, Hashable, int] | None:
+        """The batch, module and row of the first offence, while that batch is held."""
+        if self._batch_row is None:
+            return None
+        number, module_id, row = self._batch_row
+        with self._store.lock:
+            log = self._store.batches
+            position = number - (log.added - len(log.held))
+            return (log.held[position], module_id, row) if position >= 0 else None
 
     def __repr__(self) -> str:
         return f"{self.severity} [{self.code}] {self.message}"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from ..store.batches import BOOTSTRAP, EPISODE_ID, PADDING
 from ..store.columns import Array
-from .evidence import Check, Marks, NewBatch, Verdict, plural
+from .evidence import Check, Marks, Verdict
+from .facts import Facts
+from .new_batch import NewBatch
+from .pieces import row_slices
+from .words import plural
 
 
 class _Streak(Check):
@@ -18,25 +20,25 @@ class _Streak(Check):
 
     _BATCHES = 3
 
-    def __init__(self, facts: Mapping[str, Any]) -> None:
+    def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
-        self._streaks: dict[Hashable, deque[tuple[float, Marks]]] = defaultdict(
-            lambda: deque(maxlen=self._BATCHES)
-        )
+        # By module: for how many batches it has held, and the latest one's figure and marks.
+        self._streaks: dict[Hashable, tuple[int, float, Marks]] = {}
         self._offences = 0
 
     def note(self, new: NewBatch, figure: float, flagged: Array | None) -> None:
-        streak = self._streaks[new.module.module_id]
+        module_id = new.module.module_id
         if flagged is None:
-            streak.clear()
+            self._streaks[module_id] = 0, figure, Marks()
         else:
             self._offences += int(flagged.sum())
-            streak.append((figure, Marks(new.keys(flagged), self._offences, row=new.row(flagged))))
+            marks = Marks(new.keys(flagged), self._offences, row=new.row(flagged.argmax()))
+            self._streaks[module_id] = self._streaks.get(module_id, (0,))[0] + 1, figure, marks
 
     def persisting(self) -> Iterator[tuple[Hashable, float, Marks]]:
-        for module_id, streak in self._streaks.items():
-            if len(streak) == self._BATCHES:
-                yield module_id, *streak[-1]
+        for module_id, (batches, figure, marks) in self._streaks.items():
+            if batches >= self._BATCHES:
+                yield module_id, figure, marks
 
 
 class ValueClipping(_Streak):
@@ -44,8 +46,8 @@ class ValueClipping(_Streak):
     _SHARE = 0.95
 
     def see_batch(self, new: NewBatch) -> None:
-        errors, limit = new.module.numbers("raw_advantages"), self.setting(new, "vf_clip_param")
-        if errors is not None and limit is not None and self.setting(new, "use_critic"):
+        errors, limit = new.module.numbers("raw_advantages"), new.setting("vf_clip_param")
+        if errors is not None and limit is not None and new.setting("use_critic"):
             clipped = (np.square(errors.astype(float)) > limit) & new.module.is_step
             share = clipped.sum() / max(new.module.is_step.sum(), 1)
             self.note(new, share, clipped if share >= self._SHARE else None)
@@ -92,49 +94,54 @@ class StaleSamples(_Streak):
 class TargetsMismatch(Check):
     code = "targets-mismatch"
     _TOLERANCE = 1e-3
+    _COLUMNS = ("kind", "rewards", "terminateds", "value", "value_targets", "t")
 
-    def __init__(self, facts: Mapping[str, Any]) -> None:
+    def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._marks = Marks()
 
     def see_batch(self, new: NewBatch) -> None:
         module = new.module
-        found = [
-            module.numbers(name)
-            for name in ("kind", "rewards", "terminateds", "value", "value_targets", "t")
-        ]
-        gamma, lambda_ = self.setting(new, "gamma"), self.setting(new, "lambda_")
-        if (
-            module.numbers("raw_advantages") is None
-            or lambda_ is None
-            or any(a is None for a in found)
-        ):
+        found = [module.numbers(name) for name in self._COLUMNS]
+        columns = [column for column in found if column is not None]
+        has_gae = module.numbers("raw_advantages") is not None
+        if not has_gae or new.setting("lambda_") is None or len(columns) < len(found):
             return
-        rows = np.flatnonzero(found[0] != PADDING)
-        kinds, rewards, terminated, values, targets, t = (
-            np.asarray(array, float)[rows] for array in found
-        )
+        kinds, _, terminated, values, targets, _ = columns
+        # Older versions of Ray mark bootstrap rows terminal, and value each terminal row at 0.
+        older = bool(terminated[kinds == BOOTSTRAP].any())
+        rows, is_step = np.flatnonzero(kinds != PADDING), module.is_step
+        bad, first = np.zeros(module.block.rows, bool), ""
+        for part in row_slices(len(rows)):
+            mine, with_next = rows[part], rows[part.start : part.stop + 1]
+            expected = self._expected(new, columns, with_next, older=older)[: len(mine)]
+            with np.errstate(invalid="ignore"):
+                size = np.maximum(1e-2, np.maximum(np.abs(expected), np.abs(values[mine])))
+                wrong = (np.abs(expected - targets[mine]) > self._TOLERANCE * size) & is_step[mine]
+            bad[mine] = wrong
+            if wrong.any() and not first:
+                first = (
+                    f"is {targets[mine][wrong][0]:.6g} where its reward and next value give "
+                    f"{expected[wrong][0]:.6g}"
+                )
+        if first:
+            self._marks.add(new.keys(bad), first, int(bad.sum()), new.row(bad.argmax()))
+
+    def _expected(self, new: NewBatch, columns: list[Array], rows: Array, *, older: bool) -> Array:
+        """The target that follows for each row from the next, or NaN if it cannot be known."""
+        gamma, lambda_ = new.setting("gamma"), new.setting("lambda_")
+        kinds, rewards, terminated, values, targets, t = (c[rows].astype(float) for c in columns)
         # Without a bootstrap row, as on the old API stack, a chunk's last target cannot be known.
-        episodes = np.array(module.block.columns[EPISODE_ID].take(rows).tolist())
+        episodes = np.array(new.module.block.columns[EPISODE_ID].take(rows).tolist())
         followed = np.append((np.diff(t) == 1) & (episodes[1:] == episodes[:-1]), False)
-        # Each target follows from the next row's, so a wrong one points at its own step only.
-        returns = np.where(kinds == BOOTSTRAP, values, (1 - lambda_) * values + lambda_ * targets)
-        if terminated[kinds == BOOTSTRAP].any():
-            # Older versions of Ray mark bootstrap rows terminal, and value each terminal row at 0.
-            returns -= terminated * np.where(kinds == BOOTSTRAP, 1, 1 - lambda_) * values
         with np.errstate(invalid="ignore"):
+            # Each target follows from the next row's, so a wrong one points at its own step only.
+            mixed = (1 - lambda_) * values + lambda_ * targets
+            returns = np.where(kinds == BOOTSTRAP, values, mixed)
+            if older:
+                returns -= terminated * np.where(kinds == BOOTSTRAP, 1, 1 - lambda_) * values
             expected = rewards + gamma * (1 - terminated) * np.append(returns[1:], 0)
-            allowed = self._TOLERANCE * np.maximum(
-                1e-2, np.maximum(np.abs(expected), np.abs(values))
-            )
-            bad = np.zeros(module.block.rows, bool)
-            bad[rows] = (np.abs(expected - targets) > allowed) & (followed | (terminated == 1))
-        if (bad := bad & module.is_step).any():
-            row = np.searchsorted(rows, bad.argmax())
-            first = (
-                f"is {targets[row]:.6g} where its reward and next value give {expected[row]:.6g}"
-            )
-            self._marks.add(new.keys(bad), first, int(bad.sum()), new.row(bad))
+        return np.where(followed | (terminated == 1), expected, np.nan)
 
     def verdicts(self) -> Iterator[Verdict]:
         if (marks := self._marks).count:

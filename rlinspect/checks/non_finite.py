@@ -2,68 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..store.columns import Array, Blobs, Column, Dense, Path, image_dtype
-from ..store.packet import ACTION, INFO, OBS, REWARD, STATE, under
-from ..store.snapshot import Rows
+from ..store.columns import Array, Blobs, Column, Dense, decode, image_dtype
+from ..store.packet import ACTION, INFO, OBS, REWARD, STATE
 from ..tables.batches import value_columns
-from .evidence import Check, Marks, NewBatch, NewSteps, Verdict, indexed, plural
-
-# For each field: its name, the values, and which of them offend.
-_Found = list[tuple[str, Column, Array]]
+from .evidence import Check, Marks, Verdict
+from .facts import Facts
+from .new_batch import NewBatch
+from .new_steps import NewSteps
+from .pieces import row_slices
+from .words import indexed, plural
 
 
 def _bad_rows(column: Column, *, allow_infinity: bool = False) -> Array:
-    if isinstance(column, Dense) and column.values.dtype.kind in "fc":
-        bad = np.isnan(column.values) if allow_infinity else ~np.isfinite(column.values)
-        return bad.any(axis=tuple(range(1, bad.ndim))) & column.mask()
     bad = np.zeros(len(column), bool)
-    if isinstance(column, Blobs) and column.codec == "image":
-        for row, blob in enumerate(column.blobs.to_pylist()):
-            if blob and image_dtype(blob).kind == "f":
-                bad[row] = not np.isfinite(column.take(np.array([row])).tolist()[0]).all()
+    if isinstance(column, Dense) and column.values.dtype.kind in "fc":
+        for rows in row_slices(len(column), column.values[:1].nbytes):
+            values = column.values[rows]
+            flags = np.isnan(values) if allow_infinity else ~np.isfinite(values)
+            bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))
+        bad &= column.mask()
+    elif isinstance(column, Blobs) and column.codec == "image":
+        # One at a time, since an image may be thousands of times its stored size.
+        for row, stored in enumerate(column.blobs):
+            if (blob := stored.as_py()) and image_dtype(blob).kind == "f":
+                bad[row] = not np.isfinite(decode("image", blob)).all()
     return bad
 
 
-def _first(found: _Found) -> tuple[Array, str]:
-    """The offending rows, and which field of the earliest holds what."""
-    bad = np.logical_or.reduce([rows for _, _, rows in found])
-    row = int(bad.argmax())
-    name, column, _ = next(entry for entry in found if entry[2][row])
+def _first_in_row(column: Column, row: int) -> tuple[tuple[int, ...], float]:
+    """The index of the row's first value that is not finite, and that value."""
     value = np.asarray(column.take(np.array([row])).tolist()[0])
-    index = np.unravel_index(np.argmax(~np.isfinite(value)), value.shape)
-    return bad, f"{indexed(name, index)} is {value[index]}"
+    index = tuple(map(int, np.unravel_index(np.argmax(~np.isfinite(value)), value.shape)))
+    return index, value[index]
 
 
 class NonFinite(Check):
     code = "non-finite"
 
-    def __init__(self, facts: Mapping[str, Any]) -> None:
+    def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._env, self._side, self._batches = Marks(), Marks(), Marks()
 
     def see_steps(self, new: NewSteps) -> None:
-        def search(rows: Rows, root: Path, prefix: str = "") -> _Found:
-            columns = ((p, rows.column(p)) for p in rows.paths if under(p, root))
-            found = [
-                (prefix + new.name(path), column, _bad_rows(column)) for path, column in columns
-            ]
-            return [entry for entry in found if entry[2].any()]
-
         before, after = new.steps.before, new.steps.after
-        trained_on = [*search(before, OBS), *search(after, ACTION), *search(after, REWARD)]
-        trained_on += search(after, OBS, "next_")
-        for marks, found in (
-            (self._env, trained_on),
-            (self._side, search(before, STATE) + search(after, INFO)),
+        trained_on = [("", before, OBS), ("", after, ACTION), ("", after, REWARD)]
+        for marks, sources in (
+            (self._env, [*trained_on, ("next_", after, OBS)]),
+            (self._side, [("", before, STATE), ("", after, INFO)]),
         ):
+            found = [
+                (prefix, path, column, bad)
+                for prefix, rows, root in sources
+                for path, column in new.columns(rows, root)
+                if (bad := _bad_rows(column)).any()
+            ]
             if found:
-                bad, first = _first(found)
-                marks.add(new.keys[bad], first)
+                prefix, path, column, earliest = min(found, key=lambda entry: entry[3].argmax())
+                row = int(earliest.argmax())
+                index, value = _first_in_row(column, row)
+                every = np.logical_or.reduce([entry[3] for entry in found])
+                marks.add(new.keys[every], f"{prefix}{new.name(path, row, index)} is {value}")
 
     def see_batch(self, new: NewBatch) -> None:
         found = []
@@ -74,10 +76,12 @@ class NonFinite(Check):
                 found.append((name, column, bad))
         if found:
             # One NaN spreads to every advantage, so the column with the fewest is nearest the cause.
-            bad, first = _first([min(found, key=lambda entry: entry[2].sum())])
-            row = new.row(bad)
-            first += f" in row {row.row} of a batch of iteration {new.batch.iteration}"
-            self._batches.add(new.keys(bad), first, int(bad.sum()), row)
+            name, column, bad = min(found, key=lambda entry: entry[2].sum())
+            row = int(bad.argmax())
+            index, value = _first_in_row(column, row)
+            place = f"row {row} of a batch of iteration {new.iteration}"
+            first = f"{indexed(name, index)} is {value} in {place}"
+            self._batches.add(new.keys(bad), first, int(bad.sum()), new.row(row))
 
     def verdicts(self) -> Iterator[Verdict]:
         if (marks := self._env).count:

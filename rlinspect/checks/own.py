@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,12 +11,35 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError
-from ..store.columns import Array
-from ..tables.steps import frame_of
-from .evidence import Check, Marks, NewSteps, Verdict, plural
+from ..store.columns import Array, Column, concat
+from ..store.snapshot import Steps
+from ..tables.cells import to_pandas
+from ..tables.steps import GROUPS, frame_of, key_columns, named_columns, within
+from .evidence import Check, Marks, Verdict
+from .facts import Facts
 from .finding import SEVERITIES
+from .pieces import pieces, step_keys
+from .words import plural
 
 _KEY = ["episode_id", "t"]
+_TABLE_BYTES = 64_000_000
+
+
+def _tables(steps: Steps) -> Iterator[tuple[Steps, pd.DataFrame]]:
+    """The steps' table. A large one is cut between episodes, and each part has all its columns."""
+    parts = list(pieces(steps, _TABLE_BYTES, whole=True))
+    if len(parts) == 1:
+        yield steps, frame_of(steps)
+        return
+    empty: dict[str, Column] = {}
+    for part in parts:
+        for name, column in named_columns(part).items():
+            empty[name] = concat([empty.get(name, 0), column.take(np.arange(0))])
+    names = [name for group in GROUPS for name in empty if within(name, group)]
+    for part in parts:
+        held = named_columns(part)
+        named = {n: to_pandas(concat([empty[n], held.pop(n, len(part))])) for n in names}
+        yield part, pd.DataFrame(key_columns(part) | named, copy=False)
 
 
 def _offending(answer: Any, steps: pd.DataFrame) -> Array:
@@ -45,18 +69,25 @@ class OwnCheck(Check):
             )
         if severity not in SEVERITIES:
             raise ArgumentError(f"severity={severity!r} is not one of {', '.join(SEVERITIES)}.")
-        super().__init__({})
+        super().__init__(Facts({}))
         name = getattr(function, "__name__", "<unnamed>")
         self.code = code or ("own-check" if name.startswith("<") else name.replace("_", "-"))
         self._function, self._severity, self._marks = function, severity, Marks()
         self._advice = " ".join((inspect.getdoc(function) or "").split())
 
-    def see_steps(self, new: NewSteps) -> None:
-        steps = frame_of(new.steps)
-        # A copy, since the function may sort or renumber the table that it is given.
-        answer = self._function(steps.copy(deep=False))
-        if answer is not None:
-            self._marks.add(new.keys[_offending(answer, steps)])
+    def __deepcopy__(self, _: Any) -> OwnCheck:
+        # The user's function may be an object with state of its own, which must stay the user's.
+        twin = copy.copy(self)
+        twin._marks = copy.copy(self._marks)
+        return twin
+
+    def see_agent(self, steps: Steps) -> None:
+        """One agent's steps that were added since the last call."""
+        for part, table in _tables(steps):
+            # A copy, since the function may sort or renumber the table that it is given.
+            answer = self._function(table.copy(deep=False))
+            if answer is not None:
+                self._marks.add(step_keys(part)[_offending(answer, table)])
 
     def verdicts(self) -> Iterator[Verdict]:
         if count := self._marks.count:

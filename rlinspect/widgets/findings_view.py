@@ -39,7 +39,8 @@ class FindingsView(View):
 
     def on_row(self, index: int, code: str) -> None:
         row = self._finding(index, code)._row
-        assert row is not None
+        if row is None:
+            raise NotFoundError("That batch is no longer held.")
         self.dashboard.show_batch_row(*row)
 
     def _finding(self, index: int, code: str) -> Finding:

@@ -1,9 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
+from rlinspect.checks import own
+from tests.checks.records import crowd
 from tests.support.dashboards import ask
 from tests.support.packets import inspector_of, packet
 
@@ -78,6 +81,61 @@ def test_a_failing_check_is_reported_and_silences_no_other():
         rlinspect.RLInspectWarning, match="careless failed.*True or False for each row"
     ):
         assert [finding.code for finding in ins.check()] == ["non-finite"]
+
+
+@pytest.mark.faulty
+def test_a_second_fault_of_one_type_is_reported_too():
+    ins = inspector_of([crowd(0, ["a", "b", "c", "d"])])
+    wanted = {"a": "info.fuel", "b": "info.heat", "c": "info.fuel", "d": "t"}
+    ins.add_check(lambda steps: steps[wanted[steps["agent_id"][0]]] > 0)
+    with pytest.warns(rlinspect.RLInspectWarning):
+        (finding,) = ins.check()
+    assert finding.steps["agent_id"].tolist() == ["d"]
+    fuel, heat = ins.status.errors
+    assert "KeyError: 'info.fuel'" in fuel
+    assert "KeyError: 'info.heat'" in heat
+
+
+def tables_shown(ins):
+    tables = []
+    ins.add_check(tables.append)
+    ins.check()
+    return tables
+
+
+def test_an_own_check_gets_all_new_episodes_in_one_table():
+    ins = inspector_of([packet(i, 9000) for i in range(20)])
+    (table,) = tables_shown(ins)
+    pd.testing.assert_frame_equal(table, ins.episodes.to_dataframe())
+
+
+def test_an_own_check_gets_one_table_for_each_of_many_agents():
+    agents = [f"car{i}" for i in range(70)]
+    tables = tables_shown(inspector_of([crowd(i, agents) for i in range(2)]))
+    assert [table["agent_id"].cat.categories.tolist() for table in tables] == [[a] for a in agents]
+    assert all(table["t"].tolist() == [0, 1, 0, 1] for table in tables)
+
+
+def test_a_large_table_is_cut_between_episodes_and_keeps_its_columns(monkeypatch):
+    monkeypatch.setattr(own, "_TABLE_BYTES", 100)
+    rare = {"lives": 3, "why": "fell", "won": True}
+    ins = inspector_of(
+        [
+            packet(0, 9, infos=lambda _: {"cost": 1}),
+            packet(1, 9, infos=lambda t: {"cost": 0.5, **(rare if t == 4 else {})}),
+            packet(2, 9),
+        ]
+    )
+    whole, tables = ins.episodes.to_dataframe(), tables_shown(ins)
+    assert len(tables) == 3
+    for table, (_, expected) in zip(tables, whole.groupby("episode_id", observed=True)):
+        pd.testing.assert_frame_equal(table, expected.reset_index(drop=True))
+
+
+def test_a_findings_steps_have_the_columns_of_their_episodes():
+    ins = inspector_of([packet(0, 9, infos=lambda t: {"cost": t} if t > 5 else None)])
+    (finding,) = ins.episodes.check(lambda steps: steps["t"] == 0)
+    pd.testing.assert_frame_equal(finding.steps, ins.episodes.to_dataframe()[:1])
 
 
 def test_offending_episodes_outlive_eviction():
