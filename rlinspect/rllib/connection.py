@@ -12,7 +12,7 @@ from ..errors import ArgumentError, RLInspectError, UnsupportedError
 from ..store.columns import Array
 from ..store.store import Store
 from . import shipping
-from .facts import facts_of
+from .facts import facts_of, note_settings, settings_of
 from .gap import Gap
 from .learners import Learners
 from .remote import runner_calls
@@ -65,7 +65,7 @@ class Connection:
         self.learners = Learners(algo, store)
         self.set_options(options)
         with self.guarded():
-            store.facts.update(facts_of(algo, self._runners.values()))
+            store.facts.update(facts_of(algo, self._runners))
         self._patches = Patches()
         shaping = EpisodeShaping if self.new_stack else BatchShaping
         self._shaping: Shaping = shaping(algo, self._patches, store.problems)
@@ -216,6 +216,8 @@ class Connection:
         self.learners.fetch(self.iteration)
 
     def _collect(self, timeout: float) -> None:
+        with self.guarded():
+            note_settings(self.store, settings_of(self.algo))
         for group in self._groups:
             group.collect(timeout)
 

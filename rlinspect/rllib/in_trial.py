@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..store.batches import StoredBatch
+from ..store.batches import BatchLog, StoredBatch
 from ..store.packet import Packet
+from ..tracebacks import Faults
 from .connection import Connection, Options
 from .recognise import is_algorithm
 from .remote.report import Message
@@ -32,8 +34,10 @@ class _Outbox:
     def __init__(self) -> None:
         self.budget = self.recorded_steps = self._nbytes = 0
         self.facts: dict[str, Any] = {}
+        # The log stays empty, so `facts` has only the settings of the batches in this post.
+        self.lock, self.batches = threading.RLock(), BatchLog()
         self.problems = self
-        self._post = Post()
+        self._post, self._faults = Post(), Faults()
 
     def add(self, item: Packet | StoredBatch) -> None:
         items = self._post.items
@@ -55,7 +59,8 @@ class _Outbox:
         self._post.dropped_steps += steps
 
     def error(self, key: str, text: str) -> None:
-        self._post.messages.setdefault(key, Message("error", key, text))
+        if self._faults.is_new(key, text):
+            self._post.messages[text] = Message("error", key, text)
 
     def notice(self, key: str, text: str) -> None:
         self._post.messages.setdefault(key, Message("notice", key, text))
@@ -81,4 +86,13 @@ def exchange(algo: Any, options: Options) -> Post | None:
         setattr(algo, _MARKER, Connection(algo, outbox, options))
     connection = getattr(algo, _MARKER)
     connection.catch_up()
+    return connection.store.take(connection.iteration)
+
+
+def disconnect(algo: Any) -> Post:
+    """The last that the trial has recorded. Its actor may go on to run another trial."""
+    connection = vars(algo).pop(_MARKER, None)
+    if connection is None:
+        return Post()
+    connection.close()
     return connection.store.take(connection.iteration)

@@ -2,10 +2,13 @@
 
 import pandas as pd
 from ray import tune
+from ray.rllib.algorithms.ppo import PPO, PPOConfig
+from ray.tune.schedulers import PopulationBasedTraining
 
 import rlinspect
+from rlinspect.rllib.in_trial import _Outbox
 from tests.support.configs import ppo
-from tests.support.envs import Ledger, assert_matches_log
+from tests.support.envs import Ledger, Walk, assert_matches_log
 
 
 def test_tune(ray_cluster, tmp_path):
@@ -52,3 +55,75 @@ def test_tune(ray_cluster, tmp_path):
         .episodes.summary()
         .equals(ins.episodes.summary())
     )
+
+
+def sweep(trainable, config, folder, iterations, **tuning):
+    """The inspector, and the results that the trials reported."""
+    callback = rlinspect.TuneCallback()
+    run = tune.RunConfig(
+        callbacks=[callback],
+        stop={"training_iteration": iterations},
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        storage_path=folder,
+        verbose=0,
+    )
+    tuner = tune.Tuner(
+        trainable, param_space=config, tune_config=tune.TuneConfig(**tuning), run_config=run
+    )
+    results = tuner.fit()
+    assert not results.errors
+    assert not callback.inspector.status.notices
+    return callback.inspector, results
+
+
+def test_an_exploited_trial_loses_no_step_and_is_checked_with_its_new_gamma(ray_cluster, tmp_path):
+    class Ranked(PPO):
+        def step(self):
+            with (tmp_path / "gammas").open("a") as file:
+                print(self.config.gamma, file=file)
+            return {**super().step(), "score": self.config.gamma}
+
+    scheduler = PopulationBasedTraining(
+        time_attr="training_iteration",
+        metric="score",
+        mode="max",
+        perturbation_interval=1,
+        quantile_fraction=0.5,
+        hyperparam_mutations={"lr": [1e-4, 1e-3]},
+        log_config=False,
+        synch=True,
+    )
+    config = ppo(Ledger, batch=20).training(gamma=tune.grid_search([0.5, 0.99]))
+    ins, _ = sweep(Ranked, config, tmp_path, 2, scheduler=scheduler)
+    assert sorted((tmp_path / "gammas").read_text().split()) == ["0.5", "0.99", "0.99", "0.99"]
+    assert ins.status.recorded_steps == 80
+    assert len(ins.batches) == 4
+    assert "running" not in set(ins.episodes.summary()["status"])
+    assert "targets-mismatch" not in ins.check()
+
+
+def test_trials_on_a_reused_actor_are_recorded_each_with_its_own_space(ray_cluster, tmp_path):
+    class Reusable(PPO):
+        def reset_config(self, new_config):
+            self.config = PPOConfig().update_from_dict(new_config)
+            self.setup(self.config)
+            return True
+
+    config = ppo(Walk, tune.grid_search([{"bound": n, "scale": n} for n in (1, 9)]), batch=20)
+    ins, results = sweep(Reusable, config, tmp_path, 2, reuse_actors=True, max_concurrent_trials=1)
+    assert len({result.metrics["pid"] for result in results}) == 1
+    steps = ins.episodes.to_dataframe()
+    for result in results:
+        mine = steps[steps["trial"] == result.metrics["trial_id"]]
+        assert mine["iteration"].tolist() == [1] * 20 + [2] * 20
+        assert (mine["obs[0]"].abs().max() > 1) == (result.config["env_config"]["bound"] == 9)
+    assert len(ins.batches) == 4
+    assert "outside-space" not in ins.check()
+
+
+def test_a_trial_passes_on_each_different_fault_once():
+    outbox = _Outbox()
+    for text in ("KeyError: 'fuel' at 1", "KeyError: 'heat' at 2", "KeyError: 'fuel' at 3"):
+        outbox.error("driver", text)
+    sent = [message.text for message in outbox.take(1).messages.values()]
+    assert sent == ["KeyError: 'fuel' at 1", "KeyError: 'heat' at 2"]

@@ -57,7 +57,10 @@ def env_spaces(runner: Any) -> dict[str, Any]:
         pairs = {str(agent): (shown[agent], taken.get(agent)) for agent in shown}
     else:
         pairs = {"": (env.single_observation_space, env.single_action_space)}
-    return {
-        agent: {**dict(_bounds(observation, OBS)), **dict(_bounds(action, ACTION))}
-        for agent, (observation, action) in pairs.items()
+    # Thousands of agents may share their spaces, and then they share the description too.
+    distinct = {(id(shown), id(taken)): (shown, taken) for shown, taken in pairs.values()}
+    described = {
+        key: {**dict(_bounds(shown, OBS)), **dict(_bounds(taken, ACTION))}
+        for key, (shown, taken) in distinct.items()
     }
+    return {agent: described[id(shown), id(taken)] for agent, (shown, taken) in pairs.items()}
