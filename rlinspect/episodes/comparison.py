@@ -13,7 +13,8 @@ import pandas as pd
 from ..errors import ArgumentError
 from ..figures.compare import distributions_figure, trajectories_figure
 from ..figures.style import Figure, as_plotly
-from ..store.index import ENDED_TERMINATED
+from ..store.columns import Array
+from ..store.index import ENDED_TERMINATED, is_ranked
 from ..store.snapshot import Snapshot
 from ..tables.differences import LAST, Pair, last_steps_of, ranked_differences
 from ..tables.state_map import numeric
@@ -72,17 +73,21 @@ class Comparison:
         return ranked_differences(self._samples, self._last_steps, self._kinds, self.names)
 
     def summary(self) -> pd.DataFrame:
-        """One row for each side: its size, its mean return and length, and the share that terminated."""
+        """One row for each side: its size, its mean return and length, and the share that terminated.
+
+        The last three cover only whole, finished episodes, and are NaN for a side that has none.
+        """
         rows = []
-        for side in self._sides:
-            owners = np.unique(side.segments["owner"])
+        for side, ranked in zip(self._sides, self._ranked):
+            owners, episodes = side.segments["owner"], side.episodes
+            returns = np.bincount(owners, side.segments["reward"], len(side))
             rows.append(
                 {
-                    "episodes": len(owners),
+                    "episodes": len(np.unique(owners)),
                     "steps": step_count(side),
-                    "return_mean": side.segments["reward"].sum() / len(owners),
-                    "length_mean": side.episodes["length"][owners].mean(),
-                    "terminated": (side.episodes["status"][owners] == ENDED_TERMINATED).mean(),
+                    "return_mean": _mean(returns[ranked]),
+                    "length_mean": _mean(episodes["length"][ranked]),
+                    "terminated": _mean(episodes["status"][ranked] == ENDED_TERMINATED),
                 }
             )
         return pd.DataFrame(rows, list(self.names))
@@ -115,6 +120,14 @@ class Comparison:
     def _kinds(self) -> dict[str, Kind]:
         one, other = map(column_kinds, self._sides)
         return one | {n: k for n, k in other.items() if n not in one or one[n].holds == "whole"}
+
+    @cached_property
+    def _ranked(self) -> list[Array]:
+        """For each side, the positions of its whole, finished episodes."""
+        return [
+            np.intersect1d(side.segments["owner"], np.flatnonzero(is_ranked(side.episodes)))
+            for side in self._sides
+        ]
 
     @cached_property
     def _samples(self) -> Pair:
@@ -154,6 +167,10 @@ def actions_and_infos(differences: pd.DataFrame, each: int) -> list[str]:
     for group in ("action", "info"):
         found += [n for n in differences["column"] if within(n.removeprefix(LAST), group)][:each]
     return found or ["reward"]
+
+
+def _mean(values: Array) -> float:
+    return float(values.mean()) if len(values) else np.nan
 
 
 def _sample(decided: Snapshot, max_steps: int | None) -> Snapshot:

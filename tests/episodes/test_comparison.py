@@ -9,6 +9,7 @@ from scipy.stats import ks_2samp
 
 import rlinspect
 from rlinspect import ArgumentError
+from rlinspect.store.packet import TRUNCATED
 from rlinspect.tables import step_columns
 from tests.support.configs import per_agent, ppo
 from tests.support.envs import TOGETHER, Game, Ledger
@@ -46,6 +47,18 @@ def test_the_planted_differences_rank_first():
         assert table.loc[name, ["difference", "mean bad"]].tolist() == pytest.approx(expected)
     assert comparison.summary().loc["good"].tolist() == [10, 400, 40, 40, 1]
     assert "last info.won" in repr(comparison)
+
+
+def test_the_means_cover_only_whole_finished_episodes():
+    whole = [packet(0, 10, reward=2), packet(1, 20, reward=2, ending=TRUNCATED)]
+    others = [packet(2, 3, ending=0), packet(3, 4, t=5), packet(4, 1, ending=0)]
+    episodes = inspector_of(whole + others).episodes
+    expected = pd.DataFrame(
+        [[5, 38, 30, 15, 0.5], [3, 8, np.nan, np.nan, np.nan]],
+        ["A", "B"],
+        ["episodes", "steps", "return_mean", "length_mean", "terminated"],
+    )
+    pd.testing.assert_frame_equal(episodes.compare(episodes[2:]).summary(), expected)
 
 
 def test_a_column_that_one_side_lacks_differs_by_how_often_it_is_there():
