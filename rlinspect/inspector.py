@@ -28,7 +28,7 @@ from .training import Run, Trainer
 
 if TYPE_CHECKING:
     from .rllib.connection import Connection
-    from .widgets.dashboard import Dashboard
+    from .widgets.dashboard import Bundle, Dashboard
 
 
 class Inspector:
@@ -223,10 +223,10 @@ class Inspector:
 
     def __repr__(self) -> str:
         state = "" if self._connection else ", not attached"
-        counts = repr(Status.of(self._store)).replace("\n", "\n  ")
+        counts = repr(self.status).replace("\n", "\n  ")
         return f"Inspector of {self._title}, iteration {self._iteration}{state}\n  {counts}"
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
         return self.dashboard.bundle(repr(self))
 
     @property

@@ -37,6 +37,11 @@ def free_name(namespace: dict[str, Any], stem: str) -> str:
     return next(name for name in names if name not in namespace)
 
 
+def holds_export(namespace: dict[str, Any], name: str) -> bool:
+    """Whether `name` still holds the table last exported to it."""
+    return name in _exported and namespace.get(name) is _exported.get(name)
+
+
 def export_table(
     namespace: dict[str, Any], name: str, table: pd.DataFrame, *, chosen: bool = False
 ) -> None:
@@ -46,7 +51,7 @@ def export_table(
     """
     require_variable_name(name)
     held = namespace.get(name)
-    replaceable = isinstance(held, pd.DataFrame) and (chosen or held is _exported.get(name))
+    replaceable = isinstance(held, pd.DataFrame) and (chosen or holds_export(namespace, name))
     if held is not None and not replaceable:
         raise ArgumentError(
             f"{name} already holds a {type(held).__name__}, which exporting would overwrite. "

@@ -27,7 +27,7 @@ class _ReadEpisodes(Episodes):
     def _inspector(self) -> Inspector:
         return Inspector(self._store, title=self._title)
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         return self._inspector.dashboard.bundle(repr(self))
 
 

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..store.columns import Array
+from ..store.index import ABANDONED, RUNNING, Index, is_ranked
 from ..store.retention import spread
 from .style import COLORS, Figure, axis, label, thin
 
-_MAX_POINTS = 1200
+_MAX_POINTS, _MIN_POINTS = 1200, 32
 _MAX_CURVE_POINTS = 400
 _MAX_SERIES = 48
 _CURVES = {"episode_return": "return_mean", "length": "length_mean"}
+# The label and the marker for each code of `endings_of`. Only the first kind is solid.
+_ENDINGS = (
+    ("", "circle"),
+    ("running", "triangle-right-open"),
+    ("abandoned", "x-thin-open"),
+    ("NaN return", "square-open"),
+    ("partial", "diamond-open"),
+)
 
 
 def time_axis(iterations: Array, serials: Array) -> Array:
@@ -32,11 +42,26 @@ def series_of(phases: pd.Categorical, trials: Array | None) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, names)
 
 
+def endings_of(episodes: Index) -> Array:
+    """0 for the episodes whose return can be compared, and for each other one a code for why not."""
+    status, nan = episodes["status"], np.isnan(episodes["return"])
+    return np.select(
+        [is_ranked(episodes), status == RUNNING, status == ABANDONED, nan], range(4), 4
+    )
+
+
+def in_traces(series: pd.Categorical, endings: Array, uids: Collection[str]) -> Array:
+    """Which episodes belong to the figure's traces with these uids, drawn or thinned away."""
+    wanted = [_uid(group, why) in uids for group in series.categories for why, _ in _ENDINGS]
+    return np.array(wanted, bool).reshape(-1, len(_ENDINGS))[series.codes, endings]
+
+
 def overview_figure(
     name: str,
     values: Array,
     iterations: Array,
     series: pd.Categorical,
+    endings: Array,
     serials: Array,
     curve: pd.DataFrame,
 ) -> Figure:
@@ -44,22 +69,30 @@ def overview_figure(
     data: list[dict[str, Any]] = []
     groups = series.categories[:_MAX_SERIES]
     names = curve["phase"] + " " + curve["trial"] if "trial" in curve else curve["phase"]
+    hover = f"iteration %{{x:.0f}}<br>{label(name)} %{{y:.5~g}}"
     for code, group in enumerate(groups):
-        mine = np.flatnonzero(series.codes == code)
-        shown = mine[thin(values[mine], 3 * _MAX_POINTS // max(len(groups), 3))]
-        color = COLORS[code % len(COLORS)]
-        if len(shown):
+        mine, color = np.flatnonzero(series.codes == code), COLORS[code % len(COLORS)]
+        for ending, (why, symbol) in enumerate(_ENDINGS):
+            alike = mine[endings[mine] == ending]
+            if not len(alike):
+                continue
+            # A few unfinished episodes are all drawn, and many take their share of the points.
+            limit = 3 * _MAX_POINTS // max(len(groups), 3) * len(alike) // len(mine)
+            shown = alike[thin(values[alike], max(limit, _MIN_POINTS))]
+            title = f"{label(group)} {why}".strip()
             data.append(
                 {
                     "type": "scatter",
                     "mode": "markers",
-                    "name": label(group) + " (thinned)" * (len(shown) < len(mine)),
+                    "name": title + " (thinned)" * (len(shown) < len(alike)),
+                    "uid": _uid(group, why),
                     "legendgroup": str(code),
+                    "showlegend": "trial" not in curve or ending == endings[mine].min(),
                     "x": time_axis(iterations[shown], serials[shown]),
                     "y": values[shown],
                     "customdata": serials[shown],
-                    "marker": {"color": color, "size": 7, "opacity": 0.8},
-                    "hovertemplate": f"iteration %{{x:.0f}}<br>{label(name)} %{{y:.5~g}}<extra></extra>",
+                    "marker": {"color": color, "size": 7, "opacity": 0.8, "symbol": symbol},
+                    "hovertemplate": f"{title}<br>{hover}<extra></extra>",
                 }
             )
         means = curve[names == group]
@@ -71,6 +104,7 @@ def overview_figure(
                     "type": "scatter",
                     "mode": "lines",
                     "name": label(f"{group} mean"),
+                    "uid": _uid(group, "mean"),
                     "legendgroup": str(code),
                     "showlegend": "trial" not in curve,
                     "x": means["iteration"].to_numpy()[kept],
@@ -84,7 +118,9 @@ def overview_figure(
         "xaxis": axis("iteration", **({"dtick": 1} if few else {})),
         "yaxis": axis(name),
         "height": 300,
-        "margin": {"l": 50, "r": 10, "t": 30, "b": 40},
+        "margin": {"l": 50, "r": 32, "t": 30, "b": 40},
+        # Along the top, the toolbar would cover the end of the legend.
+        "modebar": {"orientation": "v"},
         "showlegend": True,
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "hovermode": "closest",
@@ -92,3 +128,8 @@ def overview_figure(
         "uirevision": name,
     }
     return {"data": data, "layout": layout}
+
+
+def _uid(group: str, kind: str) -> str:
+    """By this plotly keeps a trace hidden while others come and go. It must suit a CSS class."""
+    return f"{group} {kind}".encode().hex()

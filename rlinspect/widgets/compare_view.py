@@ -150,11 +150,10 @@ class CompareView(View):
             [
                 f"{row.episodes:,}",
                 f"{row.steps:,}",
-                cell_text(row.return_mean),
-                f"{row.length_mean:,.1f}",
-                f"{row.terminated:.0%}",
+                f"{len(whole):,}",
+                *(_means(row) if len(whole) else []),
             ]
-            for row in comparison.summary().itertuples()
+            for row, whole in zip(comparison.summary().itertuples(), comparison._ranked)
         ]
         sampled = any(step_count(side) > _MAX_STEPS for side in comparison._sides)
         self.publish(
@@ -215,6 +214,10 @@ class CompareView(View):
                 "error": self._error,
             },
         )
+
+
+def _means(row: Any) -> list[str]:
+    return [cell_text(row.return_mean), f"{row.length_mean:,.1f}", f"{row.terminated:.0%}"]
 
 
 def _side_size(episodes: int) -> int:

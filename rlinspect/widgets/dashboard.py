@@ -8,8 +8,7 @@ import importlib.resources
 import threading
 import traceback
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +34,7 @@ from .view import View
 
 if TYPE_CHECKING:
     from ..inspector import Inspector
+    from ..rllib.gap import Gap
 
 VIEWS: tuple[type[View], ...] = (
     HeaderView,
@@ -47,6 +47,9 @@ VIEWS: tuple[type[View], ...] = (
     CompareView,
     StatesView,
 )
+
+# What IPython displays: data by MIME type, and its metadata.
+Bundle = tuple[dict[str, Any], dict[str, Any]]
 
 _STATIC = Path(__file__).parent / "static"
 _PATIENCE_SECONDS = 1.0
@@ -84,21 +87,19 @@ class Dashboard(_Parts):
         type(self).__doc__ = Dashboard.__doc__
         self._lock, self._pacer = threading.RLock(), Pacer(self._catch_up, self.refresh)
         self._inspector = inspector
-        self._pending: list[str] = []
-        self._errands = ThreadPoolExecutor(1, "rlinspect-errand")
-        if (connection := inspector._connection) is not None:
-            connection.on_close.append(lambda: self._errands.shutdown(wait=False))
+        # The labelled actions that wait for the gap, in the order they were asked for.
+        self.pending: list[tuple[str, Callable[[], object]]] = []
         self.views = {view.name: view(self, inspector) for view in VIEWS}
         self._tab = EpisodesView.name
         self.on_msg(self._on_request)
         inspector._store.listeners.append(self._on_change)
         self.refresh()
 
-    def bundle(self, text: str) -> dict[str, Any]:
+    def bundle(self, text: str) -> Bundle:
         """What IPython displays: the widget where it can be shown, and `text` elsewhere."""
         self.refresh()
-        view = {"version_major": 2, "version_minor": 1, "model_id": self.model_id}
-        return {"text/plain": text, "application/vnd.jupyter.widget-view+json": view}
+        data, metadata = super()._repr_mimebundle_()
+        return data | {"text/plain": text}, metadata
 
     def show(self, view: str) -> None:
         """Switch to a view by its name, such as "episodes"."""
@@ -156,34 +157,25 @@ class Dashboard(_Parts):
             self.shell = {
                 "views": [[view.name, view.title] for view in shown],
                 "tab": self._tab,
-                "pending": list(self._pending),
+                "pending": [label for label, _ in self.pending],
             }
             for view in shown:
                 if view.title is None or view.name == self._tab:
                     view.refresh()
 
-    def in_gap(self, label: str, action: Callable[[], object]) -> None:
+    def in_gap(self, label: str, action: Callable[[], Any]) -> None:
         """Run an action that touches the algorithm: now, or as pending if a train step is under way."""
         connection = self._inspector._connection
-
-        def now() -> None:
-            action()
+        with self._lock:
+            if connection is None:
+                action()
+            elif self.pending or not connection.gap.run_if_free(action):
+                self.pending.append((label, action))
+                if len(self.pending) == 1:
+                    threading.Thread(
+                        target=self._land, args=[connection.gap], name="rlinspect-edits"
+                    ).start()
             self.refresh()
-
-        def later() -> None:
-            with connection.gap if connection else nullcontext(), self.acting():
-                self._pending.remove(label)
-                try:
-                    action()
-                finally:
-                    self.refresh()
-
-        if connection is None:
-            now()
-        elif self._pending or not connection.gap.run_if_free(now):
-            self._pending.append(label)
-            self.refresh()
-            self._errands.submit(later)
 
     @contextmanager
     def acting(self) -> Iterator[None]:
@@ -191,15 +183,28 @@ class Dashboard(_Parts):
         with self._lock:
             try:
                 yield
-            except RLInspectError as error:
-                self.failure = shorten(str(error), 4000)
-            except Exception:  # noqa: BLE001
-                self.failure = (
-                    f"The dashboard hit a fault of its own.\n{traceback.format_exc()[-4000:]}"
-                )
+            except Exception as error:  # noqa: BLE001
+                self.failure = _failure_text(error)
 
     def __repr__(self) -> str:
         return f"<Dashboard of {self._inspector._title}, showing {self._tab}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
+        self._inspector._catch_up()
+        return self.bundle(repr(self))
+
+    def _land(self, gap: Gap) -> None:
+        """Run all pending actions in one gap, so that no train step falls between two of them."""
+        with gap, self.acting():
+            failures = []
+            while self.pending:
+                label, action = self.pending.pop(0)
+                try:
+                    action()
+                except Exception as error:  # noqa: BLE001
+                    failures.append(f"Could not {label}. {_failure_text(error)}")
+            self.failure = "\n".join(failures) or self.failure
+            self.refresh()
 
     def _on_change(self) -> None:
         if self.comm is not None:
@@ -211,7 +216,9 @@ class Dashboard(_Parts):
 
     def _on_request(self, _: Any, request: dict[str, Any], __: Any) -> None:
         with self.acting():
-            self.failure = None
+            # One click can make two requests, and the second must not hide the first's failure.
+            if not request.get("follows"):
+                self.failure = None
             if request["view"] is None:
                 self.show(request["arguments"].get("tab", self._tab))
             else:
@@ -219,3 +226,10 @@ class Dashboard(_Parts):
                     **request["arguments"]
                 )
         self.send({"answered": request["id"]})
+
+
+def _failure_text(error: Exception) -> str:
+    if isinstance(error, RLInspectError):
+        return shorten(str(error), 4000)
+    trace = "".join(traceback.format_exception(error))
+    return f"The dashboard hit a fault of its own.\n{trace[-4000:]}"

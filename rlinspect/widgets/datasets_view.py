@@ -62,6 +62,8 @@ class DatasetsView(View):
             self._choose(self._listed[arguments["key"]])
         else:
             self._sources.handle(request, arguments)
+            if not any(self._listed[row] is self._chosen for row in self._sources.rows):
+                self._choose(None)
         self._publish()
 
     def on_episodes(self, request: str, **arguments: Any) -> None:

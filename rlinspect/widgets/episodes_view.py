@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..episodes import Episodes
-from ..errors import ArgumentError, RLInspectError, UnsupportedError
-from ..figures.overview import overview_figure, series_of, time_axis
+from ..errors import NotFoundError, RLInspectError, UnsupportedError
+from ..figures.overview import endings_of, in_traces, overview_figure, series_of, time_axis
 from ..figures.style import floats
-from ..namespace import require_variable_name, running_shell, variables
+from ..namespace import export_table, free_name, holds_export, running_shell
 from ..store.columns import Array
 from ..store.index import has_trials
 from ..tables.summary import BASE_COLUMNS, curve_table, summary_column, summary_names, summary_table
@@ -38,7 +37,6 @@ class EpisodesView(View):
     def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
         super().__init__(dashboard, inspector)
         self._table = Table()
-        self._query = ""
         self._metric = "episode_return"
         self._panel = EpisodePanel(inspector, self.publish)
         self._exported: dict[str, str] = {}
@@ -52,8 +50,8 @@ class EpisodesView(View):
 
     def refresh(self) -> None:
         with self.store.lock:
-            self._matching = self._filtered(self._query)
-            if self._table.sort is None or len(self._listed) < PAGE_ROWS:
+            self._matching = self._filtered()
+            if self._table.sort is None or self._table.error or len(self._listed) < PAGE_ROWS:
                 self._relist()
             self._keep_top_row()
         self._publish_overview()
@@ -71,15 +69,10 @@ class EpisodesView(View):
         self._publish_selection()
 
     def on_filter(self, query: str) -> None:
-        self._table.query, self._table.error = query.strip(), ""
-        try:
-            self._matching = self._filtered(self._table.query)
-        except RLInspectError as error:
-            self._table.error = str(error)
-        else:
-            self._query, self._table.start = self._table.query, 0
-            self._relist()
-            self._publish_overview()
+        self._table.query, self._table.start = query.strip(), 0
+        self._matching = self._filtered()
+        self._relist()
+        self._publish_overview()
         self._publish_table()
 
     def on_sort(self, column: str) -> None:
@@ -111,12 +104,13 @@ class EpisodesView(View):
         if key in picked:
             self._open(key)
 
-    def on_box(self, x: list[float], y: list[float]) -> None:
-        """Select every matching episode in the box, those that thinning left undrawn too."""
+    def on_box(self, x: list[float], y: list[float], traces: list[str]) -> None:
+        """Select the episodes in the box, thinned ones too, of the `traces` that the legend shows."""
         with self.store.lock:
             serials, values = self._matching._held(), self._values(self._matching)
             times = time_axis(self._matching._column("iteration"), serials)
-        inside = (times >= min(x)) & (times <= max(x)) & (values >= min(y)) & (values <= max(y))
+            inside = in_traces(*self._kinds(self._matching), traces)
+        inside &= (times >= min(x)) & (times <= max(x)) & (values >= min(y)) & (values <= max(y))
         self.inspector.selection = Episodes(self.store, serials[inside])
 
     def on_select_all(self) -> None:
@@ -131,19 +125,18 @@ class EpisodesView(View):
         (selection.pin if pinned else selection.unpin)()
         self._publish_table()
 
-    def on_export(self, name: str) -> None:
-        name, shell = name.strip(), running_shell()
-        require_variable_name(name)
+    def on_export(self, name: str, typed: bool = False) -> None:
+        name, shell, selection = name.strip(), running_shell(), self.inspector.selection
         if shell is None:
             raise UnsupportedError(
                 "There is no notebook to export to. Use selection.to_dataframe()."
             )
-        if not isinstance(shell.user_ns.get(name, pd.DataFrame()), pd.DataFrame):
-            raise ArgumentError(
-                f"{name} already holds a {type(shell.user_ns[name]).__name__}, which exporting "
-                "would overwrite. Choose another name."
-            )
-        table = shell.user_ns[name] = self.inspector.selection.to_dataframe()
+        if not len(selection):
+            raise NotFoundError("No episodes are selected, so nothing was exported.")
+        # A name that was suggested may have been taken since. The refusal then comes with another.
+        self._publish_export()
+        table = selection.to_dataframe()
+        export_table(shell.user_ns, name, table, chosen=typed)
         self._exported = {
             "name": name,
             "code": f"{name} = {self.dashboard.inspector_name()}.selection.to_dataframe()",
@@ -154,9 +147,14 @@ class EpisodesView(View):
     def on_panel(self, request: str, **arguments: Any) -> None:
         getattr(self._panel, f"on_{request}")(**arguments)
 
-    def _filtered(self, query: str) -> Episodes:
-        episodes = Episodes(self.store)
-        return episodes._query(query) if query else episodes
+    def _filtered(self) -> Episodes:
+        episodes, table = Episodes(self.store), self._table
+        table.error = ""
+        try:
+            return episodes._query(table.query) if table.query else episodes
+        except RLInspectError as error:
+            table.error = str(error)
+            return episodes[:0]
 
     def _relist(self) -> None:
         with self.store.lock:
@@ -177,7 +175,7 @@ class EpisodesView(View):
                 self._table.start = int(found[0])
 
     def _reveal(self, serial: int) -> None:
-        self._matching = self._filtered(self._query)
+        self._matching = self._filtered()
         if serial not in self._listed._held():
             self._relist()
         if len(found := np.flatnonzero(self._listed._held() == serial)):
@@ -214,19 +212,20 @@ class EpisodesView(View):
         values = episodes._column(self._metric)
         return floats(pd.to_numeric(values, errors="coerce") if values.dtype == object else values)
 
+    def _kinds(self, episodes: Episodes) -> tuple[pd.Categorical, Array]:
+        """Each episode's series and ending, which decide its trace in the plot."""
+        index, positions = self.store.episodes, episodes._positions()
+        trials = index["trial"][positions] if has_trials(index) else None
+        return series_of(episodes._column("phase"), trials), endings_of(index)[positions]
+
     def _publish_overview(self) -> None:
         with self.store.lock:
             episodes, curve = self._matching, curve_table(self.store)
-            trials = (
-                self.store.episodes["trial"][episodes._places]
-                if has_trials(self.store.episodes)
-                else None
-            )
             figure = overview_figure(
                 self._metric,
                 self._values(episodes),
                 episodes._column("iteration"),
-                series_of(episodes._column("phase"), trials),
+                *self._kinds(episodes),
                 episodes._held(),
                 curve,
             )
@@ -268,11 +267,10 @@ class EpisodesView(View):
 
     def _publish_export(self) -> None:
         shell = running_shell()
-        taken = variables(shell.user_ns) if shell else {}
-        names = itertools.chain(["df"], (f"df{number}" for number in itertools.count(2)))
+        namespace, name = shell.user_ns if shell else {}, self._exported.get("name", "")
+        if not holds_export(namespace, name):
+            name = free_name(namespace, "df")
         with self.store.lock:
             lengths = self.inspector.selection._column("length")
         counts = {"episodes": len(lengths), "steps": int(lengths.sum())}
-        self.publish(
-            "export", {"name": next(n for n in names if n not in taken), **self._exported, **counts}
-        )
+        self.publish("export", {**self._exported, "name": name, **counts})

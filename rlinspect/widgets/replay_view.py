@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from ..errors import ArgumentError, NotFoundError, RLInspectError
 from ..figures import replay as figures
@@ -18,6 +17,7 @@ from ..replay import Edit, Replay
 from ..replay.table import ReplayTable
 from ..store.columns import Array
 from .payload import figure_payload, shorten
+from .replay_targets import NO_EFFECT, PINNING, UNDOING, Effect, Target
 from .table import Table
 from .view import View
 
@@ -48,15 +48,15 @@ class ReplayView(View):
     def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
         super().__init__(dashboard, inspector)
         self._table = Table()
-        # The last filter that could be evaluated.
-        self._query = ""
-        # The rows that pass it, in the order shown, and the version of the buffer that they are of.
+        # The rows that pass the filter, in the order shown, and the buffer's version at the time.
         self._listing: ReplayTable | None = None
         self._identities: Array = np.zeros(0, np.int64)
         self._version = -1
         self._selected: Array = np.zeros(0, np.int64)
         self._last_picked = -1
-        self._outcome = ""
+        # What the pending edits will change, and what came of the edits that last landed together.
+        self._effects: list[Effect] = []
+        self._outcomes: list[str] = []
         self._usual_alpha = 0.6
 
     def available(self) -> bool:
@@ -75,13 +75,12 @@ class ReplayView(View):
                     for edit in reversed(edits[-_SHOWN_EDITS:])
                 ],
                 "earlier": max(len(edits) - _SHOWN_EDITS, 0),
-                "outcome": self._outcome,
+                "outcome": "; ".join(self._outcomes),
             },
         )
 
     def on_filter(self, query: str) -> None:
-        self._table.query, self._table.error = query.strip(), ""
-        self._table.start, self._version = 0, -1
+        self._table.query, self._table.start, self._version = query.strip(), 0, -1
         self.refresh()
 
     def on_sort(self, column: str) -> None:
@@ -95,19 +94,18 @@ class ReplayView(View):
         self.refresh()
 
     def on_pick(self, key: str, mode: str) -> None:
-        with self._looking():
-            picked = np.array([int(key)])
-            ends = np.flatnonzero(np.isin(self._identities, [int(key), self._last_picked]))
-            if mode == "range" and len(ends) == 2:
-                self._selected = np.union1d(self._selected, self._identities[ends[0] : ends[1] + 1])
-            else:
-                self._selected = np.setxor1d(self._selected, picked) if mode == "toggle" else picked
-            self._last_picked = int(key)
+        picked = np.array([int(key)])
+        ends = np.flatnonzero(np.isin(self._identities, [int(key), self._last_picked]))
+        if mode == "range" and len(ends) == 2:
+            self._selected = np.union1d(self._selected, self._identities[ends[0] : ends[1] + 1])
+        else:
+            self._selected = np.setxor1d(self._selected, picked) if mode == "toggle" else picked
+        self._last_picked = int(key)
         self.refresh()
 
     def on_select_all(self) -> None:
-        with self._looking():
-            self._selected = self._identities
+        """Select the rows that were last listed, and none that has arrived since."""
+        self._selected = self._identities
         self.refresh()
 
     def on_deselect(self) -> None:
@@ -128,32 +126,36 @@ class ReplayView(View):
             self.dashboard.show_step(step["episode_id"], step["t"], step.get("agent_id"))
 
     def on_edit(self, key: str, column: str, text: str) -> None:
-        value = _parsed(text, column)
+        value, part = _parsed(text, column), _ACTION_PART.fullmatch(column)
+        name = "action" if part else column
         with self._looking():
-            row = self._row(key)
-            rows = row.keys()
-            if part := _ACTION_PART.fullmatch(column):
-                whole = row.frame(["action"]).filter(regex=r"^action\[").iloc[0].tolist()
-                whole[int(part[1])] = value
-                column, value = "action", whole
-        self._do(f"set {column}", lambda: self._replay.update(rows, **{column: value}))
+            target = Target(self._row(key))
+
+        def update(rows: Any) -> Edit:
+            new = target.action_with(self._replay, int(part[1]), value) if part else value
+            return self._replay.update(rows, **{name: new})
+
+        self._do_to(target, f"set {name}", update, Effect.of_update(name, target.identities))
 
     def on_set(self, column: str, text: str) -> None:
-        value, rows = _parsed(text, column), self._chosen_rows()
-        self._do(f"set {column}", lambda: self._replay.update(rows(), **{column: value}))
+        values, target = {column: _parsed(text, column)}, self._target()
+        effect = Effect.of_update(column, target.identities)
+        self._do_to(
+            target, f"set {column}", lambda rows: self._replay.update(rows, **values), effect
+        )
 
     def on_remove(self) -> None:
-        rows = self._chosen_rows()
+        target = self._target()
         self._selected = self._selected[:0]
-        self._do("remove rows", lambda: self._replay.remove(rows()))
+        self._do_to(target, "remove rows", self._replay.remove, Effect(rows=target.identities))
 
     def on_pin(self, pinned: bool) -> None:
-        rows, change = self._chosen_rows(), self._replay.pin if pinned else self._replay.unpin
-        self._do("pin" if pinned else "unpin", lambda: change(rows()))
+        change = self._replay.pin if pinned else self._replay.unpin
+        self._do_to(self._target(), "pin" if pinned else "unpin", change, PINNING)
 
     def on_add(self, pin: bool) -> None:
         episodes = self.inspector.selection
-        self._do("add episodes", lambda: self._replay.add(episodes, pin=pin))
+        self._do("add episodes", lambda: _told(self._replay.add(episodes, pin=pin)))
 
     def on_prioritize(self, enabled: bool) -> None:
         self._set_alpha(self._usual_alpha if enabled else 0)
@@ -163,23 +165,38 @@ class ReplayView(View):
 
     def on_resize(self, text: str) -> None:
         capacity = _parsed(text.replace(",", ""), "capacity")
-        self._do("resize", lambda: self._replay.resize(capacity))
+        self._do("resize", lambda: _told(self._replay.resize(capacity)))
 
     def on_undo(self) -> None:
-        self._do("undo", self._replay.undo)
+        self._do("undo", lambda: _told(self._replay.undo()), UNDOING)
 
     @property
     def _replay(self) -> Replay:
         return self.inspector.replay
 
     def _set_alpha(self, alpha: Any) -> None:
-        self._do("set prioritization", lambda: self._replay.set_prioritization(alpha))
+        self._do("set prioritization", lambda: _told(self._replay.set_prioritization(alpha)))
 
-    def _do(self, label: str, edit: Callable[[], Edit]) -> None:
-        def action() -> None:
-            self._outcome = f"{label.capitalize()}: {_told(edit())}"
+    def _do(self, label: str, edit: Callable[[], str], effect: Effect = NO_EFFECT) -> None:
+        """Make an edit in the gap. It returns its outcome in words."""
 
-        self.dashboard.in_gap(label, action)
+        def land() -> None:
+            self._effects.pop(0)
+            self._outcomes.append(f"{label.capitalize()}: {edit()}")
+
+        if not self._effects:
+            self._outcomes.clear()
+        self._effects.append(effect)
+        self.dashboard.in_gap(label, land)
+
+    def _do_to(
+        self, target: Target, label: str, edit: Callable[[Any], Edit], effect: Effect
+    ) -> None:
+        def resolved() -> str:
+            rows, spared = target.resolve(self._replay)
+            return _told(edit(rows)) + f", {spared:,} no longer in the filter" * bool(spared)
+
+        self._do(label, resolved, effect)
 
     @contextmanager
     def _looking(self) -> Iterator[AnyContents]:
@@ -192,15 +209,10 @@ class ReplayView(View):
 
     def _relist(self, contents: AnyContents) -> None:
         table, everything = self._table, self._replay._table()
-        matching = None
-        for query in dict.fromkeys([table.query, self._query, ""]):
-            try:
-                matching = everything.matching(query) if query else None
-            except RLInspectError as error:
-                table.error = table.error or str(error)
-            else:
-                self._query, table.error = query, "" if query == table.query else table.error
-                break
+        try:
+            matching, table.error = everything.matching(table.query) if table.query else None, ""
+        except RLInspectError as error:
+            matching, table.error = np.zeros(len(everything.rows), bool), str(error)
         order = np.arange(len(everything.rows)) if matching is None else np.flatnonzero(matching)
         if table.sort is not None and (values := everything.column(table.sort)) is not None:
             order = order[table.order(values[order])]
@@ -224,12 +236,12 @@ class ReplayView(View):
         assert self._listing is not None
         return self._listing.take(np.isin(self._identities, self._selected))
 
-    def _chosen_rows(self) -> Callable[[], pd.DataFrame | str]:
-        """The selected rows, for later. A query that still names just them makes a shorter line."""
-        with self._looking() as contents:
-            keys, version = self._chosen().keys(), self._version
-            query = self._query if len(keys) == len(self._identities) else ""
-        return lambda: query if query and contents.version == version else keys
+    def _target(self) -> Target:
+        with self._looking():
+            chosen = self._chosen()
+            if not len(chosen.rows):
+                raise NotFoundError("None of the listed rows is selected, so nothing was changed.")
+            return Target(chosen, self._table.query, self._effects)
 
     def _publish_plots(
         self, contents: AnyContents, everything: ReplayTable, matching: Array | None
@@ -259,6 +271,7 @@ class ReplayView(View):
         first = [name for group in _FIRST for name in page if name.partition("[")[0] == group]
         page = page[[*first, *(name for name in page if name not in first)]]
         settable = ["reward", "action", "terminated", *["priority"] * (contents.alpha is not None)]
+        pending = [effect.rows for effect in self._effects if effect.rows is not None]
         self.publish(
             "table",
             self._table.payload(
@@ -266,6 +279,7 @@ class ReplayView(View):
                 [str(key) for key in keys],
                 total,
                 selected=[str(key) for key in keys[np.isin(keys, self._selected)]],
+                muted=[str(key) for rows in pending for key in keys[np.isin(keys, rows)]],
                 editable=[n for n in page if n in settable or _ACTION_PART.fullmatch(n)],
                 gaps=[n for n in page if n.startswith(("info", "state", "model"))],
             ),

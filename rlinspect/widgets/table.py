@@ -12,7 +12,7 @@ import pandas as pd
 from ..errors import RLInspectError
 from ..store.columns import Array
 from ..tables.query import matches
-from .payload import cell_text, shorten
+from .payload import cell_text, exact_text, shorten
 
 PAGE_ROWS = 10
 _MAX_COLUMNS = 80
@@ -20,7 +20,7 @@ _MAX_COLUMNS = 80
 
 @dataclass
 class Table:
-    """Where the user is in a table."""
+    """Where the user is in a table. A query that has an `error` lists no row."""
 
     start: int = 0
     sort: str | None = None
@@ -71,6 +71,7 @@ class Table:
         for name, texts in zip(names, cells):
             if name in gaps:
                 texts[:] = ["" if text == "NaN" else text for text in texts]
+        exact = {name: page[name].array for name in names if name in editable}
         return {
             "columns": [
                 {
@@ -82,8 +83,15 @@ class Table:
             ],
             "hidden_columns": page.shape[1] - len(names),
             "rows": [
-                {"key": key, "cells": list(row), "selected": key in selected, "muted": key in muted}
-                for key, row in zip(keys, zip(*cells))
+                {
+                    "key": key,
+                    "cells": list(row),
+                    # What an editor opens with, since cells are rounded.
+                    "exact": {name: exact_text(values[place]) for name, values in exact.items()},
+                    "selected": key in selected,
+                    "muted": key in muted,
+                }
+                for place, (key, row) in enumerate(zip(keys, zip(*cells)))
             ],
             "start": self.start,
             "page": -(-self.start // PAGE_ROWS),
@@ -119,7 +127,7 @@ class FrameTable(Table):
                     matches(self.query, names, lambda n: frame[n].array, len(frame))
                 ]
         except RLInspectError as error:
-            self.error = str(error)
+            self.rows, self.error = self.rows[:0], str(error)
         if self.sort is not None:
             self.rows = self.rows[self.order(frame[self.sort].array[self.rows])]
 

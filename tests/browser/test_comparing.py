@@ -14,16 +14,6 @@ ins
 """
 
 
-def drag(page, area, start, end):
-    def place(shares):
-        return area["x"] + area["width"] * shares[0], area["y"] + area["height"] * shares[1]
-
-    page.mouse.move(*place(start))
-    page.mouse.down()
-    page.mouse.move(*place(end), steps=5)
-    page.mouse.up()
-
-
 def test_from_a_box_on_the_map_to_a_comparison_to_a_step(lab):
     root, page = lab.root, lab.page
     lab.run(SETUP)
@@ -38,13 +28,12 @@ def test_from_a_box_on_the_map_to_a_comparison_to_a_step(lab):
     states.get_by_label("Show").select_option("all iterations")
     expect(counts).to_have_text("3,600 steps on the map")
 
-    area = states.locator(".nsewdrag").bounding_box()
-    drag(page, area, (0.65, 0.05), (0.98, 0.6))
+    lab.drag(states, (0.65, 0.05), (0.98, 0.6))
     expect(root.locator(".rli-boxed")).to_have_text("30 episodes selected")
     assert lab.value("[e.id for e in ins.selection]") == [f"e{i}" for i in range(1, 60, 2)]
 
     states.get_by_label("Zoom", exact=True).click()
-    drag(page, area, (0.3, 0.3), (0.7, 0.9))
+    lab.drag(states, (0.3, 0.3), (0.7, 0.9))
     expect(counts).to_contain_text("beyond its edges")
     lab.button("Fit all steps").click()
     expect(counts).to_have_text("3,600 steps on the map")

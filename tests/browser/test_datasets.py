@@ -31,9 +31,16 @@ def test_read_then_add_open_and_remove(lab, tmp_path):
     path.press("Enter")
     expect(root.locator(".rli-failure")).to_contain_text("Did you mean 'd.json'?")
     path.fill(d)
-    lab.button("Add").click()
+    lab.button("Add").dblclick()
     expect(sources).to_have_count(3)
 
+    # A dataset that the filter hides cannot be removed.
+    sources.first.click()
+    lab.type(root.get_by_label("Filter the datasets"), "orign == 'added'")
+    lab.page.keyboard.press("Tab")
+    expect(root.get_by_text("Click a dataset to see")).to_be_visible()
+    lab.type(root.get_by_label("Filter the datasets"), "")
+    expect(sources).to_have_count(3)
     sources.first.click()
     lab.button("Remove dataset").click()
     expect(sources).to_have_count(2)

@@ -54,11 +54,7 @@ def test_train_click_scrub_select_export(lab, tmp_path):
     length = lab.value("len(ins.selection[0])")
     expect(root.locator(".rli-position")).to_have_text(f"step {length} of {length}")
 
-    area = root.locator(".rli-pair .nsewdrag").bounding_box()
-    page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 2)
-    page.mouse.down()
-    page.mouse.move(area["x"] + area["width"] + 5, area["y"] + area["height"] + 5, steps=5)
-    page.mouse.up()
+    lab.drag(root.get_by_label("Episodes over training"), (0.5, 0.01), (1.01, 1.02))
     count = lab.value("len(ins.episodes.filter('iteration == 2'))")
     expect(root.locator(".rli-selected")).to_contain_text(f"{count} episodes selected")
 

@@ -226,7 +226,7 @@ def test_the_result_shows_as_a_dashboard_and_none_of_it_loads_ray(tmp_path):
 import sys, rlinspect
 episodes = rlinspect.read("data.json")
 ins = rlinspect.browse(episodes)
-shown = episodes._repr_mimebundle_()["application/vnd.jupyter.widget-view+json"]
+shown = episodes._repr_mimebundle_()[0]["application/vnd.jupyter.widget-view+json"]
 assert shown["model_id"] == ins.dashboard.model_id and ins.dashboard.episodes_table["total"] == 2
 episodes.write("out")
 rlinspect.browse(rlinspect.read("out").best(1)).save("best")

@@ -1,6 +1,9 @@
 """Drives a dashboard the way the browser does, without one."""
 
 import json
+import threading
+import time
+from contextlib import contextmanager
 from unittest import mock
 
 
@@ -16,6 +19,32 @@ def ask(dashboard, view, action, **arguments):
         )
     assert dashboard.failure is None, dashboard.failure
     return len(json.dumps(sent, allow_nan=False))
+
+
+@contextmanager
+def mid_run(ins, step=lambda: None):
+    """A run whose train step, `step`, ends with the block. The next one notes what is still pending."""
+    gap, holding, release, left = ins._connection.gap, threading.Event(), threading.Event(), []
+
+    def run():
+        with gap:
+            holding.set()
+            release.wait(60)
+            step()
+        with gap:
+            left.extend(ins.dashboard.shell["pending"])
+
+    trainer = threading.Thread(target=run)
+    trainer.start()
+    holding.wait()
+    try:
+        yield
+        while ins.dashboard.pending and not gap.waiting:
+            time.sleep(0.01)
+    finally:
+        release.set()
+        trainer.join()
+    assert left == []
 
 
 def column(table, name):

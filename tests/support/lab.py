@@ -156,6 +156,14 @@ class Lab:
     def button(self, name):
         return self.root.get_by_role("button", name=name, exact=True)
 
+    def type(self, box, text):
+        """Replace a text box's content key by key, without Enter."""
+        box.press("ControlOrMeta+a")
+        if text:
+            box.press_sequentially(text)
+        else:
+            box.press("Delete")
+
     def click_point(self, locator):
         """plotly takes a click only where the pointer has hovered."""
         locator.scroll_into_view_if_needed()
@@ -165,6 +173,19 @@ class Lab:
         self.page.mouse.move(x, y)
         self.root.locator(".hoverlayer .hovertext").first.wait_for()
         self.page.mouse.click(x, y)
+
+    def drag(self, plot, start, end):
+        """Drag between two points, each given as shares of a plot's width and height."""
+        plot.scroll_into_view_if_needed()
+        area = plot.locator(".nsewdrag").bounding_box()
+
+        def place(shares):
+            return area["x"] + area["width"] * shares[0], area["y"] + area["height"] * shares[1]
+
+        self.page.mouse.move(*place(start))
+        self.page.mouse.down()
+        self.page.mouse.move(*place(end), steps=5)
+        self.page.mouse.up()
 
     def set_theme(self, name):
         """`name` is "Light" or "Dark"."""

@@ -72,6 +72,22 @@ def test_a_bad_filter_is_explained_in_place():
     assert not board.compare_controls["ready"]
 
 
+def test_a_bad_filter_of_the_ranking_lists_no_row():
+    board = opened(inspector_of(growing(4)))
+    ask(board, "compare", "table", request="filter", query="diference > 0")
+    assert "Did you mean 'difference'" in board.compare_table["error"]
+    assert board.compare_table["total"] == 0
+
+
+def test_a_side_without_a_finished_episode_shows_no_means():
+    board = opened(inspector_of([packet(0, 8), packet(1, 2, ending=0)]))
+    ask(board, "compare", "filters", queries=["", "status == 'running'"])
+    assert [facts for _, _, facts in board.compare_summary["sides"]] == [
+        ["2", "10", "1", "8", "8.0", "100%"],
+        ["1", "2", "0"],
+    ]
+
+
 def test_picking_a_column_and_a_step():
     ins = inspector_of(growing(30))
     board = opened(ins)

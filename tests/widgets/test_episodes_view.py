@@ -1,12 +1,18 @@
 import base64
 import json
+import sys
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from IPython.core.formatters import DisplayFormatter
 
+import rlinspect
 from rlinspect.figures.style import thin
+from rlinspect.widgets import episodes_view
 from tests.support.dashboards import ask, column
 from tests.support.packets import inspector_of, packet
 
@@ -42,10 +48,101 @@ def test_assigning_the_selection_moves_the_dashboard():
     assert (ids(ins.selection), dashboard.episodes_episode["cursor"]) == (["e6"], 4)
 
 
+def points(dashboard):
+    """The overview's traces of episodes, by their names in the legend."""
+    traces = dashboard.episodes_overview["figure"]["data"]
+    return {trace["name"]: trace for trace in traces if trace["mode"] == "markers"}
+
+
+def box(dashboard, names, x=(-1, 1e9)):
+    traces = [points(dashboard)[name]["uid"] for name in names]
+    ask(dashboard, "episodes", "box", x=x, y=[-1, 1e9], traces=traces)
+
+
 def test_a_box_selects_what_thinning_left_undrawn():
     ins = numbered(1500)
-    ask(ins.dashboard, "episodes", "box", x=[1.5, 140.5], y=[-1, 1e9])
+    box(ins.dashboard, ["train (thinned)"], x=[1.5, 140.5])
     assert ids(ins.selection) == [f"e{i}" for i in range(10, 1400)]
+
+
+def test_unfinished_episodes_are_marked_and_a_box_takes_only_what_the_legend_shows():
+    evaluation = packet(1, 5)
+    evaluation.phase = "eval"
+    ins = inspector_of(
+        [
+            packet(0, 5),
+            evaluation,
+            packet(2, 5, ending=0),
+            packet(3, 5, t=2),
+            packet(4, 5, ending=0),
+        ]
+    )
+    names = ["train", "eval", "train abandoned", "train partial", "train running"]
+    traces = points(ins.dashboard)
+    assert sorted(traces) == sorted(names)
+    assert len({traces[name]["marker"]["symbol"] for name in names[1:]}) == 4
+    for number, name in enumerate(names):
+        assert traces[name]["hovertemplate"].startswith(f"{name}<br>")
+        box(ins.dashboard, [name])
+        assert ids(ins.selection) == [f"e{number}"]
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """The variables that the dashboard exports to."""
+    shell = SimpleNamespace(user_ns={})
+    monkeypatch.setattr(episodes_view, "running_shell", lambda: shell)
+    return shell.user_ns
+
+
+def test_a_filter_with_a_typo_lists_selects_and_exports_nothing(notebook):
+    ins = numbered(30)
+    dashboard = ins.dashboard
+    ask(dashboard, "episodes", "select_all")
+    ask(dashboard, "episodes", "filter", query="lenght > 1")
+    dashboard.refresh()
+    assert "not a column" in dashboard.episodes_table["error"]
+    assert (dashboard.episodes_table["total"], points(dashboard)) == (0, {})
+    ask(dashboard, "episodes", "select_all")
+    assert not len(ins.selection)
+    ask(dashboard, "episodes", "pin", pinned=True)
+    with pytest.raises(AssertionError, match="No episodes are selected"):
+        ask(dashboard, "episodes", "export", name="df")
+    assert (notebook, len(ins.episodes.filter("pinned"))) == ({}, 0)
+
+
+def test_a_suggested_name_never_overwrites_the_users_own_table(notebook):
+    mine = notebook["df"] = pd.DataFrame({"mine": [1]})
+    dashboard = numbered(3).dashboard
+    ask(dashboard, "episodes", "select_all")
+    for _ in range(2):
+        assert dashboard.episodes_export["name"] == "df2"
+        ask(dashboard, "episodes", "export", name="df2")
+    assert len(notebook["df2"]) == 12
+
+    notebook["df2"] = mine
+    with pytest.raises(AssertionError, match="df2 already holds a DataFrame"):
+        ask(dashboard, "episodes", "export", name="df2")
+    assert notebook["df"] is notebook["df2"] is mine
+    assert dashboard.episodes_export["name"] == "df3"
+    ask(dashboard, "episodes", "export", name="df", typed=True)
+    assert len(notebook["df"]) == 12
+
+
+def test_all_that_shows_as_the_dashboard_has_the_metadata_that_colab_needs(monkeypatch, tmp_path):
+    ins = numbered(3)
+    ins.episodes.write(tmp_path / "data")
+    colab = SimpleNamespace(
+        enable_custom_widget_manager=lambda: None,
+        _widgets=SimpleNamespace(_installed_url="manager.js"),
+    )
+    monkeypatch.setitem(sys.modules, "google.colab.output", colab)
+    for shown in (ins, ins.dashboard, rlinspect.read(tmp_path / "data")):
+        data, metadata = DisplayFormatter().format(shown)
+        assert data["text/plain"] == repr(shown)
+        assert metadata["application/vnd.jupyter.widget-view+json"] == {
+            "colab": {"custom_widget_manager": {"url": "manager.js"}}
+        }
 
 
 def test_filter_and_sort():
@@ -53,9 +150,6 @@ def test_filter_and_sort():
     ask(dashboard, "episodes", "filter", query="iteration == 2")
     ask(dashboard, "episodes", "sort", column="length")
     assert column(dashboard.episodes_table, "length") == list("9887766543")
-    ask(dashboard, "episodes", "filter", query="nonsense > 1")
-    assert "not a column" in dashboard.episodes_table["error"]
-    assert dashboard.episodes_table["total"] == 10
 
 
 @pytest.mark.parametrize("sort", [None, "episode_return"])

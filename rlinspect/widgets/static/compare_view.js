@@ -1,27 +1,24 @@
-import { button, count, fact, h, picker, textBox } from "./dom.js";
+import { button, count, fact, h, picker, settingBox } from "./dom.js";
 import { createPlot } from "./plot.js";
 import { frameTable } from "./table.js";
 
-const FACTS = ["episodes", "steps", "mean return", "mean length", "terminated"];
+const FACTS = ["episodes", "steps", "finished", "mean return", "mean length", "terminated"];
 
 function createControls(link) {
   const preset = picker("Compare", (name) => link.send("preset", { name }));
   const agent = picker("Agent", (code) => link.send("agent", { code }));
   const apply = () => link.send("filters", { queries: inputs.map((input) => input.value) });
   const inputs = ["length > 100", "length <= 100"].map((example, side) =>
-    textBox(".filter", `Filter ${"AB"[side]}`, apply, { placeholder: `such as ${example}; empty for all` }));
+    settingBox(".filter", `Filter ${"AB"[side]}`, apply, { placeholder: `such as ${example}; empty for all` }));
   const filters = h(".row", {}, "A", inputs[0], "B", inputs[1], button("Apply", apply));
   const update = button("", () => link.send("update"));
-  let queries = "";
   link.watch("controls", (state) => {
     if (!state) return;
     preset.show(state.presets, state.preset);
     agent.show(state.agents, state.agent);
     agent.element.hidden = !state.agents.length;
     filters.hidden = state.preset !== "filters";
-    if (queries !== (queries = JSON.stringify(state.queries))) {
-      inputs.forEach((input, side) => { input.value = state.queries[side]; });
-    }
+    inputs.forEach((input, side) => input.show(state.queries[side]));
     update.hidden = !state.new_steps;
     update.textContent = `Update with ${count(state.new_steps, "new step")}`;
   });

@@ -3,6 +3,7 @@
 import { button, h } from "./dom.js";
 import { keepFocusIn, keepKeysIn, keys, refill } from "./keyboard.js";
 import { loadPlotly } from "./plot.js";
+import { actOnceIn, stillWhilePressed } from "./pointer.js";
 
 const PATIENCE_MS = 700;
 
@@ -24,16 +25,6 @@ function tabButtons({ views, tab }, show) {
 }
 
 export async function mount(model, el, load) {
-  const cleanups = [];
-  const listen = (event, listener) => {
-    model.on(event, listener);
-    cleanups.push(() => model.off(event, listener));
-  };
-  const watch = (trait, listener) => {
-    listen(`change:${trait}`, () => listener(model.get(trait)));
-    listener(model.get(trait));
-  };
-
   const top = h(".top");
   const tabs = h(".tabs", { role: "tablist", "aria-label": "Views" });
   const waiting = h("span.waiting", { hidden: true, role: "status" },
@@ -46,14 +37,28 @@ export async function mount(model, el, load) {
   const root = h(".root", {}, top, h(".tab-bar", {}, tabs, pending, waiting), failure, body);
   keepKeysIn(root);
   keepFocusIn(root);
+  actOnceIn(root);
   el.append(root);
+
+  const cleanups = [];
+  const whenStill = stillWhilePressed(root);
+  const listen = (event, listener) => {
+    const deferred = (message) => whenStill(() => listener(message));
+    model.on(event, deferred);
+    cleanups.push(() => model.off(event, deferred));
+  };
+  const watch = (trait, listener) => {
+    listen(`change:${trait}`, () => listener(model.get(trait)));
+    listener(model.get(trait));
+  };
 
   const unanswered = new Map();
   const request = (view, action, args = {}) => new Promise((resolve) => {
     const id = Math.random().toString(36).slice(2);
+    const follows = unanswered.size > 0;
     unanswered.set(id, resolve);
     setTimeout(() => { waiting.hidden &&= !unanswered.has(id); }, PATIENCE_MS);
-    model.send({ id, view, action, arguments: args });
+    model.send({ id, view, action, arguments: args, follows });
   });
   listen("msg:custom", ({ answered }) => {
     unanswered.get(answered)?.();
@@ -75,6 +80,7 @@ export async function mount(model, el, load) {
       const link = {
         watch: (part, listener) => watch(`${name}_${part}`, listener),
         send: (action, args) => request(name, action, args),
+        whenStill,
         onClose: (cleanup) => cleanups.push(cleanup),
       };
       load(`${name}_view.js`).then(({ build }) => host.append(build(link))).catch((error) => {

@@ -20,6 +20,11 @@ export function button(text, onclick, properties = {}) {
   return h("button.button", { type: "button", onclick, ...properties }, text);
 }
 
+// One that only moves, so that each of several quick clicks counts.
+export function movingButton(text, label, onclick) {
+  return h("button.button.repeats", { type: "button", "aria-label": label, onclick }, text);
+}
+
 export function primaryButton(text, onclick) {
   return h("button.button.primary", { type: "button", onclick }, text);
 }
@@ -33,6 +38,45 @@ export function textBox(spec, label, onenter, properties = {}) {
     ...properties,
   });
   return input;
+}
+
+// A text box for a value that the kernel holds. What is typed applies on Enter and on leaving the box,
+// and so before any other action. With `needsEnter`, leaving drops it instead.
+// `show` takes the kernel's value, which replaces the text once it is answered.
+export function settingBox(spec, label, apply, { needsEnter = false, ...properties } = {}) {
+  let current = "";
+  let typed = false;
+  let unanswered = 0;
+  const show = (value) => {
+    current = value;
+    if (!typed && !unanswered) input.value = current;
+  };
+  const commit = async () => {
+    if (!typed) return;
+    typed = false;
+    unanswered += 1;
+    await apply(input.value);
+    unanswered -= 1;
+    show(current);
+  };
+  const drop = () => {
+    typed = false;
+    show(current);
+  };
+  const input = textBox(spec, label, commit, {
+    oninput: () => {
+      typed = true;
+      if (input.type === "search" && !input.value) commit();
+    },
+    onblur: onLeave(needsEnter ? drop : commit),
+    ...properties,
+  });
+  return Object.assign(input, { show });
+}
+
+// A blur handler that ignores a switch to another window, after which the user types on.
+export function onLeave(action) {
+  return (event) => document.activeElement !== event.target && action(event);
 }
 
 export function fact(name, value) {

@@ -1,6 +1,6 @@
 // The open episode. The cursor moves here; the kernel is asked only for pictures and far-off steps.
 
-import { button, count, h, picker } from "./dom.js";
+import { button, count, h, movingButton, picker } from "./dom.js";
 import { refill } from "./keyboard.js";
 import { createPlot } from "./plot.js";
 import { oneAtATime } from "./requests.js";
@@ -26,8 +26,8 @@ export function createEpisodePanel(link) {
   const position = h("b.position");
   const play = button("Play", () => (timer ? pause() : start()), { className: "rli-button rli-play" });
   const controls = h(".row", {}, play,
-    button("‹", () => move(time - 1), { "aria-label": "Previous step" }),
-    button("›", () => move(time + 1), { "aria-label": "Next step" }),
+    movingButton("‹", "Previous step", () => move(time - 1)),
+    movingButton("›", "Next step", () => move(time + 1)),
     slider, position);
 
   const cursor = h(".cursor");

@@ -7,6 +7,7 @@ const MARKS = {
   type: "scatter",
   mode: "markers",
   name: "selected",
+  uid: "selected",
   hoverinfo: "skip",
   marker: { symbol: "circle-open", size: 11, color: "#d1495b", line: { width: 2 } },
 };
@@ -22,7 +23,8 @@ function createOverview(link) {
     },
     plotly_selected: (selection) => {
       if (!selection?.range) return;
-      link.send("box", { x: selection.range.x, y: selection.range.y });
+      const { x, y } = selection.range;
+      link.send("box", { x, y, traces: plot.visible().map(({ uid }) => uid) });
       plot.clearBox();
     },
   });
@@ -37,13 +39,13 @@ function createOverview(link) {
     figure = state.figure;
     draw();
   });
-  const hint = h("span.muted", {}, "Click a point, or drag a box.");
+  const hint = h("span.muted", {}, "Click a point, or drag a box. Only solid points are whole episodes.");
   return h(".stack", {}, h(".row", {}, metric.element, hint), plot.element);
 }
 
 function createEpisodeTable(link) {
   const relist = button("", () => link.send("relist"), { hidden: true });
-  const table = createTable(link.send, {
+  const table = createTable(link, {
     noun: "episode",
     placeholder: "Filter, such as length > 100 and phase == 'train'",
     tools: [relist, button("Select all", () => link.send("select_all"))],
@@ -58,7 +60,11 @@ function createEpisodeTable(link) {
 
 function createExportBar(link) {
   let typed = false;
-  const exporter = primaryButton("Export to", () => link.send("export", { name: name.value }));
+  const exporter = primaryButton("Export to", () => {
+    link.send("export", { name: name.value, typed });
+    // From now on the name is only a suggestion, which overwrites nothing of the user's.
+    typed = false;
+  });
   const name = textBox(".variable", "Variable name", () => exporter.click(), { oninput: () => { typed = true; } });
   const buttons = [
     button("Clear", () => link.send("clear")),

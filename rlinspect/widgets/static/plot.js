@@ -1,7 +1,7 @@
 // A plotly figure that follows its container's width and the notebook's theme.
 
 import { h } from "./dom.js";
-import { keysFor, plotKeys } from "./plot_keys.js";
+import { isVisible, keysFor, plotKeys } from "./plot_keys.js";
 
 const SHARED = Symbol.for("rlinspect.plotly");
 let Plotly;
@@ -36,7 +36,7 @@ function themed(layout, element) {
     paper_bgcolor: clear,
     plot_bgcolor: "rgba(128, 128, 128, 0.06)",
     font: { family: style.fontFamily, size: 11 },
-    modebar: { bgcolor: clear, color: "rgba(128, 128, 128, 0.7)", activecolor: "#3b82d6" },
+    modebar: { ...layout.modebar, bgcolor: clear, color: "rgba(128, 128, 128, 0.7)", activecolor: "#3b82d6" },
   };
   for (const [name, part] of Object.entries(result)) {
     if (/^[xy]axis/.test(name)) Object.assign(part, { gridcolor: grid, linecolor: grid });
@@ -84,6 +84,8 @@ export function createPlot(link, label, events = {}) {
     if (stale) draw();
   });
   element.addEventListener("pointerdown", () => {
+    // plotly would leave the focus in a text box, and so what is typed there unapplied.
+    element.focus({ preventScroll: true, focusVisible: false });
     held = true;
     document.addEventListener("pointerup", release, { once: true, capture: true });
   });
@@ -107,6 +109,8 @@ export function createPlot(link, label, events = {}) {
       if (next) keyHint.textContent = keysFor(next, events.plotly_click);
       return draw();
     },
+    // The traces that the legend does not hide.
+    visible: () => graph.data.filter(isVisible),
     clearBox: () => Plotly.update(graph, { selectedpoints: null }, { selections: [] }),
     // plotly has no public way from data to pixels.
     area: () => graph._fullLayout && { ...graph._fullLayout._size, x: graph._fullLayout.xaxis },

@@ -5,9 +5,11 @@ import { keys } from "./keyboard.js";
 
 const clamp = (index, length) => Math.min(Math.max(index, 0), length - 1);
 
+export const isVisible = (trace) => trace.visible !== "legendonly";
+
 // A trace's visible points from left to right, in the shape that plotly's events give them.
 function pointsOf(data, curveNumber) {
-  if (!data.x || data.hoverinfo === "skip") return [];
+  if (!data.x || !isVisible(data) || data.hoverinfo === "skip") return [];
   const [x, y, custom] = [data.x, data.y, data.customdata].map(unpack);
   const points = Array.from(x, (_, i) => ({ curveNumber, pointNumber: i, x: x[i], y: y[i], customdata: custom?.[i], data }));
   if (data.orientation === "h") return points;

@@ -1,4 +1,4 @@
-import { button, count, grouped, h, picker, textBox } from "./dom.js";
+import { button, count, grouped, h, picker, settingBox, textBox } from "./dom.js";
 import { createPlot } from "./plot.js";
 import { createTable } from "./table.js";
 
@@ -9,20 +9,12 @@ const PLOTS = {
   sampled: "Rows by times sampled",
 };
 
-// A text box that sends on Enter, and that a refresh leaves alone while the user is in it.
-function entry(label, onenter, properties = {}) {
-  const input = textBox(".variable", label, onenter, properties);
-  return Object.assign(input, {
-    show(text) {
-      if (document.activeElement !== input) input.value = text;
-    },
-  });
-}
-
 function createSettings(link) {
   const fill = h("b.fact");
-  const capacity = entry("Capacity", (text) => link.send("resize", { text }), { title: "Enter applies it" });
-  const alpha = entry("Alpha", (text) => link.send("alpha", { text }), { title: "Enter applies it" });
+  // A half-typed capacity would evict most of the buffer.
+  const onEnter = { needsEnter: true, title: "Enter applies it" };
+  const capacity = settingBox(".variable", "Capacity", (text) => link.send("resize", { text }), onEnter);
+  const alpha = settingBox(".variable", "Alpha", (text) => link.send("alpha", { text }), onEnter);
   const enabled = h("input", {
     type: "checkbox",
     onchange: () => link.send("prioritize", { enabled: enabled.checked }),
@@ -65,8 +57,7 @@ function createPlots(link) {
 }
 
 function createRows(link) {
-  let rows = [];
-  const table = createTable(link.send, {
+  const table = createTable(link, {
     noun: "row",
     placeholder: "Filter, such as reward > 100 or times_sampled == 0",
     tools: [button("Select all", () => link.send("select_all"))],
@@ -76,12 +67,9 @@ function createRows(link) {
     const cell = event.target.closest("td:nth-child(2)");
     if (!cell || event.shiftKey || event.ctrlKey || event.metaKey) return;
     event.stopPropagation();
-    link.send("open", { key: rows[cell.parentElement.sectionRowIndex].key });
+    link.send("open", { key: table.keyOf(cell.parentElement) });
   }, { capture: true });
-  link.watch("table", (state) => {
-    rows = state?.rows ?? [];
-    table.show(state);
-  });
+  link.watch("table", table.show);
   return table.element;
 }
 
@@ -90,7 +78,7 @@ function createActions(link) {
   const summary = h("b.selected");
   const name = picker("Set", (picked) => { column = picked; });
   const set = () => link.send("set", { column, text: value.value });
-  const value = entry("New value", set, { placeholder: "value" });
+  const value = textBox(".variable", "New value", set, { placeholder: "value" });
   const buttons = {
     open: button("Open step", () => link.send("open")),
     deselect: button("Deselect", () => link.send("deselect")),

@@ -1,4 +1,4 @@
-import { button, count, grouped, h, picker, textBox } from "./dom.js";
+import { button, count, grouped, h, onLeave, picker, textBox } from "./dom.js";
 import { createPlot } from "./plot.js";
 import { oneAtATime } from "./requests.js";
 
@@ -69,12 +69,24 @@ function createSlider(link) {
 }
 
 function createBoxBar(link) {
+  let typed = false;
   const select = () => {
+    typed = false;
     const [x0, x1, y0, y1] = edges.map((edge) => (edge.value === "" ? null : edge.valueAsNumber));
     link.send("box", { x: [x0, x1], y: [y0, y1] });
   };
-  const edges = ["left", "right", "bottom", "top"].map((side) =>
-    textBox(".edge", `The box's ${side} edge`, select, { type: "number", step: "any", placeholder: side }));
+  const complete = () => edges.every((edge) => edge.value !== "");
+  const edges = ["left", "right", "bottom", "top"].map((side) => textBox(".edge", `The box's ${side} edge`, select, {
+    type: "number",
+    step: "any",
+    placeholder: side,
+    oninput: () => {
+      typed = true;
+      for (const each of onward) each.disabled = !complete();
+    },
+    // The four fields are one value, which applies on leaving them all.
+    onblur: onLeave(({ relatedTarget }) => typed && complete() && !edges.includes(relatedTarget) && select()),
+  }));
   const result = h("b.boxed", { role: "status" });
   const hint = h("span.muted", {}, "Drag a box on the map to select the episodes that passed through it.");
   const onward = [
@@ -87,7 +99,7 @@ function createBoxBar(link) {
     code.hidden = !box;
     code.textContent = box?.code ?? "";
     result.textContent = box ? `${count(box.episodes, "episode")} selected` : "";
-    for (const each of onward) each.hidden = !box?.episodes;
+    for (const each of onward) Object.assign(each, { hidden: !box?.episodes, disabled: false });
     edges.forEach((edge, i) => { edge.value = box ? [...box.x, ...box.y][i] : ""; });
   });
   return h(".row.bar", {}, "Box", ...edges, button("Select", select), hint, result, ...onward, code);

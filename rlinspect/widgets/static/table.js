@@ -1,20 +1,21 @@
 // A paged, sortable table with a filter box. The kernel holds the rows: see table.py.
 // It sends filter {query}, sort {column}, page {page}, pick {key, mode} and edit {key, column, text}.
 
-import { button, count, grouped, h, textBox } from "./dom.js";
+import { count, grouped, h, movingButton, onLeave, settingBox } from "./dom.js";
 import { keys, refill } from "./keyboard.js";
 
 // Without `followKeys` the arrow keys only move, and Enter picks.
-export function createTable(send, { noun, placeholder, multiple = true, followKeys = true, tools = [] }) {
+export function createTable({ send, whenStill }, { noun, placeholder, multiple = true, followKeys = true, tools = [] }) {
+  // What is drawn, and the kernel's latest, which waits while a cell is being edited.
   let state = null;
+  let latest = null;
   // The row that the keyboard is on.
   let active = 0;
   let editing = false;
 
-  const filter = textBox(".filter", `Filter the ${noun}s`, (query) => send("filter", { query }), {
+  const filter = settingBox(".filter", `Filter the ${noun}s`, (query) => send("filter", { query }), {
     type: "search",
     placeholder,
-    oninput: () => filter.value || send("filter", { query: "" }),
   });
   const error = h(".problem.error", { hidden: true, role: "alert" });
   const head = h("tr");
@@ -34,10 +35,10 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
   });
   const scroller = h(".scroller", { role: "group", tabIndex: 0, "aria-label": `Table of ${noun}s`, onkeydown }, grid);
   const pagers = [
-    button("«", () => turn(0), { "aria-label": "First page" }),
-    button("‹", () => turn(state.page - 1), { "aria-label": "Previous page" }),
-    button("›", () => turn(state.page + 1), { "aria-label": "Next page" }),
-    button("»", () => turn(state.pages - 1), { "aria-label": "Last page" }),
+    movingButton("«", "First page", () => turn(0)),
+    movingButton("‹", "Previous page", () => turn(state.page - 1)),
+    movingButton("›", "Next page", () => turn(state.page + 1)),
+    movingButton("»", "Last page", () => turn(state.pages - 1)),
   ];
   const position = h("span.muted");
   const element = h(".table", {}, h(".row", {}, filter, ...tools), error, scroller, h(".row", {}, ...pagers, position));
@@ -75,26 +76,34 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
     else scroller.focus();
   }
 
+  // Leaving the editor applies what was typed, unless it is left by Escape.
   function edit(key, index) {
-    const cell = body.children[state.rows.findIndex((row) => row.key === key)].children[index + Number(multiple)];
+    if (editing) return;
+    const place = state.rows.findIndex((row) => row.key === key);
+    const cell = body.children[place].children[index + Number(multiple)];
     const column = state.columns[index].name;
+    const [shown, exact] = [cell.textContent, state.rows[place].exact[column]];
     const input = h("input", {
-      value: cell.textContent,
+      value: exact,
+      size: Math.min(Math.max(exact.length, 8), 28),
       "aria-label": `New ${column}`,
       onclick: (event) => event.stopPropagation(),
-      onblur: () => {
+      onblur: onLeave(() => {
+        if (input.value !== exact) send("edit", { key, column, text: input.value });
         editing = false;
-        setTimeout(() => show(state));
-      },
+        setTimeout(() => whenStill(() => {
+          cell.textContent = shown;
+          show(latest);
+        }));
+      }),
       onkeydown: keys({
-        Enter: () => {
-          send("edit", { key, column, text: input.value });
+        Enter: () => scroller.focus(),
+        Escape: () => {
+          input.value = exact;
           scroller.focus();
         },
-        Escape: () => scroller.focus(),
         F2: () => {
           scroller.focus();
-          show(state);
           editNext(key, index);
         },
       }),
@@ -109,7 +118,7 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
     const sorted = state.sort === column.name;
     const direction = state.descending ? "descending" : "ascending";
     return h(column.numeric ? "th.number" : "th", { "aria-sort": sorted ? direction : "none" },
-      h("button.sort", { onclick: () => send("sort", { column: column.name }) },
+      h("button.sort.repeats", { onclick: () => send("sort", { column: column.name }) },
         column.name, sorted && (state.descending ? " ▾" : " ▴")));
   }
 
@@ -153,18 +162,17 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
   }
 
   function show(next) {
-    state = next;
-    if (!state || editing) return;
-    if (changed("query", state.query) && document.activeElement !== filter) filter.value = state.query;
+    latest = next;
+    if (!latest || editing) return;
+    state = latest;
+    filter.show(state.query);
     error.hidden = !state.error;
     error.textContent = state.error;
     if (changed("head", [state.columns, state.sort, state.descending])) {
       refill(head, [...(multiple ? [h("th")] : []), ...state.columns.map(heading)]);
     }
     const content = [state.columns, state.rows.map((row) => [row.key, row.cells, row.muted])];
-    if (changed("body", content) || body.querySelector(".rli-editable input")) {
-      body.replaceChildren(...state.rows.map(line));
-    }
+    if (changed("body", content)) body.replaceChildren(...state.rows.map(line));
     state.rows.forEach((row, index) => {
       body.children[index].setAttribute("aria-selected", row.selected);
       if (multiple) body.children[index].querySelector("input").checked = row.selected;
@@ -180,12 +188,13 @@ export function createTable(send, { noun, placeholder, multiple = true, followKe
     position.textContent = state.total ? `${range} of ${count(state.total, noun)}${more}` : none;
   }
 
-  return { element, show };
+  return { element, show, keyOf: (row) => state.rows[row.sectionRowIndex].key };
 }
 
 // The element for a view's `FrameTable`, which is published as `part` and gets its requests as `on_<part>`.
 export function frameTable(link, part, options) {
-  const table = createTable((request, args) => link.send(part, { request, ...args }), { multiple: false, ...options });
+  const send = (request, args) => link.send(part, { request, ...args });
+  const table = createTable({ ...link, send }, { multiple: false, ...options });
   link.watch(part, table.show);
   return table.element;
 }
