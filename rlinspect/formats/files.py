@@ -45,7 +45,7 @@ def data_files(paths: Paths, notify: Notify = silently) -> list[Path]:
     return list(found.values())
 
 
-def files_in(folder: Path) -> list[Path]:
+def _files_in(folder: Path) -> list[Path]:
     """All files at any depth, through links and past hidden names."""
 
     def unreadable(error: OSError) -> None:
@@ -58,7 +58,7 @@ def files_in(folder: Path) -> list[Path]:
         if real not in seen:
             files += [Path(place, name) for name in names if not name.startswith(".")]
         seen.add(real)
-    return sorted(files, key=_order)
+    return sorted(files, key=name_order)
 
 
 def is_named(name: PurePath, pattern: str) -> bool:
@@ -82,7 +82,7 @@ def some_of(names: Sequence[PurePath]) -> str:
 
 
 def _expand(path: Path, notify: Notify) -> list[Path]:
-    matches = [path] if os.path.lexists(path) else sorted(_matches(path), key=_order)
+    matches = [path] if os.path.lexists(path) else sorted(_matches(path), key=name_order)
     if not matches:
         beside = [other.name for other in path.parent.glob("*")]
         place = "" if path.is_absolute() else f" The working folder is {Path.cwd()}."
@@ -110,13 +110,13 @@ def _matches(pattern: Path) -> Iterator[Path]:
 
 
 def _data_in(folder: Path, notify: Notify) -> list[Path]:
-    files = files_in(folder)
+    files = _files_in(folder)
     others = (file.relative_to(folder) for file in files if not is_named(file, _DATA_NAME))
     tell_unread(notify, folder, others, "give its own path")
     return [file for file in files if is_named(file, _DATA_NAME)]
 
 
-def _order(path: Path) -> list[Any]:
+def name_order(path: Path) -> list[Any]:
     """Numbers count as numbers, since RLlib writes _9.json and then _10.json."""
     parts = re.split("([0-9]+)", str(path))
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]

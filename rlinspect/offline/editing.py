@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..episodes.given import listed
 from ..errors import ArgumentError, DetachedError, UnsupportedError
+from ..formats.errors import MissingFileError
 from . import sources
 from .dataset import Dataset, Datasets
 from .saving import load_datasets, save_datasets
@@ -45,7 +46,8 @@ class Offline:
 
         Args:
             data: A file, folder or glob in any of RLlib's formats, `Episodes`, RLlib episodes, a
-                step table, or a list of these. A file that is in use already is read again.
+                step table, or a list of these. A file that is in use already is read again, and
+                adding a folder leaves such files in the datasets that have them.
             name: What `datasets` and `remove` call it. By default, its path.
             units: "env" if its actions are as the env received them, "module" if they are as the
                 module chose them. By default a file is taken as the config's own files are, and
@@ -58,10 +60,8 @@ class Offline:
             datasets = list(self._require().datasets)
             example = datasets[0].episodes[0]
             for path in filter(sources.is_path, items):
-                files = sources.files_of(path)
-                added = sources.from_files(str(name or path), files, self._names, units=units)
-                others = sources.without_files(datasets, files, self._names)
-                datasets = sources.with_added(others, added)
+                notify = self._connection.store.problems.notice
+                datasets = sources.with_path(datasets, path, self._names, name, units, notify)
             rest = [item for item in items if not sources.is_path(item)]
             found = sources.from_memory(rest, lambda some: self._feed.read(some, example), units)
             for episodes, known in found:
@@ -128,12 +128,17 @@ class Offline:
 
     def _configured(self) -> list[Dataset]:
         given = self._connection.algo.config.input_
-        datasets = []
-        for path in dict.fromkeys(listed(given)):
-            there = sources.files_of(path)
-            files = tuple(self._feed.in_use(there)) or there
-            datasets.append(sources.from_files(str(path), files, self._names, origin="config"))
-        return datasets
+        files = {str(path): self._feed.in_use(path) for path in listed(given)}
+        if not any(files.values()):
+            raise MissingFileError(
+                f"The config's input, {given}, no longer holds a file that RLlib would read. Put "
+                "its files back."
+            )
+        return [
+            sources.from_files(name, own, self._names, origin="config")
+            for name, own in files.items()
+            if own
+        ]
 
     def _change(self, datasets: Sequence[Dataset]) -> Datasets:
         datasets = [dataset for dataset in datasets if len(dataset.episodes)]

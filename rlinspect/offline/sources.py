@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import itertools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,8 +20,10 @@ from ..episodes.given import is_rllib_episode
 from ..episodes.plain import PlainEpisode
 from ..episodes.transitions import transition_columns
 from ..errors import ArgumentError, NotFoundError, suggestion
+from ..formats.compressed import copies_among
 from ..formats.errors import MissingFileError
-from ..formats.files import data_files
+from ..formats.files import Notify, data_files, silently, some_of
+from ..formats.paths import local_path
 from ..formats.reading import read_store, store_of
 from ..store.restoring import contents_of, gathered, restored
 from .dataset import Dataset
@@ -29,8 +33,8 @@ def is_path(item: object) -> bool:
     return isinstance(item, (str, os.PathLike))
 
 
-def files_of(path: Any) -> tuple[Path, ...]:
-    return tuple(file.resolve() for file in data_files(path))
+def files_of(path: Any, notify: Notify = silently) -> tuple[Path, ...]:
+    return tuple(file.resolve() for file in data_files(path, notify))
 
 
 def from_files(
@@ -53,6 +57,50 @@ def with_added(datasets: Sequence[Dataset], added: Dataset) -> list[Dataset]:
     numbered = (f"{added.name} {number}" for number in itertools.count(2))
     name = next(n for n in itertools.chain([added.name], numbered) if n not in taken)
     return [*datasets, dataclasses.replace(added, name=name)]
+
+
+def with_path(
+    datasets: Sequence[Dataset],
+    path: Any,
+    names: Mapping[str, str],
+    name: str | None,
+    units: str | None,
+    notify: Notify,
+) -> list[Dataset]:
+    """Each file counts once, and a path that spans more than one dataset takes none of its files."""
+    files = files_of(path, notify)
+    given, title = set(files), str(name or path)
+    for dataset in datasets:
+        own = set(dataset.files)
+        # An added folder may have gained or lost files since.
+        renewed = dataset.origin == "added" and dataset.name == title and bool(own & given)
+        if renewed and not any(file.exists() for file in own - given):
+            datasets = [other for other in datasets if other is not dataset]
+            units = units or dataset.units
+            break
+        if given <= own:
+            title = dataset.name if given == own and not name else title
+            again = from_files(
+                title, files, names, origin=dataset.origin, units=units or dataset.units
+            )
+            return with_added(without_files(datasets, files, names), again)
+    taken = _with_copies({file for dataset in datasets for file in dataset.files}, files)
+    if (name or units) and (staying := [file for file in files if file in taken]):
+        notify(
+            f"in-use:{path}",
+            f"These files of {path} are in use already, and keep their datasets' name and units: "
+            f"{some_of(staying)}. To change those, add the files themselves.",
+        )
+    result = [d if given.isdisjoint(d.files) else _read_again(d, d.files, names) for d in datasets]
+    new = tuple(file for file in files if file not in taken)
+    return with_added(result, from_files(title, new, names, units=units)) if new else result
+
+
+def _with_copies(used: set[Path], files: Sequence[Path]) -> set[Path]:
+    """The files in use, and those that hold the same data packed or unpacked."""
+    copies = copies_among(sorted({*used, *files}))
+    unpacked = used.union(*(originals for copy, originals in copies.items() if copy in used))
+    return unpacked | {copy for copy, originals in copies.items() if unpacked.issuperset(originals)}
 
 
 def copy_of(episodes: Episodes) -> Episodes:
@@ -92,17 +140,33 @@ def without_files(
         if rest == dataset.files:
             left.append(dataset)
         elif rest:
-            left.append(
-                from_files(
-                    dataset.name,
-                    rest,
-                    names,
-                    origin=dataset.origin,
-                    units=dataset.units,
-                    left_out=dataset.left_out,
-                )
-            )
+            left.append(_read_again(dataset, rest, names))
     return left
+
+
+def _read_again(dataset: Dataset, files: tuple[Path, ...], names: Mapping[str, str]) -> Dataset:
+    """The dataset with these files, and still without the episodes that were removed from it."""
+    again = from_files(dataset.name, files, names, origin=dataset.origin, units=dataset.units)
+    if not dataset.left_out:
+        return again
+    # Ids such as 3~2 and episode-3 depend on the other files, so episodes are known by content.
+    removed: dict[tuple[str, int], list[bytes]] = defaultdict(list)
+    for episode in Episodes(dataset.episodes._store):
+        if episode.id in dataset.left_out:
+            removed[_file_id(episode), len(episode)].append(_digest(episode))
+    left_out = set()
+    for episode in sorted(again.episodes, key=lambda each: each.id not in dataset.left_out):
+        alike = removed[_file_id(episode), len(episode)]
+        if alike and (digest := _digest(episode)) in alike:
+            alike.remove(digest)
+            left_out.add(episode.id)
+    kept = again.episodes[[episode.id not in left_out for episode in again.episodes]]
+    return dataclasses.replace(again, episodes=kept, left_out=frozenset(left_out))
+
+
+def _file_id(episode: Episode) -> str:
+    """Its id without what reading added to make it unique."""
+    return re.sub(r"^episode-[0-9]+$|~[0-9]+$", "", episode.id)
 
 
 def without(datasets: Sequence[Dataset], item: Any, names: Mapping[str, str]) -> list[Dataset]:
@@ -131,7 +195,7 @@ def _without_path(
         files = files_of(path)
     except MissingFileError:
         # It may have been deleted since it was read.
-        return without_files(datasets, [Path(path).resolve()], names)
+        return without_files(datasets, [local_path(path).resolve()], names)
     left = without_files(datasets, files, names)
     if left != list(datasets):
         return left
@@ -174,12 +238,15 @@ def _by_id(item: Any) -> dict[str, Episode | None]:
 
 
 def _same(one: Episode | None, other: Episode) -> bool:
-    if one is None:
-        return True
-    mine, theirs = (
-        e.to_dataframe(["obs", "action"]).filter(regex="^(obs|action)") for e in (one, other)
-    )
-    return mine.shape == theirs.shape and all(
-        np.array_equal(mine.iloc[:, i].tolist(), theirs.iloc[:, i].tolist())
-        for i in range(mine.shape[1])
-    )
+    return one is None or _digest(one) == _digest(other)
+
+
+def _digest(episode: Episode) -> bytes:
+    """Of its observations and actions. Their dtype does not count, and NaN equals NaN."""
+    digest = hashlib.sha256()
+    for _, column in episode.to_dataframe(["obs", "action"]).filter(regex="^(obs|action)").items():
+        for value in column.tolist():
+            cell = np.asarray(value)
+            numeric = cell.dtype.kind in "biuf"
+            digest.update(cell.astype(float).tobytes() if numeric else repr(value).encode())
+    return digest.digest()

@@ -107,7 +107,7 @@ def test_parquet(tmp_path, store_schema):
 def test_no_other_file_opens_arrow_or_parquet_data():
     reading = re.compile(
         r"\b(ipc|pq|parquet|feather)\.(?!new_|IpcWriteOptions|ParquetWriter|metadata|batches|schema)\w"
-        r"|from pyarrow|pyarrow\.(dataset|feather|fs\.\w+\()|\b(pd|pandas|data)\.read_\w+\("
+        r"|from pyarrow|pyarrow\.(dataset|feather)|\b(pd|pandas|data)\.read_\w+\("
         r"|\bpa\.(RecordBatch\w*Reader|MessageReader)"
     )
     found = {

@@ -42,9 +42,9 @@ class Feed:
                 return f"this version of RLlib lacks {name}"
         return None
 
-    def in_use(self, files: Sequence[Path]) -> list[Path]:
-        """Those of a config folder's files that RLlib reads. It may have gained others since."""
-        return self._stack.in_use(files)
+    def in_use(self, path: Any) -> tuple[Path, ...]:
+        """The files that RLlib reads of a path in the config. A folder may have others."""
+        return tuple(dict.fromkeys(file.resolve() for file in self._stack.in_use(path)))
 
     def read(self, data: Any, example: Episode) -> list[PlainEpisode]:
         """Step tables and RLlib episodes, checked against the spaces but not converted."""

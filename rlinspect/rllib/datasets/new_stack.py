@@ -20,7 +20,7 @@ from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from ...episodes.plain import PlainEpisode
 from ...errors import ArgumentError, UnsupportedError
 from ..plain_episodes import as_rllib
-from . import drawing
+from . import drawing, read_options
 from .drawing import Drawer, Rows
 
 # From this many steps on, and for remote learners, batches are made in Ray Data's actors.
@@ -56,23 +56,19 @@ class NewStack:
         config = self._algo.config
         if config.offline_data_class or config.prelearner_class or config.prelearner_buffer_class:
             return "it reads its data through an offline_data_class or a prelearner of its own"
-        if config.input_read_method not in ("read_parquet", "read_json") or config.input_filesystem:
-            return "its input is not JSON or Parquet on the local file system"
+        if reason := read_options.unsupported(config):
+            return reason
         if not hasattr(getattr(self._algo, "offline_data", None), "data"):
             # Ray 2.50 logs the error and builds the algorithm anyway.
             return "RLlib could not read its input, and logged why when it was built"
         return None
 
-    def in_use(self, files: Sequence[Path]) -> list[Path]:
-        """Ray Data keeps no list. Unless it materialized the data, it lists a folder at each pass."""
+    def in_use(self, path: Any) -> list[Path]:
+        """Unless it materialized the data, Ray Data lists a folder at each pass."""
         config = self._algo.config
+        files = read_options.files_read(config, path)
         listed_at = self._algo._start_time if config.materialize_data else math.inf
-        parquet = config.input_read_method == "read_parquet"
-        return [
-            f
-            for f in files
-            if (f.suffix == ".parquet") == parquet and f.stat().st_mtime <= listed_at
-        ]
+        return [file for file in files if file.stat().st_mtime <= listed_at] or files
 
     def prepare(self, episodes: Sequence[PlainEpisode]) -> list[Any]:
         # A copy of the spaces in each episode would take more than most episodes do.

@@ -17,6 +17,7 @@ from ray.rllib.policy.sample_batch import SampleBatch
 
 from ...episodes.plain import PlainEpisode
 from ...episodes.transitions import transition_columns
+from ...formats.files import data_files
 from . import drawing
 
 
@@ -43,9 +44,10 @@ class OldStack:
             return "the old API stack flattens its Dict or Tuple actions"
         return None
 
-    def in_use(self, files: Sequence[Path]) -> list[Path]:
+    def in_use(self, path: Any) -> list[Path]:
+        files = data_files(path)
         listed = {Path(file).resolve() for file in getattr(self._reader(), "files", ())}
-        return [file for file in files if file in listed]
+        return [file for file in files if file.resolve() in listed] or files
 
     def prepare(self, episodes: Sequence[PlainEpisode]) -> list[Any]:
         return [_sample_batch(episode) for episode in episodes]
