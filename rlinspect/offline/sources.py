@@ -244,9 +244,9 @@ def _same(one: Episode | None, other: Episode) -> bool:
 def _digest(episode: Episode) -> bytes:
     """Of its observations and actions. Their dtype does not count, and NaN equals NaN."""
     digest = hashlib.sha256()
-    for _, column in episode.to_dataframe(["obs", "action"]).filter(regex="^(obs|action)").items():
-        for value in column.tolist():
-            cell = np.asarray(value)
-            numeric = cell.dtype.kind in "biuf"
-            digest.update(cell.astype(float).tobytes() if numeric else repr(value).encode())
+    table = episode.to_dataframe(["obs", "action"]).filter(regex="^(obs|action)")
+    for value in table.to_numpy(object).flat:
+        cell = np.asarray(value)
+        numeric = cell.dtype.kind in "biuf"
+        digest.update(cell.astype(float).tobytes() if numeric else repr(value).encode())
     return digest.digest()
