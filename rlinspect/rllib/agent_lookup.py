@@ -18,7 +18,7 @@ from ..store.batches import AGENT_ID, EPISODE_ID, ModuleBatch, StoredBatch, T
 from ..store.columns import Array, Dense, dense
 from ..store.packet import ENV_T, MODEL, TERMINATED, TRUNCATED, Block
 from ..store.store import Store
-from .remote.capture import labels
+from .remote.lineage import labels
 
 _AGENT_INDEX = (*MODEL, "agent_index")
 _KEYS = EPISODE_ID, ("agent_index",), T

@@ -16,7 +16,7 @@ from ray.rllib.utils.typing import AgentConnectorDataType
 
 from ..episodes.plain import PlainTrack
 from ..store.columns import Array
-from .remote.capture import to_numpy
+from ..store.values import to_numpy
 from .remote.isolation import isolated, scratch_copy
 from .remote.prediction import is_built_in, probabilities
 

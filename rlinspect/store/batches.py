@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from .columns import Array, Dense, Path
+from .columns import Array, Dense, Path, row_slices
 from .packet import Block
 from .values import path_name
 
@@ -37,6 +37,8 @@ class ModuleBatch:
     block: Block
     # By column name: the tensor's shape and type as the loss got it.
     tensors: dict[str, tuple[tuple[int, ...], str]]
+    # By name, the `moments` of columns that were too large to keep.
+    left_out: dict[str, Array] = field(default_factory=dict)
 
     def numbers(self, name: str) -> Array | None:
         column = self.block.columns.get((name,))
@@ -59,16 +61,19 @@ class StoredBatch:
         return sum(module.block.nbytes + 200 * len(module.tensors) for module in self.modules)
 
 
-def _moments(values: Array) -> Array:
-    """Count, mean, sum of squared deviations, minimum and maximum of the finite values."""
-    finite = values[np.isfinite(values)].astype(float)
-    if not len(finite):
-        return np.array([0, 0, 0, math.inf, -math.inf])
-    mean = finite.mean()
-    return np.array([len(finite), mean, np.square(finite - mean).sum(), finite.min(), finite.max()])
+def moments(values: Array, wanted: Array | None = None) -> Array:
+    """Count, mean, sum of squared deviations, minimum and maximum of the wanted finite values."""
+    total = np.array([0, 0, 0, math.inf, -math.inf])
+    for rows in row_slices(values):
+        piece = values[rows] if wanted is None else values[rows][wanted[rows]]
+        if len(finite := piece[np.isfinite(piece)].astype(float)):
+            mean = finite.mean()
+            own = [len(finite), mean, np.square(finite - mean).sum(), finite.min(), finite.max()]
+            total = merged(total, np.array(own)) if total[0] else np.array(own)
+    return total
 
 
-def _merged(one: Array, other: Array) -> Array:
+def merged(one: Array, other: Array) -> Array:
     count, apart = one[0] + other[0], other[1] - one[1]
     share = other[0] / max(count, 1)
     squares = one[2] + other[2] + apart**2 * one[0] * share
@@ -84,7 +89,7 @@ class BatchLog:
         self.held: deque[StoredBatch] = deque()
         # How many were ever added, so `held[i]` is number `added - len(held) + i`.
         self.added = 0
-        # By (iteration, module id, column name), as `_moments` gives them, over rows of kind step.
+        # By (iteration, module id, column name), as `moments` gives them, over rows of kind step.
         self.statistics: dict[tuple[int, Hashable, str], Array] = {}
         self._held_bytes = 0
         self._span = 1
@@ -96,13 +101,12 @@ class BatchLog:
     def add(self, batch: StoredBatch) -> None:
         self.hold(batch)
         for module in batch.modules:
-            real = module.is_step
+            real, found = module.is_step, dict(module.left_out)
             for path, column in module.block.columns.items():
                 if path not in LINEAGE and isinstance(column, Dense):
-                    values = column.values[real & column.mask()]
-                    self._count(
-                        (batch.iteration, module.module_id, path_name(path)), _moments(values)
-                    )
+                    found[path_name(path)] = moments(column.values, real & column.mask())
+            for name, figures in found.items():
+                self._count((batch.iteration, module.module_id, name), figures)
 
     def hold(self, batch: StoredBatch) -> None:
         """Keep a batch without counting it in the statistics."""
@@ -118,10 +122,10 @@ class BatchLog:
         while len(self.statistics) > limit and len({key[0] for key in self.statistics}) > 2:
             self._span *= 2
             finer, self.statistics = self.statistics, {}
-            for key, moments in finer.items():
-                self._count(key, moments)
+            for key, figures in finer.items():
+                self._count(key, figures)
 
-    def _count(self, key: tuple[int, Hashable, str], moments: Array) -> None:
+    def _count(self, key: tuple[int, Hashable, str], figures: Array) -> None:
         key = (-(-key[0] // self._span) * self._span, *key[1:])
         earlier = self.statistics.get(key)
-        self.statistics[key] = moments if earlier is None else _merged(earlier, moments)
+        self.statistics[key] = figures if earlier is None else merged(earlier, figures)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import pickle
 import struct
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -25,6 +25,7 @@ _ZSTD = pa.Codec("zstd", 3)
 # On a game's screen this level saves another third. On larger images it would take milliseconds.
 _THOROUGH_ZSTD, _MAX_THOROUGH_BYTES = pa.Codec("zstd", 9), 128_000
 _LARGEST_EXACT_FLOAT = 2**53
+_BYTES_PER_SLICE = 1_000_000
 
 
 def is_image(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -183,12 +184,23 @@ def concat(pieces: Sequence[Column | int]) -> Column:
         return first
     if isinstance(first, Dense):
         alike = [c.values for c in columns if isinstance(c, Dense) and c.shape == first.shape]
-        if len(alike) == len(columns) and (dtype := common_dtype(alike)) is not None:
+        if (
+            len(alike) == len(columns)
+            and not _is_rare(first, pieces)
+            and (dtype := common_dtype(alike)) is not None
+        ):
             return _concat_dense(pieces, first, dtype)
     codec: Codec = "object"
     if isinstance(first, Blobs) and all(column.layout == first.codec for column in columns):
         codec = first.codec
     return Blobs(codec, pa.concat_arrays([_as_blobs(piece, codec) for piece in pieces]))
+
+
+def _is_rare(column: Dense, pieces: Sequence[Column | int]) -> bool:
+    """Whether filling the gaps between large arrays would take more than the arrays do."""
+    if math.prod(column.shape) <= MAX_SPREAD:
+        return False
+    return sum(p if isinstance(p, int) else -len(p) for p in pieces) > 0
 
 
 def _concat_dense(pieces: Sequence[Any], first: Dense, dtype: np.dtype[Any]) -> Dense:
@@ -216,3 +228,9 @@ def ranges(starts: Array, lengths: Array) -> Array:
     offsets = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     offsets += np.arange(len(offsets))
     return offsets
+
+
+def row_slices(array: Any) -> Iterator[slice]:
+    """Slices that cover an array or a tensor, each small enough to make copies of."""
+    step = max(_BYTES_PER_SLICE * len(array) // max(array.nbytes, 1), 1)
+    return (slice(start, start + step) for start in range(0, len(array), step))

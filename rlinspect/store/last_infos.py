@@ -11,7 +11,7 @@ import numpy as np
 from .columns import Array, Column, Dense, Path, common_dtype
 from .index import Fields, Index
 from .packet import ENV_T, INFO, Block, under
-from .values import MAX_KEYS, path_name
+from .values import MAX_KEYS, bracketed_name, exact_array, path_name
 
 _MAX_TEXT = 200
 
@@ -20,6 +20,7 @@ class LastInfos:
     def __init__(self, episodes: Index) -> None:
         self.names: dict[str, None] = {}
         self.text_bytes = 0
+        self._paths: dict[str, Path] = {}
         self._episodes = episodes
 
     def get(self, name: str) -> tuple[Array, Array]:
@@ -47,18 +48,21 @@ class LastInfos:
                 if scalar.any():
                     found[path].append((when[scalar], who[scalar], values[scalar]))
         for path, parts in found.items():
-            self._assign(path_name(path), parts)
+            name = path_name(path)
+            self._assign(
+                name if self._paths.get(name, path) == path else bracketed_name(path), path, parts
+            )
 
     def recount_text(self) -> None:
         fields = (self._episodes[name] for name in self.names)
         self.text_bytes = sum(_object_bytes(field) for field in fields)
 
-    def _assign(self, name: str, parts: list[tuple[Array, Array, Array]]) -> None:
+    def _assign(self, name: str, path: Path, parts: list[tuple[Array, Array, Array]]) -> None:
         arrays = [values for _, _, values in parts]
         if name not in self.names:
             if len(self.names) >= MAX_KEYS:
                 return
-            self.names[name] = None
+            self.names[name], self._paths[name] = None, path
             self._episodes.set_type(name, arrays[0].dtype)
             self._episodes.set_type(f"has {name}", bool)
         dtype = common_dtype([self._episodes[name], *arrays]) or np.dtype(object)
@@ -88,8 +92,12 @@ def _scalars(column: Column) -> tuple[Array, Array]:
         if isinstance(value, (str, int, float, np.number, np.bool_)):
             long = isinstance(value, str) and len(value) > _MAX_TEXT
             values[row], scalar[row] = f"{str(value)[:_MAX_TEXT]}…" if long else value, True
-    numbers = np.array(values.tolist()) if not any(isinstance(v, str) for v in values) else values
-    return numbers, scalar
+    found = values[scalar].tolist()
+    numbers = None if any(isinstance(v, str) for v in found) or not found else exact_array(found)
+    if numbers is not None:
+        values = np.zeros(len(column), numbers.dtype)
+        values[scalar] = numbers
+    return values, scalar
 
 
 def _object_bytes(values: Array) -> int:

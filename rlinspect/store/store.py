@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
+from ..interrupts import uninterrupted
 from ..sizes import format_bytes
 from . import retention
 from .batches import BatchLog, StoredBatch
@@ -133,7 +134,7 @@ class Store:
 
     def add_batch(self, batch: StoredBatch, trial: str = "") -> None:
         """Give it a batch after the packets with its steps."""
-        with self.lock:
+        with uninterrupted(), self.lock:
             self.batches.add(self.renamed(batch, trial))
             self._evict()
             too_large = not self.batches.held
@@ -144,6 +145,12 @@ class Store:
                 "memory that batches may take, so only its statistics are kept. Attach with more "
                 "memory.",
             )
+        elif names := [name for module in batch.modules for name in module.left_out]:
+            self.problems.notice(
+                "large-columns",
+                f"A train batch does not fit in the quarter of memory that batches may take, so "
+                f"only the statistics of its columns {names} are kept. Attach with more memory.",
+            )
 
     def flag(self, serials: list[int], *, replace: bool) -> None:
         """Prefer to keep these episodes, the first ones most."""
@@ -152,7 +159,7 @@ class Store:
             self._flagged = np.array(list(dict.fromkeys([*earlier, *serials])), np.int64)
 
     def resize(self, budget: int) -> None:
-        with self.lock:
+        with uninterrupted(), self.lock:
             pinned = self._costs()[self.episodes["pinned"]].sum()
             if pinned > budget * _MAX_PINNED_SHARE and budget < self.budget:
                 raise ArgumentError(
@@ -168,11 +175,11 @@ class Store:
 
     def abandon(self, source: str) -> None:
         """Mark the source's unfinished episodes as never to finish."""
-        with self.lock:
+        with uninterrupted(), self.lock:
             self.intake.abandon(source)
 
     def add(self, packet: Packet) -> None:
-        with self.lock:
+        with uninterrupted(), self.lock:
             self.intake.add(packet)
             self.heap.join_small_blocks()
             self._evict()

@@ -58,6 +58,24 @@ def path_name(path: Path) -> str:
     return str(path[0]) + "".join(steps)
 
 
+def to_numpy(tensor: Any) -> Array:
+    """An array or a tensor, on any device, as an array. It may share the tensor's memory."""
+    if not hasattr(tensor, "detach"):
+        return np.asarray(tensor)
+    try:
+        return tensor.numpy(force=True)
+    except TypeError:
+        # numpy has no bfloat16 or float8, and no sparse arrays.
+        tensor = tensor.to_dense()
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4
+        return (tensor.float() if narrow else tensor).numpy(force=True)
+
+
+def bracketed_name(path: Path) -> str:
+    """The name for a path whose `path_name` is taken, as with {"a.b": 1, "a": {"b": 2}}."""
+    return str(path[0]) + "".join(f"[{key!r}]" for key in path[1:])
+
+
 def _children(value: Any) -> list[tuple[Hashable, Any]]:
     if isinstance(value, Mapping):
         return [(_plain_key(key), item) for key, item in value.items()]
@@ -108,14 +126,19 @@ class Copier:
             self.nbytes += _LEAF_BYTES
             row[path] = value
             return
-        children = _children(value)
-        obstacle = _obstacle(value, path, parents) if children else None
-        if children and not obstacle:
+        try:
+            children = _children(value)
+            obstacle = _obstacle(value, path, parents) if children else None
+            leaf = None if children else self._leaf(value, path)
+        except Exception:  # noqa: BLE001 - the user's object; one odd value must cost no other
+            children, obstacle = [], f"({type(value).__name__}) cannot be copied"
+        if obstacle:
+            leaf = self._as_text(value, path, obstacle)
+        elif children:
             parents = (*parents, id(value))
             for key, item in children:
                 self._walk(item, (*path, key), row, parents)
             return
-        leaf = self._as_text(value, path, obstacle) if obstacle else self._leaf(value, path)
         if path in known or len(known) < MAX_KEYS:
             known.add(path)
             row[path] = leaf
@@ -129,17 +152,22 @@ class Copier:
 
     def _leaf(self, value: Any, path: Path) -> Any:
         self.nbytes += _LEAF_BYTES
-        if type(value) in _SCALARS or isinstance(value, np.number):
+        if type(value) in _SCALARS or (isinstance(value, np.number) and value.dtype.kind != "m"):
             return value
         if isinstance(value, enum.Enum):
             value = value.value if isinstance(value, (int, str)) else value.name
             return self._leaf(value, path)
         if hasattr(value, "detach") and hasattr(value, "numpy"):
-            value = value.detach().cpu().numpy()
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+            value = to_numpy(value)
+        # A masked array is kept whole, as an object.
+        if (
+            isinstance(value, np.ndarray)
+            and value.dtype.kind in "biufc"
+            and not hasattr(value, "mask")
+        ):
             return self._array(value, path)
         if type(value) is list and value and set(map(type, value)) <= _SCALARS:
-            numbers = _numbers(value)
+            numbers = exact_array(value)
             if numbers is not None and numbers.nbytes <= MAX_VALUE_BYTES:
                 self.nbytes += numbers.nbytes
                 return _Listed(numbers)
@@ -198,7 +226,7 @@ def _restore(leaf: Any) -> Any:
     return leaf.values.tolist() if isinstance(leaf, _Listed) else leaf
 
 
-def _numbers(scalars: Sequence[Any]) -> Array | None:
+def exact_array(scalars: Sequence[Any]) -> Array | None:
     """The scalars as one array, unless that would change any of them."""
     kinds = set(map(type, scalars))
     groups = [scalars] if len(kinds) == 1 else [[s for s in scalars if type(s) is k] for k in kinds]
@@ -248,7 +276,7 @@ def _column(places: list[int], items: list[Any], length: int) -> Column:
 
 def _stack(items: list[Any], kinds: set[type]) -> Array | None:
     if kinds.isdisjoint({_Encoded, _Listed, np.ndarray, dict}):
-        return _numbers(items)
+        return exact_array(items)
     if kinds not in ({_Listed}, {np.ndarray}):
         return None
     arrays = [item.values for item in items] if _Listed in kinds else items

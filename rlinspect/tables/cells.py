@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..store.columns import MAX_SPREAD, Array, Blobs, Column, Dense, Path, concat
-from ..store.values import path_name
+from ..store.values import bracketed_name, path_name
 
 
 def with_gaps(values: Array, present: Array | None) -> Any:
@@ -69,8 +69,7 @@ def add_named(named: dict[str, Column], path: Path, column: Column) -> None:
         if earlier is None:
             named[name] = part
         elif (earlier.mask() & part.mask()).any():
-            # {"a.b": 1} beside {"a": {"b": 2}}.
-            named[str(path[0]) + "".join(f"[{key!r}]" for key in path[1:]) + suffix] = part
+            named[bracketed_name(path) + suffix] = part
         else:
             # Agents whose spaces differ in size share the columns that they both have.
             rows = np.arange(len(part)) + len(part) * part.mask()

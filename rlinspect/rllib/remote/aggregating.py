@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .capture import to_numpy
-from .numbering import ROW, number_steps
+from ...store.values import to_numpy
+from .connector_hooks import hooked
+from .numbering import ROW
 from .report import Message, Report
 
 MARKER = "_rlinspect_aggregator_tap"
@@ -29,19 +30,14 @@ class AggregatorTap:
             self._actor._learner_connector = self._connector
         parts = batch.policy_batches.items()
         numbers = {name: to_numpy(part.pop(ROW)) for name, part in parts if ROW in part}
-        if self._chunks and len(numbers) == len(parts):
+        if self._chunks:
             setattr(batch, LINEAGE, (self._chunks, numbers))
         return batch
 
     def _connect(self, *, episodes: list[Any], **rest: Any) -> Any:
-        numbered: list[Any] = []
-        try:
-            self._chunks = list(map(tuple, number_steps(episodes, numbered)))
-        except Exception as error:  # noqa: BLE001 - nothing of ours may reach the actor
-            self.report.error("numbering", "rlinspect could not trace a batch's rows.", error)
-            for episode in numbered:
-                episode.extra_model_outputs.pop(ROW, None)
-        return self._connector(episodes=episodes, **rest)
+        with hooked(self._connector, episodes, self.report) as chunks:
+            self._chunks = list(map(tuple, chunks))
+            return self._connector(episodes=episodes, **rest)
 
 
 def exchange(actor: Any) -> list[Message]:

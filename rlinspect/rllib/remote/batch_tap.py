@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,16 +23,18 @@ class Batches:
     batches: list[StoredBatch]
     messages: list[Message]
 
+    def parts(self) -> list[Batches]:
+        return [*(Batches([batch], []) for batch in self.batches), Batches([], self.messages)]
+
 
 class BatchTap:
-    """It never raises into the learner."""
+    """It never raises into the learner, and its captures take at most `max_bytes` together."""
 
     def __init__(self, target: Any) -> None:
         self.iteration = self.max_bytes = 0
         self._target, self._patches, self._report = target, Patches(), Report()
         self._captures: deque[Capture] = deque(maxlen=_MAX_BATCHES_PER_FETCH)
-        self._batch_bytes = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         setattr(target, MARKER, self)
 
     def relabel(self, iteration: int) -> None:
@@ -44,9 +45,9 @@ class BatchTap:
             captures = list(self._captures)
             self._captures.clear()
         batches = []
-        for capture in captures:
+        while captures:
             with self._guarded():
-                batches.append(capture.stored())
+                batches.append(captures.pop(0).stored())
         return Batches([batch for batch in batches if batch.modules], self._report.take())
 
     def remove(self) -> Batches:
@@ -54,18 +55,23 @@ class BatchTap:
         delattr(self._target, MARKER)
         return self.drain()
 
+    def _copied(self, capture: Capture, reserved: int = 0) -> bool:
+        """Copy the batch if older captures can make room for it beside `reserved` bytes."""
+        room = self.max_bytes - reserved
+        with self._lock:
+            if capture.nbytes > room and (reserved or self._captures):
+                # Shrinking a batch is slow, so it is done once for each fetch.
+                return False
+            # Batches are of much the same size, and summing them at each update would show.
+            while self._captures and (len(self._captures) + 1) * capture.nbytes > room:
+                self._captures.popleft()
+        capture.copy(room)
+        return True
+
     def _keep(self, capture: Capture) -> None:
         capture.iteration = self.iteration
         with self._lock:
-            if not self._captures:
-                self._batch_bytes = sum(module.nbytes for module in capture.modules.values())
             self._captures.append(capture)
-            while len(self._captures) > max(self.max_bytes // max(self._batch_bytes, 1), 1):
-                self._captures.popleft()
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # noqa: BLE001 - nothing of ours may reach the learner
-            self._report.error("batches", "rlinspect failed to capture a train batch.", error)
+    def _guarded(self) -> AbstractContextManager[None]:
+        return self._report.guarded("batches", "rlinspect failed to capture a train batch.")

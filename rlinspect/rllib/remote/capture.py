@@ -1,182 +1,177 @@
-"""A train batch, held by reference while the learner works, and turned into columns if it is kept."""
+"""A copy of a train batch, which is turned into columns if it is kept.
+
+It shares nothing with the learner's tensors, which may be in a GPU's memory.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from ...store.batches import (
-    AGENT_ID,
-    BOOTSTRAP,
-    EPISODE_ID,
-    KIND,
-    PADDING,
-    STEP,
-    ModuleBatch,
-    StoredBatch,
-    T,
+from ...store.batches import KIND, STEP, ModuleBatch, StoredBatch, merged, moments
+from ...store.columns import (
+    Array,
+    Columns,
+    Path,
+    blobs,
+    dense,
+    encode,
+    from_array,
+    is_image,
+    row_slices,
 )
-from ...store.columns import Array, Column, Columns, blobs, dense, encode, from_array
 from ...store.packet import Block
-from ...store.values import leaves, path_name
+from ...store.values import leaves, path_name, to_numpy
+from .lineage import Chunk, stated_lineage, traced_lineage
 
 # These have one entry for each sequence, whatever their shape suggests.
 _PER_SEQUENCE = ("seq_lens", "state_in", "next_state_in")
 # An extra that becomes `value` if the batch is kept: Q of each row's action, or of all actions.
 Q_VALUES = "q_values"
+_OBJECT = np.dtype(object)
 
 
-class Chunk(NamedTuple):
-    """Consecutive steps that went into a batch. Their rows are numbered from 1, chunk after chunk."""
-
-    episode_id: str
-    agent_id: Hashable
-    t: int
-    length: int
-
-
-def to_numpy(tensor: Any) -> Array:
-    if isinstance(tensor, np.ndarray):
-        return tensor
-    tensor = tensor.detach().cpu()
-    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
-
-
-@dataclass
 class ModuleCapture:
-    tensors: dict[str, Any]
-    # Each row's number among the chunks' steps, 0 for padding; None if the rows cannot be traced.
-    step_numbers: Any = None
-    # What RLlib computes and throws away: (name, the rows that it is for or None for all, tensor).
-    extras: list[tuple[str, Any, Any]] = field(default_factory=list)
-    seen_by_loss: bool = False
+    """One module's part. It holds the tensors themselves only until `copy` is called."""
 
-    @property
-    def nbytes(self) -> int:
-        found = (leaf for _, leaf in leaves(self.tensors, ()))
-        return sum(getattr(leaf, "nbytes", 0) for leaf in found)
-
-
-@dataclass
-class Capture:
-    modules: dict[Hashable, ModuleCapture]
-    chunks: Sequence[Chunk] = ()
-    iteration: int = 0
-    # The learner's count of updates when the batch first reached the loss.
-    weights_seq_no: int | None = None
-
-    def holds(self, batch: Mapping[Hashable, Any]) -> bool:
-        """True if the batch has these very tensors, and so is not a slice or a shuffle of them."""
-        return batch.keys() == self.modules.keys() and all(
-            dict.get(batch[name], "rewards") is module.tensors.get("rewards")
-            for name, module in self.modules.items()
-        )
-
-    def stored(self) -> StoredBatch:
-        seen = [(name, module) for name, module in self.modules.items() if module.seen_by_loss]
-        return StoredBatch(self.iteration, tuple(self._module(*pair) for pair in seen))
-
-    def _module(self, module_id: Hashable, module: ModuleCapture) -> ModuleBatch:
-        arrays = {
-            path: to_numpy(leaf)
-            for path, leaf in leaves(module.tensors, ())
-            if hasattr(leaf, "shape") and leaf.shape and str(leaf.dtype) != "object"
+    def __init__(self, part: Any, chunks: Sequence[Chunk] = (), numbers: Any = None) -> None:
+        """`numbers` has each row's number among the chunks' steps, if the rows can be traced."""
+        self.seen_by_loss = False
+        self._arrays = {
+            path: leaf
+            for path, leaf in leaves(dict(dict.items(part)), ())
+            if getattr(leaf, "shape", None) and leaf.dtype is not _OBJECT
         }
-        lead = _leading_shape(module, arrays)
-        rows = math.prod(lead)
-        flat = {
-            path: array.reshape(rows, *array.shape[len(lead) :])
-            for path, array in arrays.items()
-            if array.shape[: len(lead)] == lead and path[0] not in _PER_SEQUENCE
-        }
-        if module.step_numbers is not None:
-            columns = _lineage(self.chunks, to_numpy(module.step_numbers).ravel())
-        else:
-            columns = _lineage_in(flat, rows)
+        self._tensors = {path: (leaf.shape, leaf.dtype) for path, leaf in self._arrays.items()}
+        self.shape = self._leading_shape()
+        self.rows = math.prod(self.shape)
+        # A connector may have added rows to only the columns that it knows.
+        traced = numbers is not None and tuple(numbers.shape) == self.shape
+        self._chunks, self._numbers = chunks, to_numpy(numbers).ravel() if traced else None
+        self.nbytes = sum(leaf.nbytes for leaf in self._arrays.values())
+        # What RLlib computes and throws away: (name, the rows that it is for or None, values).
+        self._extras: list[tuple[str, Array | None, Array]] = []
+        self._compressed: Columns = {}
+        self._left_out: dict[str, Array] = {}
+
+    def note(self, name: str, rows: Any, tensor: Any) -> None:
+        where = None if rows is None else to_numpy(rows).ravel()
+        self._extras.append((name, where, to_numpy(tensor).flatten()))
+
+    def copy(self, max_bytes: int) -> None:
+        """Past `max_bytes`, the widest columns are compressed, or kept as statistics alone."""
+        arrays, wide = self._arrays, {}
+        if self.nbytes > max_bytes:
+            by_size = sorted(arrays, key=lambda path: -arrays[path].nbytes)
+            for path in by_size:
+                if self.nbytes > max_bytes and math.prod(arrays[path].shape) > self.rows:
+                    wide[path] = arrays.pop(path)
+                    self.nbytes -= wide[path].nbytes
+        self._arrays = {path: to_numpy(leaf).copy() for path, leaf in arrays.items()}
+        for path, leaf in wide.items():
+            if self._has_rows(path):
+                self._shrink(path, leaf, max_bytes - self.nbytes)
+
+    def stored(self, module_id: Hashable, weights_seq_no: int | None) -> ModuleBatch:
+        flat = self._flat()
+        columns = self._lineage(flat)
         for path, array in flat.items():
-            columns.setdefault(path, from_array(array.copy()))
-        columns.update(_extras(module, rows))
+            columns.setdefault(path, from_array(array))
+        columns |= self._compressed | self._extra_columns()
         value, targets = columns.get(("value",)), flat.get(("value_targets",))
         if value is not None and targets is not None:
             columns["raw_advantages",] = dense(targets - value.values)  # type: ignore[union-attr]
-        if self.weights_seq_no is not None and ("weights_seq_no",) in flat:
-            columns["weights_lag",] = dense(self.weights_seq_no - flat["weights_seq_no",])
+        if weights_seq_no is not None and ("weights_seq_no",) in flat:
+            columns["weights_lag",] = dense(weights_seq_no - flat["weights_seq_no",])
         tensors = {
-            path_name(path): (array.shape, str(array.dtype)) for path, array in arrays.items()
+            path_name(path): (tuple(shape), str(dtype).removeprefix("torch."))
+            for path, (shape, dtype) in self._tensors.items()
         }
-        return ModuleBatch(module_id, Block(columns, rows), tensors)
+        return ModuleBatch(module_id, Block(columns, self.rows), tensors, self._left_out)
 
+    def _leading_shape(self) -> tuple[int, ...]:
+        for name in ("rewards", "loss_mask"):
+            if (name,) in self._tensors:
+                return tuple(self._tensors[name,][0][:2])
+        return tuple(next(iter(self._tensors.values()), ((0,),))[0][:1])
 
-def _leading_shape(module: ModuleCapture, arrays: Mapping[Any, Array]) -> tuple[int, ...]:
-    if module.step_numbers is not None:
-        return tuple(module.step_numbers.shape)
-    for name in ("rewards", "loss_mask"):
-        if (name,) in arrays:
-            return arrays[name,].shape[:2]
-    return next(iter(arrays.values())).shape[:1]
+    def _has_rows(self, path: Path) -> bool:
+        shape = self._tensors[path][0]
+        return tuple(shape[: len(self.shape)]) == self.shape and path[0] not in _PER_SEQUENCE
 
+    def _as_rows(self, array: Array) -> Array:
+        return array.reshape(-1 if array.size else self.rows, *array.shape[len(self.shape) :])
 
-def labels(values: Sequence[Any], rows: Array, present: Array) -> Column:
-    """values[rows] as a column of ids, absent where `present` is false."""
-    if all(isinstance(value, (int, np.integer)) for value in values):
-        return dense(np.array(values)[rows], present)
-    encoded = [encode("text", str(value)) for value in values]
-    return blobs("text", [*encoded, None]).take(np.where(present, rows, len(values)))
+    def _flat(self) -> dict[Path, Array]:
+        return {p: self._as_rows(array) for p, array in self._arrays.items() if self._has_rows(p)}
 
+    def _lineage(self, flat: Mapping[Path, Array]) -> Columns:
+        if self._numbers is None:
+            return stated_lineage(flat, self.rows)
+        return traced_lineage(self._chunks, self._numbers, flat)
 
-def _lineage(chunks: Sequence[Chunk], numbers: Array) -> Columns:
-    real = numbers > 0
-    # RLlib makes a bootstrap row by repeating a chunk's last step, with the last observation.
-    repeats = np.zeros(len(numbers), bool)
-    repeats[np.flatnonzero(real)[1:]] = np.diff(numbers[real]) == 0
-    ids, agents, first_ts, lengths = zip(*chunks)
-    ends = np.cumsum(lengths)
-    chunk = np.searchsorted(ends, numbers)
-    t = (np.array(first_ts) + lengths - ends - 1)[chunk] + numbers + repeats
-    columns = {EPISODE_ID: labels(ids, chunk, real), T: dense(t, real)}
-    if agents[0] is not None:
-        columns[AGENT_ID] = labels(agents, chunk, real)
-    columns[KIND] = dense(np.select([~real, repeats], [PADDING, BOOTSTRAP], STEP).astype(np.int8))
-    return columns
+    def _pieces(self, leaf: Any) -> Iterator[Array]:
+        return (self._as_rows(to_numpy(leaf[rows])) for rows in row_slices(leaf))
 
+    def _shrink(self, path: Path, leaf: Any, room: int) -> None:
+        first = self._as_rows(to_numpy(leaf[:1]))
+        if is_image(first.shape[1:], first.dtype):
+            encoded: list[bytes] = []
+            for image in (image for piece in self._pieces(leaf) for image in piece):
+                encoded.append(encode("image", image))
+                if (room := room - len(encoded[-1])) < 0:
+                    self._left_out[path_name(path)] = moments(first[:0])
+                    return
+            self._compressed[path] = blobs("image", encoded)
+            self.nbytes += self._compressed[path].nbytes
+            return
+        is_step = self._lineage(self._flat())[KIND].values == STEP  # type: ignore[union-attr]
+        steps = is_step.reshape(self.shape)
+        parts = (moments(to_numpy(leaf[rows]), steps[rows]) for rows in row_slices(leaf))
+        self._left_out[path_name(path)] = reduce(merged, parts)
 
-def _lineage_in(flat: Mapping[Any, Array], rows: int) -> Columns:
-    """What a batch that was not made here says about its own rows."""
-    masked = ~flat["loss_mask",].astype(bool) if ("loss_mask",) in flat else np.zeros(rows, bool)
-    follows_step = np.append(False, ~masked[:-1])
-    kinds = np.select([masked & follows_step, masked], [BOOTSTRAP, PADDING], STEP)
-    columns: Columns = {KIND: dense(kinds.astype(np.int8))}
-    if ("eps_id",) in flat:
-        ids = [str(value) for value in flat["eps_id",].tolist()]
-        columns[EPISODE_ID] = labels(ids, np.arange(rows), np.ones(rows, bool))
-    return columns
-
-
-def _extras(module: ModuleCapture, rows: int) -> Columns:
-    found: dict[str, tuple[Array, Array]] = {}
-    for kind, places, tensor in module.extras:
-        where = np.arange(rows) if places is None else to_numpy(places).ravel()
-        name, given = kind, to_numpy(tensor).ravel()
-        if kind == Q_VALUES:
-            name, given = "value", _q_of_actions(given, module.tensors.get("actions"), where, rows)
-        # V-trace pads its last column of steps.
-        if len(given) >= len(where):
-            values, present = found.setdefault(
-                name, (np.zeros(rows, given.dtype), np.zeros(rows, bool))
+    def _extra_columns(self) -> Columns:
+        found: dict[str, tuple[Array, Array]] = {}
+        for kind, places, noted in self._extras:
+            where = np.arange(self.rows) if places is None else places
+            name, given = (
+                ("value", self._q_of_actions(noted, where)) if kind == Q_VALUES else (kind, noted)
             )
-            values[where], present[where] = given[: len(where)], True
-    return {(name,): dense(values, present) for name, (values, present) in found.items()}
+            # V-trace pads its last column of steps.
+            if len(given) >= len(where):
+                values, present = found.setdefault(
+                    name, (np.zeros(self.rows, given.dtype), np.zeros(self.rows, bool))
+                )
+                values[where], present[where] = given[: len(where)], True
+        return {(name,): dense(values, present) for name, (values, present) in found.items()}
+
+    def _q_of_actions(self, q: Array, where: Array) -> Array:
+        """One Q for each of the rows `where`, or none if there are several and no way to choose."""
+        if len(q) == len(where):
+            return q
+        taken = self._arrays.get(("actions",), q[:0]).ravel()
+        if taken.dtype.kind not in "iu" or len(taken) != self.rows or len(q) % len(where):
+            return q[:0]
+        return q.reshape(len(where), -1)[np.arange(len(where)), taken[where]]
 
 
-def _q_of_actions(q: Array, actions: Any, where: Array, rows: int) -> Array:
-    """One Q for each of the rows `where`, or none if there are several and no way to choose."""
-    if len(q) == len(where):
-        return q
-    taken = to_numpy(actions).ravel() if hasattr(actions, "shape") else q[:0]
-    if taken.dtype.kind not in "iu" or len(taken) != rows or len(q) % len(where):
-        return q[:0]
-    return q.reshape(len(where), -1)[np.arange(len(where)), taken[where]]
+class Capture:
+    def __init__(self, modules: dict[Hashable, ModuleCapture]) -> None:
+        self.modules, self.iteration = modules, 0
+        # The learner's count of updates when the batch first reached the loss.
+        self.weights_seq_no: int | None = None
+        self.nbytes = sum(module.nbytes for module in modules.values())
+
+    def copy(self, max_bytes: int) -> None:
+        """Let go of the tensors. Each module gets its share of `max_bytes`."""
+        for module in self.modules.values():
+            module.copy(-(-max_bytes * module.nbytes // max(self.nbytes, 1)))
+        self.nbytes = sum(module.nbytes for module in self.modules.values())
+
+    def stored(self) -> StoredBatch:
+        seen = [(name, module) for name, module in self.modules.items() if module.seen_by_loss]
+        return StoredBatch(self.iteration, tuple(m.stored(n, self.weights_seq_no) for n, m in seen))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import sys
 import threading
-from collections import OrderedDict
+import weakref
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
@@ -13,16 +12,22 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...interrupts import interruptible, uninterrupted
 from .aggregating import LINEAGE
 from .batch_tap import BatchTap
-from .capture import Q_VALUES, Capture, Chunk, ModuleCapture
-from .numbering import ORIGIN, ROW, chunks_in_order, number_steps, rows_keep_their_order
+from .capture import Q_VALUES, Capture, ModuleCapture
+from .connector_hooks import hooked
+from .lineage import Chunk
+from .numbering import ORIGIN, ROW, chunks_in_order, rows_keep_their_order
 from .patches import Patches
 
-# APPO and IMPALA queue batches, and APPO goes back to recent ones.
+# APPO and IMPALA queue batches and drop some. APPO takes them in any order.
 _MAX_QUEUED = 256
-_MAX_REUSED = 16
+_MAX_OVERTAKEN = 16
 _ROW_BITS = 32
+
+# By module: its capture, and which of its rows a minibatch has, or None for all.
+_Rows = dict[Hashable, tuple[ModuleCapture, Any]]
 
 
 class LearnerTap(BatchTap):
@@ -30,14 +35,16 @@ class LearnerTap(BatchTap):
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
-        self._learner = learner
-        self._queued: OrderedDict[int, Capture] = OrderedDict()
-        self._count = 0
+        self._learner, self._count = learner, 0
+        # By number: the captures that have yet to reach the loss, and all that are still held.
+        self._queued: dict[int, Capture] = {}
+        self._numbered: weakref.WeakValueDictionary[int, Capture] = weakref.WeakValueDictionary()
         self._in_background = hasattr(learner, "_learner_thread")
         self._in_order = rows_keep_their_order(learner)
-        # The last batch made in order. It needs no tags, since it reaches the loss whole.
-        self._untagged = Capture({})
-        # On the thread that is updating: by module, the capture and the minibatch's rows in it.
+        # The rewards and chunks of the last batch made in order. It needs no tags, since it
+        # reaches the loss whole.
+        self._untagged: tuple[Callable[[], Any], list[Chunk]] = (lambda: None, [])
+        # On the thread that is updating: its `_Rows`, and the module whose loss is computed.
         self._now = threading.local()
         self._patches.wrap(learner, "_make_batch_if_necessary", self._around_make_batch)
         self._patches.wrap(learner, "_update", self._around_update)
@@ -49,41 +56,36 @@ class LearnerTap(BatchTap):
                 if hasattr(home, "vtrace_torch"):
                     self._patches.wrap(home, "vtrace_torch", self._around_vtrace)
 
-    def _around_make_batch(self, make: Callable[..., Any], training_data: Any) -> Any:
-        if not training_data.episodes:
-            batch = make(training_data)
+    def _around_make_batch(
+        self, make: Callable[..., Any], training_data: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        make, episodes = partial(make, training_data, *args, **kwargs), training_data.episodes
+        if not episodes:
+            batch = make()
             if lineage := getattr(training_data.batch, LINEAGE, None):
                 with self._guarded():
                     self._queue(batch, list(map(Chunk._make, lineage[0])), lineage[1], {})
             return batch
-        if self._in_order and all(ORIGIN in e.custom_data for e in training_data.episodes):
-            return self._make_in_order(make, training_data)
-        numbered: list[Any] = []
-        values: dict[Hashable, Any] = {}
-        chunks, listening = None, Patches()
-        with self._guarded():
-            self._listen_for_values(listening, values)
-            chunks = number_steps(training_data.episodes, numbered)
-        try:
-            batch = make(training_data)
-        finally:
-            listening.undo()
-            for episode in numbered:
-                episode.extra_model_outputs.pop(ROW, None)
-        numbers = {name: part.pop(ROW, None) for name, part in batch.policy_batches.items()}
-        if chunks:
+        if self._in_order and all(ORIGIN in episode.custom_data for episode in episodes):
+            batch = make()
             with self._guarded():
-                self._queue(batch, chunks, numbers, values)
-        return batch
-
-    def _make_in_order(self, make: Callable[..., Any], training_data: Any) -> Any:
-        batch = make(training_data)
+                (part,) = batch.policy_batches.values()
+                self._untagged = weakref.ref(dict.get(part, "rewards")), chunks_in_order(episodes)
+            return batch
+        values: dict[Hashable, Any] = {}
+        listening, pipeline = Patches(), self._learner._learner_connector
+        with uninterrupted(), hooked(pipeline, episodes, self._report) as chunks:
+            with self._guarded():
+                self._listen_for_values(listening, values)
+            try:
+                with interruptible():
+                    batch = make()
+            finally:
+                listening.undo()
         with self._guarded():
-            chunks = chunks_in_order(training_data.episodes)
-            ((module_id, part),) = batch.policy_batches.items()
-            if len(part) == sum(chunk.length for chunk in chunks):
-                module = ModuleCapture(dict(dict.items(part)), np.arange(1, len(part) + 1))
-                self._untagged = Capture({module_id: module}, chunks)
+            numbers = {n: part.pop(ROW) for n, part in batch.policy_batches.items() if ROW in part}
+            if chunks:
+                self._queue(batch, chunks, numbers, values)
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:
@@ -91,7 +93,8 @@ class LearnerTap(BatchTap):
             module_id: Hashable, compute: Callable[..., Any], *args: Any, **kwargs: Any
         ) -> Any:
             result = compute(*args, **kwargs)
-            values[module_id] = result.detach()
+            if torch.is_tensor(result) or isinstance(result, np.ndarray):
+                values[module_id] = result.detach() if torch.is_tensor(result) else result
             return result
 
         if not self._in_background:
@@ -107,28 +110,33 @@ class LearnerTap(BatchTap):
         values: dict[Hashable, Any],
     ) -> None:
         self._count += 1
-        modules = {}
-        for module_id, part in batch.policy_batches.items():
-            if (own := numbers[module_id]) is None:
-                continue
-            modules[module_id] = ModuleCapture(dict(dict.items(part)), own)
+        parts = batch.policy_batches
+        capture = Capture({n: ModuleCapture(parts[n], chunks, numbers.get(n)) for n in parts})
+        for module_id, module in capture.modules.items():
             if module_id in values:
-                modules[module_id].extras.append(("value", None, values[module_id]))
+                module.note("value", None, values[module_id])
             # From here on the column says which capture a row is in, and where.
             first = self._count << _ROW_BITS
-            part[ROW] = torch.arange(first, first + math.prod(own.shape)).reshape(own.shape)
+            parts[module_id][ROW] = torch.arange(first, first + module.rows).reshape(module.shape)
         with self._lock:
-            self._queued[self._count] = Capture(modules, chunks)
-            while len(self._queued) > (_MAX_QUEUED if self._in_background else 1):
-                self._queued.popitem(last=False)
+            self._forget_queued(self._count - (_MAX_QUEUED if self._in_background else 0))
+            reserved = sum(queued.nbytes for queued in self._queued.values())
+        if self._copied(capture, reserved):
+            with self._lock:
+                self._queued[self._count] = self._numbered[self._count] = capture
 
-    def _around_update(self, update: Callable[[Any], Any], batch: Any) -> Any:
+    def _forget_queued(self, before: int) -> None:
+        self._queued = {n: capture for n, capture in self._queued.items() if n >= before}
+
+    def _around_update(
+        self, update: Callable[..., Any], batch: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         tags = {name: part.pop(ROW) for name, part in batch.items() if ROW in part}
         self._now.rows = {}
-        with self._guarded():
-            self._now.rows = self._arrive(batch, tags)
         try:
-            result = update(batch)
+            with self._guarded():
+                self._now.rows = self._arrive(batch, tags)
+            result = update(batch, *args, **kwargs)
             with self._guarded():
                 self._note_q_values(result[0])
             return result
@@ -137,28 +145,21 @@ class LearnerTap(BatchTap):
             for name, tag in tags.items():
                 dict.__setitem__(batch[name], ROW, tag)
 
-    def _arrive(
-        self, batch: Any, tags: dict[Hashable, Any]
-    ) -> dict[Hashable, tuple[ModuleCapture, Any]]:
+    def _arrive(self, batch: Any, tags: dict[Hashable, Any]) -> _Rows:
         if tags:
-            number = int(next(iter(tags.values())).view(-1)[0]) >> _ROW_BITS
-            capture = self._queued.get(number)
-            if capture is None:
-                return {}
+            number = int(next(iter(tags.values())).reshape(-1)[0]) >> _ROW_BITS
             with self._lock:
-                while next(iter(self._queued)) < number - _MAX_REUSED:
-                    self._queued.popitem(last=False)
-            rows = {
-                name: (capture.modules[name], tag - (number << _ROW_BITS))
-                for name, tag in tags.items()
-            }
+                capture = self._queued.pop(number, None) or self._numbered.get(number)
+                self._forget_queued(number - _MAX_OVERTAKEN)
         else:
-            capture, self._untagged = self._untagged, Capture({})
-            if not capture.holds(batch):
-                # Offline data comes as finished batches.
-                parts = batch.items()
-                capture = Capture({n: ModuleCapture(dict(dict.items(part))) for n, part in parts})
-            rows = {name: (module, None) for name, module in capture.modules.items()}
+            capture = self._capture_whole(batch)
+        if capture is None:
+            return {}
+        rows: _Rows = {
+            name: (module, tags[name] & (2**_ROW_BITS - 1) if tags else None)
+            for name, module in capture.modules.items()
+            if name in (tags or batch)
+        }
         for module, _ in rows.values():
             module.seen_by_loss = True
         if capture.weights_seq_no is None:
@@ -166,13 +167,25 @@ class LearnerTap(BatchTap):
             self._keep(capture)
         return rows
 
+    def _capture_whole(self, batch: Any) -> Capture | None:
+        """A batch without tags: replay samples in order, or offline data that comes ready-made."""
+        rewards, chunks = self._untagged
+        modules = {}
+        for name, part in batch.items():
+            # Other tensors would be a slice or a shuffle of them.
+            in_order = chunks and dict.get(part, "rewards") is rewards()
+            numbers = np.arange(1, 1 + sum(chunk.length for chunk in chunks)) if in_order else None
+            modules[name] = ModuleCapture(part, chunks, numbers)
+        capture = Capture(modules)
+        return capture if self._copied(capture) else None
+
     def _note(self, module_id: Hashable, name: str, tensor: Any) -> None:
         if found := getattr(self._now, "rows", {}).get(module_id):
-            found[0].extras.append((name, found[1], tensor.detach()))
+            found[0].note(name, found[1], tensor)
 
     def _note_q_values(self, outputs: Any) -> None:
         for module_id, output in outputs.items():
-            if torch.is_tensor(q := output.get("qf_preds")):
+            if isinstance(output, dict) and torch.is_tensor(q := output.get("qf_preds")):
                 self._note(module_id, Q_VALUES, q)
 
     def _around_log_value(self, log_value: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -182,12 +195,12 @@ class LearnerTap(BatchTap):
                 self._note(key[0], "td_error", kwargs["value"])
         return log_value(*args, **kwargs)
 
-    def _around_loss(self, compute_loss: Callable[..., Any], **kwargs: Any) -> Any:
+    def _around_loss(self, compute_loss: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._now.module_id = kwargs.get("module_id")
-        return compute_loss(**kwargs)
+        return compute_loss(*args, **kwargs)
 
-    def _around_vtrace(self, vtrace: Callable[..., Any], **kwargs: Any) -> Any:
-        targets, advantages = vtrace(**kwargs)
+    def _around_vtrace(self, vtrace: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        targets, advantages = vtrace(*args, **kwargs)
         with self._guarded():
             weights = (
                 (kwargs["target_action_log_probs"] - kwargs["behaviour_action_log_probs"])

@@ -1,7 +1,7 @@
 """Numbers the steps that go into a train batch.
 
-Each step is numbered in its episode's model outputs, so the number travels through the learner
-connectors like any column. The loss itself never sees it.
+The numbers become a column when RLlib's connectors read the episodes, and so travel through padding
+and regrouping. The loss itself never sees them.
 """
 
 from __future__ import annotations
@@ -12,12 +12,14 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
-from .capture import Chunk
+from ...store.columns import Array
+from .lineage import UNTRACED, Chunk
 
 # A key of a replay sample's `custom_data`: (episode id, t) of the stored step that it came from.
 ORIGIN = "rlinspect_origin"
+# A key of an episode's `custom_data`: how many of the env's first steps RLlib took for a reset.
+MISSED_STEPS = "rlinspect_missed_steps"
 ROW = "rlinspect_row"
 
 
@@ -29,29 +31,48 @@ def agent_episodes(episodes: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
             yield episode, own
 
 
-def number_steps(episodes: Sequence[Any], numbered: list[Any]) -> list[Chunk]:
-    """`numbered` gets each episode that is changed, also if this fails halfway."""
-    chunks, first = [], 1
-    for whole, episode in agent_episodes(episodes):
-        if length := len(episode):
-            own = episode.multi_agent_episode_id or whole.id_, episode.t_started
-            episode_id, t = episode.custom_data.get(ORIGIN, own)
-            chunks.append(Chunk(episode_id, episode.agent_id, t, length))
-            numbered.append(episode)
-            episode.extra_model_outputs[ROW] = InfiniteLookbackBuffer(
-                np.arange(first, first + length)
-            )
-            first += length
-    return chunks
+def first_t(episode: Any) -> int:
+    """The recording's `t` for the first step of a SingleAgentEpisode, or of a chunk of one."""
+    return episode.t_started + episode.custom_data.get(MISSED_STEPS, 0)
+
+
+class Numbering:
+    """Make it before the connectors run, since they rename and lengthen the episodes."""
+
+    def __init__(self, episodes: Sequence[Any]) -> None:
+        self.chunks: list[Chunk] = []
+        # By id(): the episode, so that the id stays its own, and its steps' numbers.
+        self._numbers: dict[int, tuple[Any, Array]] = {}
+        first = 1
+        for whole, episode in agent_episodes(episodes):
+            if length := len(episode):
+                own = episode.multi_agent_episode_id or whole.id_, first_t(episode)
+                episode_id, t = episode.custom_data.get(ORIGIN, own)
+                self.chunks.append(Chunk(episode_id, episode.agent_id, t, length))
+                self._numbers[id(episode)] = episode, np.arange(first, first + length)
+                first += length
+
+    def of(self, episode: Any) -> Array:
+        """A number for each step that the episode has now. A bootstrap step repeats the last."""
+        _, numbers = self._numbers.get(id(episode), (None, ()))
+        if len(numbers) and len(episode) - len(numbers) in (0, 1):
+            return np.append(numbers, numbers[-1])[: len(episode)]
+        return np.full(len(episode), UNTRACED)
+
+
+def is_rllibs(piece: Any) -> bool:
+    """Whether a connector piece is one that RLlib builds its own pipelines from."""
+    return type(piece).__module__.startswith("ray.rllib.connectors.") and not hasattr(
+        piece, "connectors"
+    )
 
 
 def rows_keep_their_order(learner: Any) -> bool:
     """True if RLlib's own connectors just lay one module's steps end to end."""
-    pieces = getattr(learner._learner_connector, "connectors", [learner])
     return (
         not learner.config.is_multi_agent
         and not any(module.is_stateful() for module in learner.module.values())
-        and all(type(piece).__module__.startswith("ray.rllib.connectors.") for piece in pieces)
+        and all(map(is_rllibs, getattr(learner._learner_connector, "connectors", [learner])))
     )
 
 

@@ -21,7 +21,7 @@ from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
 from ...store.columns import Array
 from .batch_space import space_of
-from .capture import to_numpy
+from ...store.values import to_numpy
 from .isolation import isolated, scratch_copy
 from .numbering import agent_episodes
 

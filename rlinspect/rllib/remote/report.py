@@ -16,6 +16,20 @@ class Message(NamedTuple):
     text: str
 
 
+class _Guard(NamedTuple):
+    report: Report
+    key: str
+    consequence: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, Exception):
+            self.report.error(self.key, self.consequence, error)
+        return isinstance(error, Exception)
+
+
 class Report:
     def __init__(self) -> None:
         self._messages: list[Message] = []
@@ -25,6 +39,10 @@ class Report:
         text = f"{consequence} {cause if isinstance(cause, Failure) else Failure.of(cause)}"
         if self._faults.is_new(key, text):
             self._messages.append(Message("error", key, text))
+
+    def guarded(self, key: str, consequence: str) -> _Guard:
+        """A block whose exception is reported, since nothing of ours may reach a worker."""
+        return _Guard(self, key, consequence)
 
     def notice(self, key: str, text: str) -> None:
         if key not in self._noticed and len(self._noticed) < _MAX_NOTICES:

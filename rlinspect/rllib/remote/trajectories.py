@@ -18,6 +18,7 @@ import numpy as np
 from ...store.columns import Array
 from . import wire
 from .patches import Patches
+from .policies import PolicyHooks
 from .report import Report
 from .rewards import RewardFunction, new_reward
 
@@ -30,21 +31,22 @@ REWARD_FAULT = "rlinspect_reward_fault"
 def shaping(worker: Any, reward: RewardFunction | None, report: Report) -> Iterator[None]:
     patches = Patches()
     patches.wrap(worker.sampler._env_runner_obj, "_process_observations", partial(_copying, report))
-    for policy in worker.policy_map.cache.values():
-        patches.wrap(policy, "postprocess_trajectory", partial(_postprocess, reward, report))
+    around = partial(_postprocess, reward, report)
+    policies = PolicyHooks(
+        worker, lambda own, _, policy: own.wrap(policy, "postprocess_trajectory", around)
+    )
     try:
         yield
     finally:
+        policies.undo()
         patches.undo()
 
 
 def _copying(report: Report, process: Callable[..., Any], *, infos: Any, **rest: Any) -> Any:
     """RLlib keeps the env's own info objects, which the env may change later."""
-    try:
+    consequence = "An info could not be copied, so your functions see what it later became."
+    with report.guarded("true-infos", consequence):
         infos = copy.deepcopy(infos)
-    except Exception as error:  # noqa: BLE001 - infos hold the user's objects
-        consequence = "An info could not be copied, so your functions see what it later became."
-        report.error("true-infos", consequence, error)
     return process(infos=infos, **rest)
 
 
@@ -54,11 +56,9 @@ def _postprocess(
     noted = None
     # RLlib's sampler passes the batch, the other agents' batches and the episode.
     if len(args) == 3 and args[2] is not None:
-        try:
+        consequence = "rlinspect failed to shape a trajectory, which keeps the env's rewards."
+        with report.guarded("shaping", consequence):
             noted = _shape(reward, args[0], args[2])
-        except Exception as error:  # noqa: BLE001 - nothing of ours may reach the worker
-            consequence = "rlinspect failed to shape a trajectory, which keeps the env's rewards."
-            report.error("shaping", consequence, error)
     done = postprocess(*args, **kwargs)
     if noted is not None and done.count == len(noted):
         done["infos"] = noted

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...store.packet import INFO, Packet
 from ...store.values import to_values
-from .numbering import agent_episodes
+from .numbering import agent_episodes, first_t
 
 
 class TrueInfos:
@@ -30,5 +30,5 @@ class TrueInfos:
         for whole, episode in agent_episodes(episodes):
             known, buffer = self._infos.get((whole.id_, episode.agent_id), {}), episode.infos
             for i in range(len(buffer)):
-                if episode.t_started + i in known:
-                    buffer.data[buffer.lookback + i] = known[episode.t_started + i] or {}
+                if first_t(episode) + i in known:
+                    buffer.data[buffer.lookback + i] = known[first_t(episode) + i] or {}

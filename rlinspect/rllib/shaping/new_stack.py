@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 import ray
-import tree
+from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
 from ...errors import RLInspectError
 from ...store.columns import Array
 from ...store.problems import Problems
 from ..origins import Origin, origins
+from ..remote.connector_hooks import COLUMN_DEFAULTS
 from ..remote.numbering import ORIGIN, agent_episodes
 from ..remote.patches import Patches
 from ..remote.rewards import new_reward
@@ -46,8 +47,16 @@ def _copied(episode: Any) -> Any:
 
     for name in ("observations", "actions", "rewards", "infos"):
         setattr(clone, name, own(getattr(episode, name)))
+    clone._custom_data = dict(episode.custom_data)
     clone.extra_model_outputs = {key: own(b) for key, b in episode.extra_model_outputs.items()}
     return clone
+
+
+def _fetched(episode_refs: list[Any]) -> list[Any]:
+    """The episodes, less those of runners that have died, which RLlib leaves out too."""
+    data = TrainingData(episodes_refs=episode_refs)
+    data.solve_refs()
+    return data.episodes
 
 
 class EpisodeShaping(Shaping):
@@ -98,7 +107,7 @@ class EpisodeShaping(Shaping):
             self._problems.error("origins", message)
         return samples
 
-    def _around_update(self, update: Callable[..., Any], **kwargs: Any) -> Any:
+    def _around_update(self, update: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         data = kwargs.get("training_data")
         try:
             if self.active and data is not None:
@@ -111,11 +120,11 @@ class EpisodeShaping(Shaping):
             for drawn in getattr(self._buffer, "_module_to_last_sampled_indices", {}).values():
                 drawn.clear()
             raise
-        return update(**kwargs)
+        return update(*args, **kwargs)
 
     def _around_aggregating(self, send: Callable[..., int], func: Any, **options: Any) -> int:
         if self.active and func == "get_batch":
-            packs = (tree.flatten(ray.get(own["episode_refs"])) for own in options["kwargs"])
+            packs = (_fetched(own["episode_refs"]) for own in options["kwargs"])
             options["kwargs"] = [{"episode_refs": [ray.put(self._shaped(p))]} for p in packs]
         return send(func, **options)
 
@@ -142,8 +151,10 @@ class EpisodeShaping(Shaping):
                 data = [*buffer.data[: buffer.lookback], *shaped]
                 buffer.data = np.array(data) if buffer.finalized else data
         # Only now is each column's shape known.
+        defaults = {name: column.filled([None])[0] for name, column in self._columns.items()}
         for episode, column, values in read:
             episode.extra_model_outputs[column.name] = InfiniteLookbackBuffer(column.filled(values))
+            episode.custom_data[COLUMN_DEFAULTS] = defaults
         return copies
 
     def _source_steps(self, episode: Any) -> tuple[Sequence[float], list[Any], bool]:

@@ -1,0 +1,68 @@
+"""The columns that say which step each row of a train batch is."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...store.batches import AGENT_ID, BOOTSTRAP, EPISODE_ID, KIND, PADDING, STEP, T
+from ...store.columns import Array, Column, Columns, Path, blobs, dense, encode
+
+# The number of a row that is no recorded step, such as one of an episode that a connector made.
+UNTRACED = -1
+
+
+class Chunk(NamedTuple):
+    """Consecutive steps that went into a batch. Their rows are numbered from 1, chunk after chunk."""
+
+    episode_id: str
+    agent_id: Hashable
+    t: int
+    length: int
+
+
+def labels(values: Sequence[Any], rows: Array, present: Array) -> Column:
+    """values[rows] as a column of ids, absent where `present` is false."""
+    if all(isinstance(value, (int, np.integer)) for value in values):
+        return dense(np.array(values)[rows], present)
+    encoded = [encode("text", str(value)) for value in values]
+    return blobs("text", [*encoded, None]).take(np.where(present, rows, len(values)))
+
+
+def traced_lineage(chunks: Sequence[Chunk], numbers: Array, flat: Mapping[Path, Array]) -> Columns:
+    """`numbers` has each row's number among the chunks' steps, and 0 for padding."""
+    real = numbers > 0
+    # RLlib makes a bootstrap row by repeating a chunk's last step, with the last observation.
+    repeats = np.zeros(len(numbers), bool)
+    repeats[np.flatnonzero(real)[1:]] = np.diff(numbers[real]) == 0
+    ids, agents, first_ts, lengths = zip(*chunks)
+    ends = np.cumsum(lengths)
+    chunk = np.searchsorted(ends, numbers)
+    t = (np.array(first_ts) + lengths - ends - 1)[chunk] + numbers + repeats
+    columns = {EPISODE_ID: labels(ids, chunk, real), T: dense(t * real, real)}
+    if agents[0] is not None:
+        columns[AGENT_ID] = labels(agents, chunk, real)
+    bootstraps = repeats | ((numbers == UNTRACED) & _masked(flat, len(numbers)))
+    return columns | _kinds(numbers == 0, bootstraps)
+
+
+def stated_lineage(flat: Mapping[Path, Array], rows: int) -> Columns:
+    """What a batch that was not made here says about its own rows."""
+    masked = _masked(flat, rows)
+    bootstraps = masked & np.append(False, ~masked[:-1])
+    columns = _kinds(masked & ~bootstraps, bootstraps)
+    if ("eps_id",) in flat:
+        ids = [str(value) for value in flat["eps_id",].tolist()]
+        columns[EPISODE_ID] = labels(ids, np.arange(rows), np.ones(rows, bool))
+    return columns
+
+
+def _masked(flat: Mapping[Path, Array], rows: int) -> Array:
+    return ~flat["loss_mask",].astype(bool) if ("loss_mask",) in flat else np.zeros(rows, bool)
+
+
+def _kinds(padding: Array, bootstraps: Array) -> Columns:
+    kinds = np.select([padding, bootstraps], [PADDING, BOOTSTRAP], STEP)
+    return {KIND: dense(kinds.astype(np.int8))}
