@@ -10,6 +10,7 @@ from typing import Any
 
 from .errors import ArgumentError, suggestion
 from .inspector import Inspector
+from .interrupts import uninterrupted
 from .rllib.recognise import require_algorithm
 from .sizes import parse_memory
 from .store.store import Store
@@ -71,10 +72,11 @@ def attach(
             connection.set_options(dataclasses.replace(connection.options, **options))
         return inspector
     first = Options(**checked_options(DEFAULTS) | options)
-    connection = Connection(algo, Store(first.memory), first)
-    inspector = Inspector(connection.store, connection)
-    setattr(algo, _ATTACHED, inspector)
-    connection.on_close.append(lambda: delattr(algo, _ATTACHED))
+    with uninterrupted():
+        connection = Connection(algo, Store(first.memory), first)
+        inspector = Inspector(connection.store, connection)
+        setattr(algo, _ATTACHED, inspector)
+        connection.on_close.append(lambda: delattr(algo, _ATTACHED))
     return inspector
 
 

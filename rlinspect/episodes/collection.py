@@ -199,8 +199,9 @@ class Episodes(Sequence[Episode]):
         store = self._store
         with store.lock:
             if self._evictions != store.evictions:
-                self._evictions, self._places = store.evictions, store.positions(self._serials)
+                self._places = store.positions(self._serials)
                 self._serials = store.episodes["serial"][self._places]
+                self._evictions = store.evictions
             return self._serials
 
     def _positions(self) -> Array:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ArgumentError, RLInspectError, UnsupportedError
+from ..interrupts import interruptible, uninterrupted
 from ..store.columns import Array
 from ..store.store import Store
 from . import shipping
@@ -62,11 +63,19 @@ class Connection:
                 store.problems.notice(f"unrecorded:{role}", obstacle)
                 del self._runners[role]
                 self._obstacles[role] = obstacle
+        self._patches = Patches()
         self.learners = Learners(algo, store)
+        try:
+            self._hook(options)
+        except BaseException:
+            self.close(patience=0)
+            raise
+
+    def _hook(self, options: Options) -> None:
+        algo, store = self.algo, self.store
         self.set_options(options)
         with self.guarded():
             store.facts.update(facts_of(algo, self._runners))
-        self._patches = Patches()
         shaping = EpisodeShaping if self.new_stack else BatchShaping
         self._shaping: Shaping = shaping(algo, self._patches, store.problems)
         self._patches.wrap(algo, "step", self._around_step)
@@ -84,7 +93,7 @@ class Connection:
         return type(self.algo).__name__ + (f" on {name}" if name else "")
 
     def set_options(self, options: Options) -> None:
-        with self.gap:
+        with self.gap, uninterrupted():
             for role, runners in self._runners.items():
                 evaluates_too = options.render == "eval" and "eval" not in self._runners
                 runners.check(options, "eval" if evaluates_too else role)
@@ -158,7 +167,7 @@ class Connection:
         """Label all that is sampled inside with `iteration`, and have it stored by the end.
 
         A `brief` one that closely follows another only labels, and leaves its data to a later one,
-        or to the next read.
+        or to the next read. Enter it between `uninterrupted()` and `interruptible()`.
         """
         with self.gap:
             self.iteration, self._in_iteration = iteration, True
@@ -184,26 +193,26 @@ class Connection:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Keeps a fault of ours out of the user's training, and reports it."""
-        try:
-            yield
-        except Exception as error:  # noqa: BLE001
-            message = f"rlinspect failed, and the recording may lack data. {Failure.of(error)}"
-            self.store.problems.error("driver", message)
+        """Keeps a fault of ours out of the user's training, and Ctrl-C out of our changes."""
+        with uninterrupted():
+            try:
+                yield
+            except Exception as error:  # noqa: BLE001
+                message = f"rlinspect failed, and the recording may lack data. {Failure.of(error)}"
+                self.store.problems.error("driver", message)
 
-    def close(self) -> None:
-        with self.gap:
+    def close(self, patience: float = _READING_PATIENCE) -> None:
+        # The stack runs all of its callbacks, last one first, also if Ctrl-C ends a wait in one.
+        with self.gap, uninterrupted(), ExitStack() as steps:
             if self.closed:
                 return
             self.closed = True
             self._patches.undo()
-            for group in self._groups:
-                with self.guarded():
-                    group.close(_READING_PATIENCE)
+            steps.callback(self.store.changed)
             while self.on_close:
-                with self.guarded():
-                    self.on_close.pop()()
-            self.store.changed()
+                steps.callback(self.guarded()(self.on_close.pop(0)))
+            for group in reversed(self._groups):
+                steps.callback(self.guarded()(group.close), patience)
 
     @property
     def _groups(self) -> list[Runners | Learners]:
@@ -221,21 +230,21 @@ class Connection:
         for group in self._groups:
             group.collect(timeout)
 
-    def _around_step(self, step: Callable[[], Any]) -> Any:
-        with self.iterating(self.algo.iteration + 1):
-            return step()
+    def _around_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with uninterrupted(), self.iterating(self.algo.iteration + 1), interruptible():
+            return step(*args, **kwargs)
 
-    def _around_training_step(self, training_step: Callable[[], Any]) -> Any:
+    def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if time.monotonic() - self._last_poll > _POLL_SECONDS and "train" in self._runners:
             self._last_poll = time.monotonic()
             with self.guarded():
                 self._runners["train"].collect(0)
                 self._runners["train"].fetch(only_idle=True)
-        return training_step()
+        return step(*args, **kwargs)
 
     def _around_evaluate(self, evaluate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if not self._in_iteration:
-            with self.iterating(self.algo.iteration):
+            with uninterrupted(), self.iterating(self.algo.iteration), interruptible():
                 return self._around_evaluate(evaluate, *args, **kwargs)
         training = self._runners.get("train")
         if training is None or self.algo.config.evaluation_parallel_to_training:

@@ -32,7 +32,7 @@ class Learners:
         """Ask for the recent batches without waiting, and label later ones with `iteration`."""
         self._iteration = iteration
         self._aggregators.fetch()
-        arguments = iteration, self._store.budget // 4
+        arguments = iteration, self._store.budget // 4 // max(len(self._mailbox.indexes()), 1)
         if self._local is not None:
             self._accept(learner_calls.exchange(self._local, *arguments))
         for index in self._mailbox.indexes():
@@ -61,11 +61,11 @@ class Learners:
             self._store.add_batch(batch)
 
     def close(self, patience: float) -> None:
-        self._aggregators.close(patience)
         if self._local is not None:
             self._accept(learner_calls.remove_tap(self._local))
         for index in self._mailbox.indexes(healthy=False):
             self._mailbox.ask(index, learner_calls.remove_tap)
+        self._aggregators.close(patience)
         self.collect(patience)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -13,9 +13,11 @@ from typing import Any
 
 import ray
 
+from ..interrupts import interruptible
 from ..store.store import Store
 from . import shipping
 from .remote.report import Message
+from .remote.wire import Parts
 
 # The answer of an actor that died before it gave one.
 LOST = object()
@@ -54,14 +56,20 @@ class Mailbox:
             while questions:
                 ref, asked = questions[0]
                 left = asked + patience - time.monotonic() if index in self.indexes() else 0
-                if not ray.wait([ref], timeout=max(left, 0))[0]:
-                    break
-                yield index, _receive(questions.popleft()[0])
+                with interruptible():
+                    if not ray.wait([ref], timeout=max(left, 0))[0]:
+                        break
+                answer = _receive(questions.popleft()[0])
+                if isinstance(answer, Parts):
+                    questions.extendleft((part, asked) for part in reversed(answer))
+                else:
+                    yield index, answer
 
     def call(self, indexes: list[int], function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Wait for each actor's result or `Failure`. An actor that has died is left out."""
         refs = [self._submit(index, function, *arguments) for index in indexes]
-        return [answer for answer in map(_receive, refs) if answer is not LOST]
+        with interruptible():
+            return [answer for answer in map(_receive, refs) if answer is not LOST]
 
     def _submit(self, index: int, function: Callable[..., Any], *arguments: Any) -> Any:
         return shipping.submit(self._handle(index), function, *arguments)

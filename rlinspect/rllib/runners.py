@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from ..errors import UnsupportedError
+from ..store.packet import Packet
 from ..store.store import Store
 from . import shipping
 from .mailbox import LOST, Mailbox, tell
@@ -24,6 +26,8 @@ class Runners:
         self._mailbox = Mailbox(getattr(group, "_worker_manager", None))
         self._tapped: set[int] = set()
         self._settings: tuple[Options, str, int]
+        # Ctrl-C may end a listener of the store, and what has arrived then waits here.
+        self._unstored: deque[Packet] = deque()
 
     @property
     def _local(self) -> Any:
@@ -85,14 +89,15 @@ class Runners:
                 self._mailbox.ask(index, runner_calls.exchange, self._settings_for(index))
 
     def collect(self, patience: float) -> None:
+        self._store_packets()
         for index, answer in self._mailbox.answers(patience):
             self._receive(index, answer)
 
     def close(self, patience: float) -> None:
-        if self._local is not None:
-            self._accept(runner_calls.remove_tap(self._local))
         for index in self._mailbox.indexes(healthy=False):
             self._mailbox.ask(index, runner_calls.remove_tap)
+        if self._local is not None:
+            self._accept(runner_calls.remove_tap(self._local))
         self.collect(patience)
 
     def _settings_for(self, index: int) -> Settings:
@@ -123,16 +128,22 @@ class Runners:
             )
 
     def _accept(self, delivery: Delivery) -> None:
+        self._store.count_dropped(delivery.dropped_steps)
+        self._unstored.extend(delivery.packets)
+        # The store may evict one packet to make room for the next.
+        delivery.packets.clear()
+        tell(self._store, delivery.messages)
+        self._store_packets()
+        if delivery.messages:
+            self._store.changed()
+
+    def _store_packets(self) -> None:
         store = self._store
-        store.count_dropped(delivery.dropped_steps)
-        for packet in delivery.packets:
-            before = store.recorded_steps
+        while self._unstored:
+            packet, before = self._unstored.popleft(), store.recorded_steps
             try:
                 store.add(packet)
             except Exception as error:  # noqa: BLE001 - this runs inside the user's train step
                 store.count_dropped(packet.steps - (store.recorded_steps - before))
                 message = f"rlinspect failed to store some steps. {Failure.of(error)}"
                 store.problems.error("store", message)
-        tell(store, delivery.messages)
-        if delivery.messages:
-            store.changed()

@@ -62,7 +62,7 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 @functools.cache
-def _bootstrap(with_connection: bool) -> Callable[[Any, bytes], bytes]:
+def _bootstrap(with_connection: bool) -> Callable[[Any, bytes], Any]:
     sources = _sources(
         (*SHARED, "rllib/remote/[!_]*.py", *(_CONNECTION if with_connection else ()))
     )
@@ -70,7 +70,7 @@ def _bootstrap(with_connection: bool) -> Callable[[Any, bytes], bytes]:
     package = wire.WORKER_PREFIX + hashlib.sha256(packed).hexdigest()[:12]
 
     # A closure is pickled by value. This one names nothing but the standard library.
-    def run(actor: Any, request: bytes) -> bytes:
+    def run(actor: Any, request: bytes) -> Any:
         import importlib
         import importlib.util
         import linecache
@@ -133,8 +133,9 @@ def notify(handle: Any, attribute: str, method: str, value: int) -> None:
 
 
 def receive(ref: Any, timeout: float | None = None) -> Any:
-    """The result of a submitted call, or its `Failure`. Raises if the actor has died."""
-    return wire.loads(ray.get(ref, timeout=timeout))
+    """A submitted call's result, its `Parts` or its `Failure`. Raises if the actor has died."""
+    sent = ray.get(ref, timeout=timeout)
+    return wire.Parts(sent) if isinstance(sent, list) else wire.loads(sent)
 
 
 def require_picklable(function: object, name: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ BASE_COLUMNS = (
     "pinned",
 )
 _CODED = {"phase": PHASES, "status": STATUSES}
+# With ever-new agents, dense columns would grow with the square of the episodes.
+_MAX_DENSE_AGENTS = 512
+_SparseIndex = type(pd.arrays.SparseArray([0.0]).sp_index)
 
 
 def summary_names(store: Store) -> list[str]:
@@ -45,7 +48,7 @@ def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
     if name in store.last_infos.names:
         values, present = store.last_infos.get(name)
         return with_gaps(values[positions], present[positions])
-    return _agent_return(store, np.arange(len(episodes))[positions], _agent_returns(store)[name])
+    return _agent_columns(store, np.arange(len(episodes))[positions], [name])[name]
 
 
 def summary_gaps(store: Store, positions: Array, name: str) -> Array:
@@ -63,14 +66,21 @@ def summary_table(
     store: Store, positions: Array, names: Iterable[str] | None = None
 ) -> pd.DataFrame:
     """The named columns, or all those in which one of the episodes has a value."""
+    wanted = summary_names(store) if names is None else list(names)
+    agents = _agent_returns(store).keys() & wanted
+    returns = _agent_columns(store, positions, None if names is None else agents)
     table = {}
-    for name in summary_names(store) if names is None else names:
+    for name in wanted:
+        if name in agents:
+            if name in returns:
+                table[name] = returns[name]
+            continue
         column = summary_column(store, positions, name)
         if name in _CODED:
             column = pd.Index(_CODED[name]).take(column.codes).array
         elif name in ("iteration", "runner", "env_index"):
             column = column.astype(np.int64)
-        if names is not None or name in BASE_COLUMNS or _applies(store, positions, name, column):
+        if names is not None or _applies(store, positions, name):
             table[name] = column
     return pd.DataFrame(table)
 
@@ -102,10 +112,9 @@ def curve_table(store: Store) -> pd.DataFrame:
     return table if (table["trial"] != "").any() else table.drop(columns="trial")
 
 
-def _applies(store: Store, positions: Array, name: str, column: Any) -> bool:
-    if name in store.last_infos.names:
-        return bool(store.last_infos.get(name)[1][positions].any())
-    return name == "trial" or not np.isnan(column).all()
+def _applies(store: Store, positions: Array, name: str) -> bool:
+    infos = store.last_infos
+    return name not in infos.names or bool(infos.get(name)[1][positions].any())
 
 
 def _agent_returns(store: Store) -> dict[str, int]:
@@ -113,8 +122,30 @@ def _agent_returns(store: Store) -> dict[str, int]:
     return {f"return.{agent}": code for code, agent in agents if code != ENV_CLOCK}
 
 
-def _agent_return(store: Store, positions: Array, agent: int) -> Array:
+def _agent_columns(store: Store, positions: Array, names: Collection[str] | None) -> dict[str, Any]:
+    """The named agents' returns, or those of all who are in one of the episodes."""
+    codes, size = _agent_returns(store), len(positions)
+    if not codes or (names is not None and not names):
+        return {}
     rows, owners = store.segments_of(positions)
-    mine = store.segments["agent"][rows] == agent
-    totals = np.bincount(owners[mine], store.segments["reward"][rows[mine]], len(positions))
-    return np.where(np.bincount(owners[mine], minlength=len(positions)) > 0, totals, np.nan)
+    pairs = store.segments["agent"][rows].astype(np.int64) * size + owners
+    keys, groups = np.unique(pairs, return_inverse=True)
+    totals = np.bincount(groups, store.segments["reward"][rows])
+    spans = {
+        name: slice(*keys.searchsorted([codes[name] * size, (codes[name] + 1) * size]))
+        for name in (codes if names is None else names)
+    }
+    if names is None:
+        spans = {name: span for name, span in spans.items() if span.start < span.stop}
+    build = _sparse if len(spans) > _MAX_DENSE_AGENTS else _dense
+    return {name: build(size, keys[span] % size, totals[span]) for name, span in spans.items()}
+
+
+def _dense(size: int, places: Array, values: Array) -> Array:
+    column = np.full(size, np.nan)
+    column[places] = values
+    return column
+
+
+def _sparse(size: int, places: Array, values: Array) -> Any:
+    return pd.arrays.SparseArray(values, _SparseIndex(size, places.astype(np.int32)))

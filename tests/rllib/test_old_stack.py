@@ -151,3 +151,48 @@ def test_a_policy_added_later_has_its_batches_captured(build):
     algo.train()
     rows = pd.concat(batch.to_dataframe() for batch in ins.batches)
     assert set(zip(rows["agent_id"], rows["module_id"])) == {("a", "first"), ("b", "second")}
+
+
+class LookingAhead(Ledger):
+    """Tries each action on a copy of itself, and on itself, before it takes it."""
+
+    trying = False
+
+    def __copy__(self):
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self), log=[], trying=True)
+        return clone
+
+    def step(self, action):
+        if not self.trying:
+            copy.deepcopy(copy.copy(self)).step(action)
+            copy.copy(self).step(action)
+            real = dict(vars(self))
+            vars(self).update(log=[], trying=True)
+            self.step(action)
+            vars(self).update(real, trying=False)
+        return super().step(action)
+
+
+def test_an_env_that_looks_ahead(build):
+    algo = build(old_ppo(LookingAhead, num_envs_per_env_runner=2))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    assert ins.status.recorded_steps == 60
+    assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
+
+
+def test_policies_that_the_policy_map_builds_again(build):
+    config = old_ppo(Game, {"script": TOGETHER}).multi_agent(
+        policies={"a", "b", "c", "d"},
+        policies_to_train=["a"],
+        policy_map_capacity=2,
+        policy_mapping_fn=lambda agent, *_, **__: agent,
+    )
+    algo = build(config)
+    ins = rlinspect.attach(algo)
+    ins.set_reward(lambda reward, info: 5.0)
+    for name in "cd":
+        algo.get_policy(name)
+    algo.train()
+    assert set(ins.batches[-1].to_dataframe()["rewards"]) == {5.0}

@@ -23,6 +23,10 @@ class Batches:
     batches: list[StoredBatch]
     messages: list[Message]
 
+    @property
+    def nbytes(self) -> int:
+        return sum(batch.nbytes for batch in self.batches)
+
     def parts(self) -> list[Batches]:
         return [*(Batches([batch], []) for batch in self.batches), Batches([], self.messages)]
 

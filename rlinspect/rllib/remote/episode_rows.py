@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...interrupts import uninterrupted
 from ...store.columns import Path
 from ...store.packet import (
     ACTION,
@@ -61,13 +61,26 @@ class _Episode:
     env_index: int
     env: _Track
     id: str = ""
-    agents: dict[Hashable, _Track] = field(default_factory=lambda: defaultdict(lambda: _Track(0)))
+    agents: dict[Hashable, _Track] = field(default_factory=dict)
+    # Those that were done by the last cut. An episode may see any number of agents come and go.
+    gone: dict[Hashable, _Track] = field(default_factory=dict)
     # These count only once the env's step has succeeded.
     decided: list[tuple[_Track, Row]] = field(default_factory=list)
 
     @property
     def env_t(self) -> int:
         return self.env.t + len(self.env.rows) - 1
+
+    def track(self, agent: Hashable) -> _Track:
+        if agent not in self.agents:
+            self.agents[agent] = self.gone.pop(agent, _Track(0))
+        return self.agents[agent]
+
+    def set_aside_gone(self) -> None:
+        for agent, track in list(self.agents.items()):
+            if track.ending and track.rows and track.open is None and not track.owed:
+                track.rows = [{ENV_T: track.rows[-1][ENV_T]}]
+                self.gone[agent] = self.agents.pop(agent)
 
 
 class EpisodeRows:
@@ -96,28 +109,32 @@ class EpisodeRows:
     ) -> None:
         """Begin an episode, or with `env_t` and `agent_ts` join one that is under way."""
         infos = infos or {}
-        self._current[index] = episode = _Episode(index, _Track(env_t))
-        self._episodes.append(episode)
-        if not self._multi_agent:
+        episode = _Episode(index, _Track(env_t))
+        if self._multi_agent:
+            episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
+            for agent, obs in shown.items():
+                row = self._arrive(episode, self._told(infos.get(agent), {}), obs)
+                episode.track(agent).rows.append(row)
+            for agent, t in (agent_ts or {}).items():
+                episode.track(agent).t = t
+        else:
             episode.env.rows.append(self._copier.copy(shown, OBS, self._told(infos, extras)))
-            return
-        episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
-        for agent, obs in shown.items():
-            row = self._arrive(episode, self._told(infos.get(agent), {}), obs)
-            episode.agents[agent].rows.append(row)
-        for agent, t in (agent_ts or {}).items():
-            episode.agents[agent].t = t
+        self._current[index] = episode
+        self._episodes.append(episode)
 
     def leave(self, index: int) -> None:
         """The env's episode will not go on."""
         self._current.pop(index, None)
+
+    def rename(self, index: int, episode_id: str) -> None:
+        self._current[index].id = episode_id
 
     def decide(self, index: int, episode_id: str, decisions: Mapping[Hashable, Decision]) -> None:
         """Note the next step's actions by agent; a single-agent env's agent is None."""
         episode, copy = self._current[index], self._copier.copy
         episode.id, episode.decided = episode_id, []
         for agent, (action, module, seen, outputs) in decisions.items():
-            track = episode.env if agent is None else episode.agents[agent]
+            track = episode.env if agent is None else episode.track(agent)
             track.module = module
             if not track.rows:
                 track.rows.append({ENV_T: episode.env_t})
@@ -129,7 +146,10 @@ class EpisodeRows:
             episode.decided.append((track, row))
 
     def step(self, index: int, answer: tuple[Any, ...], extras: Row) -> None:
-        episode = self._current[index]
+        with uninterrupted():
+            self._step(self._current[index], answer, extras)
+
+    def _step(self, episode: _Episode, answer: tuple[Any, ...], extras: Row) -> None:
         shown, rewards, terminated, truncated, infos = answer
         if not self._multi_agent:
             row = {**episode.decided[0][1], **extras, REWARD: float(rewards)}
@@ -142,8 +162,9 @@ class EpisodeRows:
         extras[REWARD] = float(sum(rewards.values()))
         episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
         over = episode.env.ending = ending(terminated.get(_ALL), truncated.get(_ALL))
-        for agent in dict.fromkeys((*episode.agents, *shown, *rewards)):
-            track, paid = episode.agents[agent], float(rewards.get(agent, 0.0))
+        named = episode.agents if over else (*terminated, *truncated, *infos)
+        for agent in dict.fromkeys((*(a for a in named if a in episode.agents), *shown, *rewards)):
+            track, paid = episode.track(agent), float(rewards.get(agent, 0.0))
             done = ending(terminated.get(agent), truncated.get(agent)) or over
             if track.open is not None:
                 track.open[REWARD] += paid
@@ -161,9 +182,13 @@ class EpisodeRows:
 
     def end_if_all_are_done(self, index: int) -> None:
         episode = self._current[index]
-        endings = [track.ending for track in episode.agents.values() if track.rows]
-        if not episode.env.ending and endings and all(endings):
-            episode.env.ending = min(endings)
+        # The newest agents are the likeliest to go on.
+        if episode.env.ending or any(
+            t.rows and not t.ending for t in reversed(episode.agents.values())
+        ):
+            return
+        tracks = *episode.agents.values(), *episode.gone.values()
+        episode.env.ending = min((track.ending for track in tracks if track.rows), default=0)
 
     def cut(self, packet: Packet, *, last: bool) -> None:
         groups: dict[Hashable, tuple[int, list[Row]]] = {}
@@ -189,6 +214,8 @@ class EpisodeRows:
                     held.extend(rows)
         packet.blocks.extend(_block(rows) for _, rows in groups.values())
         self._episodes = going_on
+        for episode in going_on:
+            episode.set_aside_gone()
         packet.running = [] if last else [episode.id for episode in going_on if episode.id]
 
     def _told(self, info: Any, row: Row, *below: str) -> Row:

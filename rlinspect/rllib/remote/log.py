@@ -8,6 +8,7 @@ from typing import Any
 
 from ...store.packet import Packet
 from ...store.values import Copier, Row
+from .episode_rows import EpisodeRows
 from .probe import Probe
 from .sub_envs import SubEnvs
 
@@ -50,6 +51,22 @@ class VectorLog(Log):
     def _look(self, starting: Sequence[bool], rows: list[Row | None]) -> None:
         if self._probe.active:
             self._probe.look(self._envs, starting, rows)
+
+
+class RowLog(VectorLog):
+    """One that logs each env by itself, row by row."""
+
+    def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
+        super().__init__(runner, copier, probe, envs)
+        self._rows = EpisodeRows(copier, multi_agent=runner.config.is_multi_agent)
+
+    def cut(self, packet: Packet, *, last: bool) -> None:
+        self._rows.cut(packet, last=last)
+
+    def _probed(self, starting: Sequence[bool]) -> list[Row]:
+        rows: list[Row | None] = [None] * len(starting)
+        self._look(starting, rows)
+        return [row or {} for row in rows]
 
 
 def ongoing_episodes(runner: Any) -> list[Any]:

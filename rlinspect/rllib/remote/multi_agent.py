@@ -5,27 +5,18 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ...store.packet import Packet
-from ...store.values import Copier, Row
-from .episode_rows import Decision, EpisodeRows
-from .log import VectorLog, ongoing_episodes
-from .probe import Probe
-from .sub_envs import SubEnvs
+from .episode_rows import Decision
+from .log import RowLog, ongoing_episodes
 
 
-class MultiAgentLog(VectorLog):
-    def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
-        super().__init__(runner, copier, probe, envs)
-        self._rows = EpisodeRows(copier, multi_agent=True)
-
+class MultiAgentLog(RowLog):
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
-        self.started = True
         for index, extras in enumerate(self._probed([True] * len(infos))):
             self._rows.start(index, observations[index], infos[index], extras)
+        self.started = True
 
     def join(self) -> None:
         vector, theirs = self._runner.env.unwrapped, ongoing_episodes(self._runner)
-        self.started = True
         for index, extras in enumerate(self._probed([True] * len(theirs))):
             episode = theirs[index]
             if episode.is_reset:
@@ -39,10 +30,11 @@ class MultiAgentLog(VectorLog):
                 self._rows.start(
                     index, shown, vector._infos[index], extras, episode.env_t, agent_ts
                 )
+        self.started = True
 
     def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None:
         for index, episode in enumerate(ongoing_episodes(self._runner)):
-            if not episode.is_reset:
+            if episode.is_done or not episode.is_reset:
                 self._rows.leave(index)
                 continue
             decisions: dict[Hashable, Decision] = {}
@@ -70,11 +62,3 @@ class MultiAgentLog(VectorLog):
                 # RLlib ends such an episode, whatever "__all__" says.
                 self._rows.end_if_all_are_done(index)
         return starting.count(False)
-
-    def cut(self, packet: Packet, *, last: bool) -> None:
-        self._rows.cut(packet, last=last)
-
-    def _probed(self, starting: Sequence[bool]) -> list[Row]:
-        rows: list[Row | None] = [None] * len(starting)
-        self._look(starting, rows)
-        return [row or {} for row in rows]

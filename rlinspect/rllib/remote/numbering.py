@@ -54,7 +54,7 @@ class Numbering:
 
     def of(self, episode: Any) -> Array:
         """A number for each step that the episode has now. A bootstrap step repeats the last."""
-        _, numbers = self._numbers.get(id(episode), (None, ()))
+        _, numbers = self._numbers.get(id(episode), (None, np.zeros(0)))
         if len(numbers) and len(episode) - len(numbers) in (0, 1):
             return np.append(numbers, numbers[-1])[: len(episode)]
         return np.full(len(episode), UNTRACED)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -60,6 +61,34 @@ class Patches:
         wrapper.own = vars(target).get(name, _ABSENT)
         setattr(target, name, wrapper)
         self._made.append((target, name, wrapper))
+
+
+@contextmanager
+def first_call(targets: Sequence[Any], name: str, around: Callable[..., Any]) -> Iterator[None]:
+    """Inside, the first `targets[i].name(...)` calls `around(i, original, ...)`.
+
+    The wrapper is gone before the method runs, so that a user's object never sees it.
+    """
+    owns = {index: vars(target).get(name, _ABSENT) for index, target in enumerate(targets)}
+
+    def unwrap(index: int) -> None:
+        if (own := owns.pop(index)) is _ABSENT:
+            vars(targets[index]).pop(name, None)
+        else:
+            vars(targets[index])[name] = own
+
+    def call(index: int, *args: Any, **kwargs: Any) -> Any:
+        with uninterrupted():
+            unwrap(index)
+        return around(index, getattr(targets[index], name), *args, **kwargs)
+
+    for index, target in enumerate(targets):
+        vars(target)[name] = partial(call, index)
+    try:
+        yield
+    finally:
+        for index in list(owns):
+            unwrap(index)
 
 
 def _reduce_unwrapped(reduce: Callable[[int], Any], protocol: int) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...interrupts import interruptible
 from ...store.columns import Path
 from ...store.packet import FRAME, STATE
 from ...store.values import Copier, Row
@@ -79,7 +80,9 @@ class Probe:
         """Add each env's state and frame to its row. `starting` marks envs that were just reset."""
         if self._state:
             consequence = "The state= function failed, so those steps have no state."
-            self._keep(envs.call(self._state, only), STATE, rows, consequence)
+            with interruptible():
+                states = envs.call(self._state, only)
+            self._keep(states, STATE, rows, consequence)
         if self._render_every:
             for index in np.flatnonzero(starting).tolist():
                 self._filming[index] = self._episodes_seen % self._render_every == 0
@@ -90,7 +93,9 @@ class Probe:
             ]
             if any(wanted):
                 consequence = "The env's render() failed, so those steps have no frame."
-                self._keep(envs.call(draw, wanted), FRAME, rows, consequence)
+                with interruptible():
+                    frames = envs.call(draw, wanted)
+                self._keep(frames, FRAME, rows, consequence)
 
     def _keep(
         self, results: list[Any], root: Path, rows: list[Row | None], consequence: str

@@ -30,7 +30,7 @@ from ...store.packet import (
 )
 from ...store.values import Row, leaves, to_columns
 from .log import VectorLog, ongoing_episodes
-from .sub_envs import has_sub_envs
+from .sub_envs import has_sub_envs, has_vector_wrappers
 
 # What a logged env step takes beside its observation.
 _STEP_OVERHEAD = 400
@@ -97,9 +97,12 @@ class SingleAgentLog(VectorLog):
         self._start(observations, list(infos), np.zeros(self._runner.num_envs, np.int64))
 
     def join(self) -> None:
-        vector, episodes = self._runner.env.unwrapped, ongoing_episodes(self._runner)
-        shown = getattr(vector, "_observations", getattr(vector, "observations", None))
-        if shown is None:
+        env, episodes = self._runner.env, ongoing_episodes(self._runner)
+        shown = getattr(
+            env.unwrapped, "_observations", getattr(env.unwrapped, "observations", None)
+        )
+        # After an exception in a sample, RLlib may be left with an episode that is over.
+        if shown is None or has_vector_wrappers(env) or any(e.is_done for e in episodes):
             return
         infos = [episode.get_infos(-1) if episode.is_reset else None for episode in episodes]
         extras = [self._copier.copy(info, INFO, {}) if info else None for info in infos]
@@ -111,7 +114,8 @@ class SingleAgentLog(VectorLog):
         self._by_env: list[Any] = []
         self._by_step: list[Any] = []
         # The rewards and flags of Gymnasium's own vector envs always have the same types.
-        self._typed_outcomes = has_sub_envs(self._runner.env.unwrapped)
+        env = self._runner.env
+        self._typed_outcomes = has_sub_envs(env.unwrapped) and not has_vector_wrappers(env)
         self._running: list[str] = []
         obs_bytes = sum(np.asarray(leaf).nbytes for _, leaf in leaves(observations, OBS))
         self._step_bytes = 2 * obs_bytes + _STEP_OVERHEAD * len(t)
@@ -162,6 +166,7 @@ class SingleAgentLog(VectorLog):
         episodes = ongoing_episodes(self._runner)
         t = [episode.t + 1 if episode.is_reset else 0 for episode in episodes]
         self._start(observations, extras, np.array(t))
+        self._running = [episode.id_ for episode in episodes if episode.is_reset]
         return len(t) - t.count(0)
 
     def _take_steps(self) -> _Steps:

@@ -26,6 +26,18 @@ def has_sub_envs(vector: Any) -> bool:
     return hasattr(vector, "envs") or hasattr(vector, "parent_pipes")
 
 
+def has_vector_wrappers(env: Any) -> bool:
+    """Whether a single-agent runner's env has any below RLlib's own, which is the outermost."""
+    return getattr(env, "env", env) is not env.unwrapped
+
+
+def autoreset_mode(vector: Any) -> str:
+    """Gymnasium's "NextStep", "SameStep" or "Disabled"."""
+    # The attribute comes first, since all vector envs of one env class share their metadata.
+    mode = getattr(vector, "autoreset_mode", None) or vector.metadata.get("autoreset_mode")
+    return getattr(mode, "value", mode) or "NextStep"
+
+
 class SubEnvs:
     def __init__(self, vector: Any) -> None:
         self._vector = vector

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+from ...interrupts import uninterrupted
 from ...store.packet import Packet
 from ...store.values import Copier
 from .log import Log
@@ -40,6 +41,13 @@ class Delivery:
     messages: list[Message]
     # The tap was put in by this very call.
     new_tap: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return sum(packet.nbytes for packet in self.packets)
+
+    def parts(self) -> list[Delivery]:
+        return [replace(self, packets=[]), *(Delivery([packet], 0, []) for packet in self.packets)]
 
 
 class Tap(ABC, Generic[AnyLog]):
@@ -93,11 +101,12 @@ class Tap(ABC, Generic[AnyLog]):
         self._log, self._copier.nbytes = self._new_log(), 0
 
     def _guard(self, action: Callable[..., None], *arguments: Any) -> bool:
-        try:
-            action(*arguments)
-        except Exception as error:  # noqa: BLE001 - nothing of ours may reach the runner
-            self._fail(error)
-            return False
+        with uninterrupted():
+            try:
+                action(*arguments)
+            except Exception as error:  # noqa: BLE001 - nothing of ours may reach the runner
+                self._fail(error)
+                return False
         return True
 
     def _fail(self, error: Exception) -> None:
@@ -111,9 +120,10 @@ class Tap(ABC, Generic[AnyLog]):
 
     def _spill(self) -> None:
         """Empty a log that has grown large in the middle of a sample."""
-        self._cut()
-        if self.deliver:
-            self.deliver(self._take())
+        with uninterrupted():
+            self._cut()
+            if self.deliver:
+                self.deliver(self._take())
 
     def _end_sample(self) -> None:
         if self.deliver and self.prompt:
@@ -130,7 +140,8 @@ class Tap(ABC, Generic[AnyLog]):
         packet = Packet(settings.source, index, settings.phase, settings.iteration)
         log.cut(packet, last=last)
         self._on_cut(packet)
-        self._dropped_steps += log.steps - packet.steps
+        # Ctrl-C may come between logging a step and counting it.
+        self._dropped_steps += max(log.steps - packet.steps, 0)
         log.steps = self._copier.nbytes = 0
         if (rate := settings.options.sample_rate) < 1:
             # The id decides, so every chunk of an episode gets the same answer.

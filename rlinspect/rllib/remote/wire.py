@@ -7,12 +7,14 @@ import pickle
 from dataclasses import dataclass
 from typing import Any
 
+import ray
 from ray import cloudpickle
 
 from ...tracebacks import readable, summary, traceback_text
 
 WORKER_PREFIX = "_rlinspect_"
 _PACKAGE = __name__.partition(".")[0]
+_MAX_WHOLE_BYTES = 8_000_000
 
 
 class _Unpickler(pickle.Unpickler):
@@ -49,10 +51,17 @@ class Failure:
         return f"{self.summary}\n\n{readable(self.traceback)}"
 
 
-def serve(target: Any, request: bytes) -> bytes:
+class Parts(list[Any]):
+    """The ObjectRefs of a large result, which the driver takes in one at a time."""
+
+
+def serve(target: Any, request: bytes) -> bytes | list[Any]:
     """Run a pickled call on the worker's actor, and pickle its result or its failure."""
     try:
         function, arguments = loads(request)
-        return dumps(function(target, *arguments))
+        result = function(target, *arguments)
+        if hasattr(result, "parts") and result.nbytes > _MAX_WHOLE_BYTES:
+            return [ray.put(dumps(part)) for part in result.parts()]
+        return dumps(result)
     except Exception as error:  # noqa: BLE001 - sent back to the driver
         return dumps(Failure.of(error))

@@ -1,8 +1,9 @@
-"""The hook on a RolloutWorker of the old API stack. It wraps each single env."""
+"""The hook on a RolloutWorker of the old API stack. It hears RLlib's calls to each single env."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,10 +11,12 @@ import tree
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.utils.numpy import convert_to_numpy
 
+from ...interrupts import interruptible, uninterrupted
 from ...store.packet import Packet
 from ...store.values import Copier, Row
 from .episode_rows import Decision, EpisodeRows
 from .log import Log
+from .patches import first_call
 from .sub_envs import SubEnvs, vector_of
 from .tap import Settings, Tap
 from .trajectories import shaping
@@ -45,25 +48,30 @@ class WorkerTap(Tap[_WorkerLog]):
         super().__init__(worker, settings)
         # By env and agent: the policy, what it saw, and what it put out for the coming step.
         self._policy_side: dict[tuple[int, Hashable], tuple[str, Any, dict[str, Any]]] = {}
-        self._hooked: list[Any] = []
         self._patches.wrap(worker, "sample", self._around_sample)
         self._patches.wrap(self._sampler, "_process_policy_eval_results", self._around_actions)
-        self._patches.wrap(self._base_env, "try_reset", self._around_try_reset)
-        self._hook_envs()
+        stepping = partial(self._hearing, "step", self._around_step)
+        self._patches.wrap(self._base_env, "send_actions", stepping)
+        for name in ("poll", "try_reset"):
+            resetting = partial(self._hearing, "reset", self._around_reset)
+            self._patches.wrap(self._base_env, name, resetting)
         self._guard(self._join)
 
     def _new_log(self) -> _WorkerLog:
         return _WorkerLog(self._copier, self._multi_agent)
 
-    def _hook_envs(self) -> None:
-        """RLlib replaces an env that crashed, so this is done again before each reset."""
+    def _hearing(
+        self,
+        name: str,
+        around: Callable[..., Any],
+        call: Callable[..., Any],
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """An env may copy itself, or step itself to look ahead, and neither is a step to record."""
         envs = list(self._base_env.get_sub_environments())
-        if list(map(id, envs)) != list(map(id, self._hooked)):
-            self._env_patches.undo()
-            self._hooked = envs
-            for index, env in enumerate(envs):
-                self._env_patches.wrap(env, "reset", partial(self._around_reset, index))
-                self._env_patches.wrap(env, "step", partial(self._around_step, index))
+        with uninterrupted(), first_call(envs, name, around), interruptible():
+            return call(*args, **kwargs)
 
     def _join(self) -> None:
         """Between two samples, each env's last answer waits to be polled."""
@@ -84,27 +92,23 @@ class WorkerTap(Tap[_WorkerLog]):
             )
 
     def _probed(self, index: int, starting: bool) -> Row:
-        rows: list[Row | None] = [None] * len(self._hooked)
+        rows: list[Row | None] = [None] * len(self._base_env.get_sub_environments())
         if self._probe.active:
             only = [i == index for i in range(len(rows))]
             envs = SubEnvs(vector_of(self._runner))
             self._probe.look(envs, [starting and mine for mine in only], rows, only)
         return rows[index] or {}
 
-    def _around_sample(self, sample: Callable[..., Any], **kwargs: Any) -> Any:
+    def _around_sample(self, sample: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         options = self._settings.options
-        try:
-            with self._lock:
-                if not (options.true_infos and self._settings.phase == "train"):
-                    return sample(**kwargs)
-                with shaping(self._runner, options.reward, self._report):
-                    return sample(**kwargs)
-        finally:
-            self._end_sample()
-
-    def _around_try_reset(self, try_reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        self._guard(self._hook_envs)
-        return try_reset(*args, **kwargs)
+        shaped = options.true_infos and self._settings.phase == "train"
+        hooks = shaping(self._runner, options.reward, self._report) if shaped else nullcontext()
+        with uninterrupted():
+            try:
+                with self._lock, hooks, interruptible():
+                    return sample(*args, **kwargs)
+            finally:
+                self._end_sample()
 
     def _around_actions(self, process: Callable[..., Any], **kwargs: Any) -> Any:
         self._guard(self._note_policy_side, kwargs["to_eval"], kwargs["eval_results"])
@@ -126,9 +130,11 @@ class WorkerTap(Tap[_WorkerLog]):
                     own,
                 )
 
-    def _around_reset(self, index: int, reset: Callable[..., Any], **kwargs: Any) -> Any:
+    def _around_reset(
+        self, index: int, reset: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> Any:
         self._log.rows.leave(index)
-        shown, infos = reset(**kwargs)
+        shown, infos = reset(*args, **kwargs)
         self._guard(lambda: self._log.rows.start(index, shown, infos, self._probed(index, True)))
         return shown, infos
 

@@ -1,0 +1,78 @@
+"""The log of a vector env that resets in the step that ends an episode.
+
+RLlib takes the step after that for the reset, so its episodes lack their first step.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from ray.rllib.utils.spaces.space_utils import unbatch
+
+from ...store.packet import INFO, under
+from ...store.values import Row
+from .episode_rows import Decision
+from .log import RowLog, ongoing_episodes
+from .numbering import MISSED_STEPS
+
+_FINAL_OBS, _FINAL_INFO = (*INFO, "final_obs"), (*INFO, "final_info")
+
+
+class SameStepLog(RowLog):
+    def begin(self, observations: Any, infos: Sequence[Any]) -> None:
+        probed = self._probed([True] * len(infos))
+        for index, (obs, info) in enumerate(zip(unbatch(observations), infos)):
+            self._rows.start(index, obs, None, (info or {}) | probed[index])
+        self.started = True
+
+    def join(self) -> None:
+        """RLlib does not know how far the episodes are, so each env is recorded from its next."""
+        self.started = True
+
+    def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None:
+        outputs = {k: v for k, v in (model_outputs or {}).items() if k != "actions_for_env"}
+        if "actions" in outputs:
+            outputs["actions"] = unbatch(outputs["actions"])
+        episodes = ongoing_episodes(self._runner)
+        for index, (episode, action) in enumerate(zip(episodes, unbatch(actions))):
+            if episode.is_done:
+                self._rows.leave(index)
+            elif self._rows.is_running(index):
+                own = {key: by_env[index] for key, by_env in outputs.items()}
+                own["weights_seq_no"] = self._runner._weights_seq_no
+                seen = episode.get_observations(-1) if episode.is_reset else None
+                self._rows.decide(index, episode.id_, {None: Decision(action, None, seen, own)})
+
+    def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
+        shown, rewards, terminated, truncated, returned = unbatch(result[0]), *result[1:]
+        ended = [bool(a or b) for a, b in zip(terminated, truncated)]
+        probed = self._probed(ended)
+        for index, episode in enumerate(ongoing_episodes(self._runner)):
+            info, outcome = (
+                infos[index] or {},
+                (rewards[index], terminated[index], truncated[index]),
+            )
+            if not ended[index]:
+                if not episode.is_reset:
+                    episode.custom_data[MISSED_STEPS] = 1
+                if self._rows.is_running(index):
+                    self._rows.step(index, (shown[index], *outcome, None), info | probed[index])
+                continue
+            final, first = _split(info)
+            if self._rows.is_running(index):
+                if not episode.is_reset:
+                    # RLlib misses this whole episode, and gives its id to the next one.
+                    self._rows.rename(index, uuid.uuid4().hex)
+                self._rows.step(index, (returned[index]["final_obs"], *outcome, None), final)
+            # The env has already been reset, so its state and frame are the next episode's.
+            self._rows.start(index, shown[index], None, first | probed[index])
+        return len(ended)
+
+
+def _split(info: Row) -> tuple[Row, Row]:
+    """The info of an episode's last step, and that of the reset."""
+    final = {(*INFO, *path[2:]): v for path, v in info.items() if under(path[:-1], _FINAL_INFO)}
+    first = {path: v for path, v in info.items() if path[:2] not in (_FINAL_OBS, _FINAL_INFO)}
+    return final, first
