@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -26,6 +27,8 @@ _ZSTD = pa.Codec("zstd", 3)
 _THOROUGH_ZSTD, _MAX_THOROUGH_BYTES = pa.Codec("zstd", 9), 128_000
 _LARGEST_EXACT_FLOAT = 2**53
 _BYTES_PER_SLICE = 1_000_000
+# Arrow's default allocator keeps freed blocks to itself, and the process would outgrow `memory`.
+_POOL = pa.system_memory_pool()
 
 
 def is_image(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -128,7 +131,7 @@ class Blobs:
         return self.blobs.is_valid().to_numpy(zero_copy_only=False)
 
     def take(self, rows: Array) -> Blobs:
-        return Blobs(self.codec, self.blobs.take(rows))
+        return Blobs(self.codec, pc.take(self.blobs, rows, memory_pool=_POOL))
 
     def tolist(self) -> list[Any]:
         return [None if b is None else decode(self.codec, b) for b in self.blobs.to_pylist()]
@@ -145,7 +148,8 @@ def dense(values: Array, present: Array | None = None, listed: bool = False) -> 
 
 def blobs(codec: Codec, encoded: Sequence[bytes | None]) -> Blobs:
     # Arrow's builder leaves spare capacity that it does not report; concatenating drops it.
-    return Blobs(codec, pa.concat_arrays([pa.array(encoded, pa.large_binary())]))
+    built = pa.array(encoded, pa.large_binary(), memory_pool=_POOL)
+    return Blobs(codec, pa.concat_arrays([built], _POOL))
 
 
 def from_array(values: Array, present: Array | None = None) -> Column:
@@ -193,7 +197,7 @@ def concat(pieces: Sequence[Column | int]) -> Column:
     codec: Codec = "object"
     if isinstance(first, Blobs) and all(column.layout == first.codec for column in columns):
         codec = first.codec
-    return Blobs(codec, pa.concat_arrays([_as_blobs(piece, codec) for piece in pieces]))
+    return Blobs(codec, pa.concat_arrays([_as_blobs(piece, codec) for piece in pieces], _POOL))
 
 
 def _is_rare(column: Dense, pieces: Sequence[Column | int]) -> bool:

@@ -1,5 +1,7 @@
 """The old API stack gives the same record."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ import rlinspect
 from tests.support.configs import old_ppo, per_agent, weights
 from tests.support.envs import (
     COME_AND_GO,
+    TOGETHER,
     TURNS,
     Game,
     Ledger,

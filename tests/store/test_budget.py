@@ -115,7 +115,7 @@ def test_the_count_of_bytes_is_honest(length):
 
     def in_use():
         gc.collect()
-        return tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes()
+        return tracemalloc.get_traced_memory()[0] + pa.system_memory_pool().bytes_allocated()
 
     inspector_of([packet(0, 2, infos=infos)])
     tracemalloc.start()

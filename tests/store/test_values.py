@@ -4,12 +4,13 @@ import enum
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rlinspect.store import values
 from rlinspect.store.columns import concat, from_array
-from rlinspect.store.packet import INFO
+from rlinspect.store.packet import INFO, Block
 from rlinspect.store.values import Copier, to_columns, to_values
 from tests.support.packets import inspector_of, packet
 
@@ -96,3 +97,54 @@ def test_images_are_compressed_without_loss(dtype):
     *kept, absent = concat([column, 1]).tolist()
     np.testing.assert_array_equal(kept, images[:, ::-1], strict=True)
     assert absent is None
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda t: 2**63 + t if t % 2 else -t,
+        lambda t: [2**63 + t, -1],
+        lambda t: 2**53 + 1 if t % 2 else 0.5,
+    ],
+)
+def test_numbers_that_share_no_type_stay_exact(odd):
+    episodes = inspector_of(
+        [packet(n, 3 - n, infos=lambda t: {"x": odd(t)}) for n in (0, 1)]
+    ).episodes
+    assert episodes[0].infos == [{"x": odd(t)} for t in range(4)]
+    if not isinstance(odd(0), list):
+        assert episodes.summary()["info.x"].tolist() == [odd(3), odd(2)]
+
+
+def test_two_keys_with_one_name_are_told_apart_as_in_the_step_table():
+    episodes = inspector_of([packet(0, 2, infos=lambda t: {"a.b": t, "a": {"b": -t}})]).episodes
+    last = episodes.to_dataframe().filter(like="info").iloc[-1]
+    assert sorted(last) == [-2, 2]
+    assert episodes.summary().filter(like="info").iloc[0].to_dict() == last.to_dict()
+
+
+def test_masked_arrays_and_narrow_tensors():
+    info = {"m": np.ma.array([1.0, 2.0], mask=[0, 1]), "t": torch.ones(2, dtype=torch.bfloat16)}
+    (kept,), notices = round_trip([info])
+    assert kept["m"].tolist() == [1.0, None]
+    assert kept["t"].tolist() == [1.0, 1.0]
+    assert not notices
+
+
+def test_a_value_that_cannot_be_copied_costs_no_other():
+    class Broken(dict):
+        def items(self):
+            raise RuntimeError
+
+    (kept,), (notice,) = round_trip([{"bad": Broken(), "good": 1}])
+    assert kept["good"] == 1
+    assert "info.bad (Broken) cannot be copied" in notice
+
+
+def test_a_rare_large_array_is_not_repeated_for_the_rows_without_it():
+    grid = np.ones(1000)
+    rare = packet(0, 2, infos=lambda t: {"grid": grid})
+    joined = Block.join([rare.blocks[0], packet(1, 500).blocks[0]])
+    assert joined.columns["info", "grid"].nbytes < 4 * grid.nbytes
+    steps = inspector_of([rare, packet(1, 500)]).episodes.to_dataframe()
+    assert [np.sum(cell) for cell in steps["info.grid"].dropna()] == [1000, 1000]

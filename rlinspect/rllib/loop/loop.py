@@ -56,7 +56,7 @@ class Loop:
             iteration = self._iteration_without_update = self._next_iteration()
             if self._period is None:
                 self._period = TrainIterCtx(self._algo).__enter__()
-            with self._connection.iterating(iteration, brief=True), recovering(self._connection):
+            with uninterrupted(), self._iterating(iteration), interruptible():
                 self._restore_runners()
                 return self._halves.sample(steps, episodes)
 
@@ -88,8 +88,13 @@ class Loop:
             result = halves.metrics() | {"training_iteration": iteration}
         return result | ({"steps_until_learning_starts": waiting} if waiting else {})
 
-    def _update(self, iteration: int, data: Any) -> None:
+    @contextmanager
+    def _iterating(self, iteration: int) -> Iterator[None]:
         with self._connection.iterating(iteration, brief=True), recovering(self._connection):
+            yield
+
+    def _update(self, iteration: int, data: Any) -> None:
+        with uninterrupted(), self._iterating(iteration), interruptible():
             updated = self._halves.update(data)
         if not updated:
             raise UnsupportedError(

@@ -20,8 +20,8 @@ from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
 from ...store.columns import Array
-from .batch_space import space_of
 from ...store.values import to_numpy
+from .batch_space import space_of
 from .isolation import isolated, scratch_copy
 from .numbering import agent_episodes
 
