@@ -8,6 +8,7 @@ from ray.rllib.algorithms.algorithm import TrainIterCtx
 from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
 
 from ...errors import DetachedError, UnsupportedError
+from ...interrupts import interruptible, uninterrupted
 from ..connection import Connection
 from ..recovery import recovering
 from ..remote.patches import Patches
