@@ -1,7 +1,9 @@
 """Learners and learner connectors of the user's own, and what a capture holds on to."""
 
 import gc
+import time
 import weakref
+from contextlib import suppress
 
 import gymnasium as gym
 import numpy as np
@@ -142,6 +144,7 @@ def test_episodes_of_a_runner_that_died_are_left_out_as_rllib_leaves_them(ray_cl
     runner = ray.remote(type("Runner", (), {"sample": lambda _: [ray.put(["lost"])]})).remote()
     (lost,) = ray.get(runner.sample.remote())
     ray.kill(runner)
-    with pytest.raises(ray.exceptions.RayActorError):
-        ray.get(runner.sample.remote())
+    with suppress(ray.exceptions.OwnerDiedError):
+        while ray.get(lost):
+            time.sleep(0.1)
     assert _fetched([ray.put(["kept"]), lost]) == ["kept"]

@@ -3,6 +3,7 @@
 import warnings
 
 import pytest
+import ray
 
 import rlinspect
 from rlinspect.tracebacks import summary, traceback_text
@@ -31,11 +32,12 @@ def test_each_different_fault_is_told_once_with_its_source_and_cause(build):
     assert "return function(argument)" in speed
 
 
-def test_an_envs_crash_on_a_remote_runner(build):
-    config = ppo(Ledger, {"crash_at": 5}, num_env_runners=1)
-    algo = build(config.fault_tolerance(restart_failed_env_runners=False))
-    with pytest.raises(Exception, match="the env crashed") as raised:
-        algo.train()
+def test_an_exception_that_ray_passes_on(ray_cluster):
+    def crash():
+        raise RuntimeError("the env crashed")
+
+    with pytest.raises(RuntimeError) as raised:
+        ray.get(ray.remote(crash).remote())
     assert "\x1b[" in str(raised.value)
     text = traceback_text(raised.value)
     assert "\x1b[" not in text

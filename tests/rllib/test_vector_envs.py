@@ -4,15 +4,18 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
+from ray import tune
 
 import rlinspect
 from tests.support.configs import ppo
 from tests.support.envs import Ledger, assert_matches_log, env_log, ledger
 
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
 
 def vector_config(make, batch=60):
-    config = ppo(Ledger, batch=batch, num_envs_per_env_runner=2)
-    config.env = make
+    tune.register_env("vector", make)
+    config = ppo("vector", batch=batch, num_envs_per_env_runner=2)
     return config.env_runners(gym_env_vectorize_mode=gym.VectorizeMode.VECTOR_ENTRY_POINT)
 
 
@@ -47,10 +50,8 @@ def test_a_wrappers_infos_are_kept_and_merging_is_undone(build):
         return {"cost": env.t, "share": env.t / 2 if env.t % 2 else 0, "_own": 1, "secret": 1}
 
     algo = build(vector_config(lambda _: Taxed(ledgers(kind=ledger(info=info), lengths=[4, 3]))))
-    algo.env_runner.sample(num_timesteps=2)
     # The envs fall out of step, so that one's integer share casts the other's fraction.
     algo.env_runner.env.unwrapped.envs[1].config["lengths"] = [3]
-    algo.env_runner._needs_initial_reset = True
     ins = rlinspect.attach(algo)
     ins.add_batch_column("tax")
     algo.train()

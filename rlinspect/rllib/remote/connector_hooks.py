@@ -22,7 +22,7 @@ from .report import Report
 
 # A key of an episode's `custom_data`: by name, the default of each column from `add_batch_column`.
 COLUMN_DEFAULTS = "rlinspect_column_defaults"
-_FAILED = "rlinspect failed between two learner connectors."
+_FAILED = "rlinspect failed to capture which steps a train batch's rows are, or its added columns."
 
 
 class _HookedPiece:
