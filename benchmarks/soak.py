@@ -91,7 +91,9 @@ def run():
     # A process for each, so that none inherits another's free memory.
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name, case in CASES.items():
-            plain, attached = (pool.apply(peak_growth, (address, *case, on)) for on in (False, True))
+            plain, attached = (
+                pool.apply(peak_growth, (address, *case, on)) for on in (False, True)
+            )
             show(f"{name}: MB over a plain run", f"{(attached - plain) / 1e6:.0f}", "at most 175")
         pool.close()
         pool.join()

@@ -43,7 +43,15 @@ def recovering(connection: Connection) -> Iterator[None]:
                 restart(group)
             # This buffer forgets a draw only when its priorities come back.
             getattr(algo.local_replay_buffer, "_module_to_last_sampled_indices", {}).clear()
+            _forget_td_errors(algo)
         raise
+
+
+def _forget_td_errors(algo: Any) -> None:
+    """An update that was cut short leaves them logged, and the next would return too many."""
+    learner = getattr(algo.learner_group, "_learner", None)
+    if learner is not None and algo.local_replay_buffer is not None:
+        learner.metrics.reduce()
 
 
 def _stopped_mid_step(runner: Any) -> bool:

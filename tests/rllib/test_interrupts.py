@@ -1,11 +1,13 @@
 """After Ctrl-C at any point, the recording is readable and true, and its counts add up."""
 
 import random
+from contextlib import suppress
 
 import pytest
 
 import rlinspect
 from rlinspect.attaching import attached_to
+from rlinspect.rllib.recovery import recovering
 from tests.support.configs import attributes, dqn, old_ppo, per_agent, ppo
 from tests.support.envs import COME_AND_GO, Game, Ledger, assert_matches_log, env_log
 from tests.support.interrupts import interrupt_at
@@ -37,8 +39,9 @@ def assert_true(ins):
 
 
 def restart(algo):
-    """RLlib itself cannot go on with an episode whose step was interrupted."""
-    algo.env_runner_group.foreach_env_runner(lambda r: setattr(r, "_needs_initial_reset", True))
+    """RLlib itself cannot go on with a step or an update that was interrupted."""
+    with suppress(KeyboardInterrupt), recovering(attached_to(algo)._connection):
+        raise KeyboardInterrupt
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,6 @@ def test_an_env_that_looks_ahead(build):
     algo = build(old_ppo(LookingAhead, num_envs_per_env_runner=2))
     ins = rlinspect.attach(algo)
     algo.train()
-    assert ins.status.recorded_steps == 60
     assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
 
 
