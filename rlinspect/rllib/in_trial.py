@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..store.batches import BatchLog, StoredBatch
@@ -26,6 +26,14 @@ class Post:
     items: deque[Packet | StoredBatch | str] = field(default_factory=deque)
     dropped_steps: int = 0
     messages: dict[str, Message] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(item, "nbytes", 0) for item in self.items)
+
+    def parts(self) -> list[Post]:
+        singles = (Post(self.iteration, items=deque([item])) for item in self.items)
+        return [replace(self, items=deque()), *singles]
 
 
 class _Outbox:

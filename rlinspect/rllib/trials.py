@@ -19,7 +19,7 @@ from .agent_lookup import with_agents
 from .facts import note_settings
 from .mailbox import tell
 from .remote.probe import Options
-from .remote.wire import Failure
+from .remote.wire import Failure, Parts
 
 __all__ = ["Options", "TrialGatherer"]
 
@@ -101,7 +101,9 @@ class TrialGatherer(Callback):
         while run.asked:
             post = shipping.receive(run.asked[0], patience)
             del run.asked[0]
-            if isinstance(post, Failure):
+            if isinstance(post, Parts):
+                run.asked[:0] = post
+            elif isinstance(post, Failure):
                 self._store.problems.error("trial", f"A trial is not recorded. {post}")
             elif post is None:
                 text = "A trial is not recorded, because its trainable is no RLlib Algorithm."

@@ -8,7 +8,7 @@ from ray.tune.schedulers import PopulationBasedTraining
 import rlinspect
 from rlinspect.rllib.in_trial import _Outbox
 from tests.support.configs import ppo
-from tests.support.envs import Ledger, Walk, assert_matches_log
+from tests.support.envs import Ledger, Walk, assert_matches_log, ledger
 
 
 def test_tune(ray_cluster, tmp_path):
@@ -24,7 +24,9 @@ def test_tune(ray_cluster, tmp_path):
         def __deepcopy__(self, _):
             return self
 
-    config = ppo(Ledger, {"uid": tune.grid_search([1, 2])}, batch=20, num_env_runners=1)
+    # Large enough for each iteration to be sent in parts.
+    heavy = ledger(info=lambda env: {"blob": "x" * 500_000})
+    config = ppo(heavy, {"uid": tune.grid_search([1, 2])}, batch=20, num_env_runners=1)
     config.training(gamma=tune.sample_from(lambda spec: 0.4 * spec["env_config"]["uid"]))
     run = tune.RunConfig(
         callbacks=[callback, Watching()],
