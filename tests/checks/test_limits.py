@@ -65,6 +65,8 @@ def test_the_peak_with_an_own_check(monkeypatch):
 
 
 def test_new_agent_ids_cost_no_memory_and_little_work():
+    # The first check in a process fills the libraries' caches.
+    inspector_of([crowd(0, ["a"], unpaid="a")]).check()
     ins = inspector_of(
         crowd(i, [f"car{i}.{k}" for k in range(100)], unpaid="car49.7") for i in range(50)
     )
