@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each test process starts a Ray of its own, which takes about 2 GB.
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install lab test lint bench compat
+.PHONY: install lab test lint bench examples compat
 
 install: .venv/installed
 
@@ -31,6 +31,10 @@ node_modules/.package-lock.json: package.json package-lock.json
 bench: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
+
+examples: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[examples]'
+	$(BIN)/python -m tests.examples $(EXAMPLES_FLAGS)
 
 # The core tests, on the oldest and on the newest combination that rlinspect supports.
 OLDEST_PYTHON ?= python3.10

@@ -22,6 +22,8 @@ def keep_ray_local():
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update(
         HOME=str(home),
+        # S3 clients would ask the same addresses for credentials.
+        AWS_EC2_METADATA_DISABLED="true",
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
