@@ -154,6 +154,9 @@ def test_features(build, tmp_path, name):
         else:
             found[feature] = "yes" if result else "no" if feature == "Rows traced" else "wrong"
     assert found == documented()[name]
+    if name == "DreamerV3":
+        # Its buffer lacks the steps that the loop sampled.
+        ins.train(1)
     assert not {"targets-mismatch", "non-finite"} & {finding.code for finding in ins.check()}
     ins.save(tmp_path / "recording")
     assert len(rlinspect.load(tmp_path / "recording").batches) == len(ins.batches)

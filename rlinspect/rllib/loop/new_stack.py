@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from ray.rllib.algorithms.dqn import DQN
+from ray.rllib.algorithms.dreamerv3.dreamerv3 import DreamerV3
 from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.numpy import convert_to_numpy
@@ -58,7 +59,7 @@ class EpisodeHalves(Halves):
     def obstacle(self) -> str | None:
         if self._algo.learner_group is None:
             return "has no learner group"
-        if hasattr(self._algo, "replay_buffer") and not self._off_policy:
+        if isinstance(self._algo, DreamerV3):
             return "learns from batches that it draws from a buffer of its own"
         return None
 
@@ -132,7 +133,9 @@ class EpisodeHalves(Halves):
 
     def hand_back(self) -> None:
         """RLlib's buffer raises if an episode resumes after a gap."""
-        buffer, running = self._algo.local_replay_buffer, self._handed_out
+        # DreamerV3 keeps its buffer under another name.
+        buffer = getattr(self._algo, "replay_buffer", self._algo.local_replay_buffer)
+        running = self._handed_out
         self._handed_out, self._compiled = {}, {}
         places = getattr(buffer, "episode_id_to_index", {})
         for episode_id in running.keys() & places.keys():
