@@ -113,7 +113,8 @@ def overview_figure(
                     "hoverinfo": "skip",
                 }
             )
-    few = len(iterations) and iterations.max() - iterations.min() < 8
+    across = [trace["x"] for trace in data]
+    few = across and np.ptp(np.concatenate(across)) < 8
     layout = {
         "xaxis": axis("iteration", **({"dtick": 1} if few else {})),
         "yaxis": axis(name),

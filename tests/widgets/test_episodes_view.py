@@ -145,6 +145,14 @@ def test_all_that_shows_as_the_dashboard_has_the_metadata_that_colab_needs(monke
         }
 
 
+@pytest.mark.parametrize(("episodes", "step"), [(30, 1), (300, None)])
+def test_the_ticks_suit_the_mean_line_whatever_the_filter_leaves(episodes, step):
+    dashboard = numbered(episodes).dashboard
+    for query in ("iteration == 2", "iteration < 0"):
+        ask(dashboard, "episodes", "filter", query=query)
+        assert dashboard.episodes_overview["figure"]["layout"]["xaxis"].get("dtick") == step
+
+
 def test_filter_and_sort():
     dashboard = numbered(30).dashboard
     ask(dashboard, "episodes", "filter", query="iteration == 2")

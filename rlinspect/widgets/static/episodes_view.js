@@ -39,7 +39,7 @@ function createOverview(link) {
     figure = state.figure;
     draw();
   });
-  const hint = h("span.muted", {}, "Click a point, or drag a box. Only solid points are whole episodes.");
+  const hint = h("span.muted", {}, "Click a point, or drag a box.");
   return h(".stack", {}, h(".row", {}, metric.element, hint), plot.element);
 }
 
