@@ -156,6 +156,10 @@ class Comparison:
             require_column(name, known, "one number or one text")
             stored = name.removeprefix(LAST)
             sides = self._samples if stored == name else self._last_steps
+            if not all(map(step_count, sides)):
+                raise ArgumentError(
+                    f"{name!r} needs a finished episode on each side. Use {stored!r}."
+                )
             one, other = (read_columns(side, [stored], self._kinds)[stored] for side in sides)
             values[name] = one, other
         return distributions_figure(values, self.names)

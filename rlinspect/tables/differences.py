@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..store.columns import Array
+from ..store.index import is_finished
 from ..store.snapshot import Snapshot
 from .step_columns import Kind, narrowed, read_columns
 from .steps import within
@@ -35,7 +36,9 @@ def ranked_differences(
         if not all(pd.isna(side).all() for side in values)
     }
     # An outcome such as info.success shows on one step of an episode, and drowns among the rest.
-    for name, (one, other) in _read(last_steps, [n for n in rows if within(n, "info")], kinds):
+    ended = all(len(side.segments["t"]) for side in last_steps)
+    infos = [name for name in rows if ended and within(name, "info")]
+    for name, (one, other) in _read(last_steps, infos, kinds):
         row = _row(name, kinds[name], one, other)
         chance = _BEYOND_CHANCE * math.sqrt(1 / len(one) + 1 / len(other))
         if row[0] > rows[name][0] + chance:
@@ -49,8 +52,10 @@ def ranked_differences(
 
 
 def last_steps_of(decided: Snapshot) -> Snapshot:
-    """The last held step of each episode, or of each agent in it."""
-    ends = narrowed(decided, np.append(track_starts(decided)[1:], len(decided.segments["t"])) - 1)
+    """The last step of each finished episode, or of each agent in it."""
+    lasts = np.append(track_starts(decided)[1:], len(decided.segments["t"])) - 1
+    finished = is_finished(decided.episodes["status"])[decided.segments["owner"][lasts]]
+    ends = narrowed(decided, lasts[finished])
     segments, skipped = ends.segments, ends.segments["length"] - 1
     moved = {name: segments[name] + skipped for name in ("row", "t")}
     return dataclasses.replace(ends, segments=segments | moved | {"length": np.ones_like(skipped)})

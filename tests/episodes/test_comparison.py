@@ -61,6 +61,20 @@ def test_the_means_cover_only_whole_finished_episodes():
     pd.testing.assert_frame_equal(episodes.compare(episodes[2:]).summary(), expected)
 
 
+def test_an_unfinished_episode_has_no_last_step():
+    def play(number, won, **ending):
+        return packet(number, 20, infos=lambda t: {"won": won and t == 20}, **ending)
+
+    running = [play(n, False, ending=0, source=str(n)) for n in range(20, 30)]
+    episodes = inspector_of([play(n, n >= 10) for n in range(20)] + running).episodes
+    table = episodes[:10].compare(episodes[10:]).differences.set_index("column")
+    assert table.loc["last info.won", ["mean A", "mean B"]].tolist() == [0, 1]
+    unfinished = episodes[10:20].compare(episodes[20:])
+    assert not unfinished.differences["column"].str.startswith("last").any()
+    with pytest.raises(ArgumentError, match="needs a finished episode"):
+        unfinished.plot_distributions(["last info.won"])
+
+
 def test_a_column_that_one_side_lacks_differs_by_how_often_it_is_there():
     one = inspector_of([packet(0, 8, infos=lambda t: {"cost": 1.0} if t % 2 else None)])
     other = inspector_of([packet(0, 8, reward=np.nan)])
