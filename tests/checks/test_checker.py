@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 
 import rlinspect
 from rlinspect.checks import own
-from tests.checks.records import crowd
+from tests.checks.records import batch, crowd
 from tests.support.dashboards import ask
 from tests.support.packets import inspector_of, packet
 
@@ -136,6 +138,28 @@ def test_a_findings_steps_have_the_columns_of_their_episodes():
     ins = inspector_of([packet(0, 9, infos=lambda t: {"cost": t} if t > 5 else None)])
     (finding,) = ins.episodes.check(lambda steps: steps["t"] == 0)
     pd.testing.assert_frame_equal(finding.steps, ins.episodes.to_dataframe()[:1])
+
+
+def test_a_finding_keeps_no_evicted_batch_alive():
+    ins, bad = inspector_of([packet(0, 9)]), batch([0], 9, np.nan)
+    ins._store.add_batch(bad)
+    finding, alive = ins.check()["non-finite"], weakref.ref(bad)
+    assert finding._row[0] is bad
+    del bad
+    ins._store.batches.fit(0)
+    assert alive() is None
+    assert finding._row is None
+
+
+def test_an_older_recording_is_checked_with_its_one_set_of_settings():
+    ins = inspector_of([packet(0, 9)])
+    ins._store.facts.update(gamma=0.5, by_module={})
+    # Each row sums two rewards of 1, but the last, which has one.
+    sums = np.append(np.full(8, 1.5), 1)
+    ins._store.add_batch(batch([0], 9, sums, n_step=np.full(9, 2), terminateds=np.arange(9) > 6))
+    assert ins.check() == []
+    ins._store.add_batch(batch([0], 9, 2.0))
+    assert "trained on 2 where the env paid 1" in ins.check()["rllib-differs"].message
 
 
 def test_offending_episodes_outlive_eviction():
