@@ -45,11 +45,19 @@ def wrapped(greeter):
     return greeter
 
 
+class WithSlots(Greeter):
+    __slots__ = ("volume",)
+
+    def __init__(self):
+        self.volume = 3
+
+
+@pytest.mark.parametrize("kind", [Greeter, WithSlots])
 @pytest.mark.parametrize(
     "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
 )
-def test_a_copy_has_no_wrappers(clone):
-    greeter = Greeter()
+def test_a_copy_has_no_wrappers(clone, kind):
+    greeter = kind()
     greeter.language, greeter._rlinspect_tap = "en", threading.Lock()
     assert vars(clone(wrapped(greeter))) == {"language": "en"}
     assert len(greeter.greet("x")) == 3

@@ -94,13 +94,22 @@ def first_call(targets: Sequence[Any], name: str, around: Callable[..., Any]) ->
 def _reduce_unwrapped(reduce: Callable[[int], Any], protocol: int) -> Any:
     """`copy` and `pickle` both look for `__reduce_ex__` on the object, and not only on its class."""
     reduced = reduce(protocol)
-    if len(reduced) < 3 or not isinstance(reduced[2], dict):
+    if isinstance(reduced, str) or len(reduced) < 3:
         return reduced
+    return *reduced[:2], _unwrapped(reduced[2]), *reduced[3:]
+
+
+def _unwrapped(attributes: Any) -> Any:
+    # An object with `__slots__` gives a pair, with its `__dict__` first.
+    if type(attributes) is tuple and len(attributes) == 2:
+        return _unwrapped(attributes[0]), attributes[1]
+    if not isinstance(attributes, dict):
+        return attributes
     state = {}
-    for name, value in reduced[2].items():
+    for name, value in attributes.items():
         own = value
         while isinstance(own, _Wrapper):
             own = own.own
         if own is not _ABSENT and not str(name).startswith(_MARKER_PREFIX):
             state[name] = own
-    return *reduced[:2], state, *reduced[3:]
+    return state
