@@ -36,6 +36,7 @@ def add(
     if pin:
         require_room_to_pin(contents, built, chunks)
     first = _first_that_fits(contents, built)
+    contents.back_up_episodes()
     changes = [_add_chunks(contents, chunks, priority, pin)] if chunks else []
     if helds := built[first:]:
         out = contents.admit(helds)

@@ -23,6 +23,7 @@ def remove(contents: AnyContents, rows: Rows, running: Sequence[str] = ()) -> Ch
     def mark(marked: Steps, removed: bool) -> tuple[int, int]:
         held = [(track, track.still_held(offsets)) for track, offsets in marked]
         present = [(track, offsets) for track, offsets in held if len(offsets)]
+        contents.back_up_steps(track for track, _ in present)
         for track, offsets in present:
             track.removed[offsets] = removed
         contents.apply_marks([track for track, _ in present])
@@ -41,6 +42,7 @@ def remove(contents: AnyContents, rows: Rows, running: Sequence[str] = ()) -> Ch
 
 def update(contents: AnyContents, rows: Rows, values: Mapping[str, Any]) -> Change:
     contents.locate(rows.tracks)
+    contents.back_up_steps(rows.tracks)
     undos: list[tuple[Track, Array, list[Callable[[], None]]]] = []
     for number, (track, positions, offsets) in enumerate(rows.by_track()):
         own = {
@@ -54,6 +56,7 @@ def update(contents: AnyContents, rows: Rows, values: Mapping[str, Any]) -> Chan
         for track, offsets, restores in undos:
             if count := len(track.still_held(offsets)):
                 changed += count
+                contents.back_up_steps([track])
                 for restore in restores:
                     restore()
         return changed, len(rows) - changed

@@ -35,20 +35,22 @@ class Change(NamedTuple):
 
 
 class History:
+    """Its list is replaced and never changed, so a reader or a backup may hold on to it."""
+
     def __init__(self) -> None:
         self._entries: list[tuple[Edit, Change]] = []
 
     @property
     def edits(self) -> tuple[Edit, ...]:
-        return tuple(edit for edit, _ in list(self._entries))
+        return tuple(edit for edit, _ in self._entries)
 
     def record(self, code: str, change: Change, capacity: int) -> Edit:
-        edit, entries = Edit(code, change.changed, change.stale), self._entries
-        entries.append((edit, change))
-        del entries[:-_MAX_EDITS]
+        edit = Edit(code, change.changed, change.stale)
+        entries = [*self._entries, (edit, change)][-_MAX_EDITS:]
         limit = _MAX_KEPT_CAPACITIES * max(capacity, *(each.kept for _, each in entries))
         while sum(each.kept for _, each in entries) > limit:
             del entries[0]
+        self._entries = entries
         return edit
 
     def undo(self) -> Edit:
@@ -57,8 +59,8 @@ class History:
                 "There is no edit to undo. ins.replay.history lists those that can be undone."
             )
         changed, stale = self._entries[-1][1].undo()
-        self._entries.pop()
+        self._entries = self._entries[:-1]
         return Edit("ins.replay.undo()", changed, stale)
 
     def clear(self) -> None:
-        self._entries.clear()
+        self._entries = []

@@ -13,8 +13,8 @@ import pandas as pd
 
 from ..episodes import Episodes
 from ..episodes.given import listed
-from ..errors import ArgumentError, DetachedError, UnsupportedError
-from ..training.interrupts import gentle_interrupt
+from ..errors import ArgumentError, DetachedError, RLInspectError, UnsupportedError
+from ..interrupts import interruptible, uninterrupted
 from . import adding, edits, loading, saving, swaps
 from .history import Change, Edit, History
 from .rows import Rows
@@ -52,6 +52,8 @@ class Replay:
             self._contents = None if reason else hook(connection)
             self._obstacle = reason
         connection.on_close.append(self._history.clear)
+        if self._contents is not None:
+            self._contents.on_restore.append(self._history.clear)
 
     def __len__(self) -> int:
         with self._in_gap() as contents:
@@ -74,7 +76,7 @@ class Replay:
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """One row for each step that is not removed. `columns` picks groups, such as `["reward"]`."""
-        with self._in_gap():
+        with self._in_gap(), interruptible():
             return self._table().frame(columns)
 
     def remove(self, rows: Any) -> Edit:
@@ -102,17 +104,20 @@ class Replay:
         What `ins.sample()` returned goes in just as it would in `train()`, and not into the history.
         """
         items = listed(data)
-        with self._editing() as contents:
-            chunks = [item for item in items if contents.is_chunk(item)]
-            contents.check_chunks(chunks)
-            if len(chunks) == len(items) and priority is None and not pin:
+        chunks = list(filter(self._live().is_chunk, items))
+        if len(chunks) == len(items) and priority is None and not pin:
+            with self._changing() as contents:
+                contents.check_chunks(chunks)
                 contents.add_chunks(chunks)
                 return Edit("ins.replay.add(ins.sample())", sum(c.agent_steps() for c in chunks))
+        with self._editing() as contents:
+            contents.check_chunks(chunks)
             if not isinstance(pin, (bool, np.bool_)):
                 raise ArgumentError(f"pin={pin!r} is neither True nor False.")
             checked = None if priority is None else checked_priorities([priority], contents)[0]
             units, iteration = contents.units(), self._connection.iteration
-            given = units.read([item for item in items if not contents.is_chunk(item)])
+            with interruptible():
+                given = units.read([item for item in items if not contents.is_chunk(item)])
             change = adding.add(
                 contents, units, given, chunks, priority=checked, pin=pin, iteration=iteration
             )
@@ -151,18 +156,18 @@ class Replay:
     def undo(self) -> Edit:
         """Take back the latest edit of `history`, as far as its rows are still in the buffer."""
         with self._editing():
-            self._catch_up()
             return self._history.undo()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the contents, priorities, removals and pins to one file, without pickle."""
-        with self._in_gap() as contents:
+        with self._in_gap() as contents, interruptible():
             saving.save(path, contents, self._connection.store, contents.units())
 
     def load(self, path: str | os.PathLike[str]) -> Edit:
         """Replace the contents with those of a saved file. The capacity and alpha stay."""
         with self._editing() as contents:
-            helds = loading.read(path, contents, contents.units())
+            with interruptible():
+                helds = loading.read(path, contents, contents.units())
             for held in helds:
                 for track in held.tracks.values():
                     contents.reserve_copy(track.episode_id, held.copy)
@@ -207,26 +212,42 @@ class Replay:
     def _looking(self) -> Iterator[AnyContents]:
         """For reading without waiting for the gap: the buffer holds still between two of its calls."""
         contents = self._live()
-        with contents.lock:
+        with uninterrupted(), contents.lock:
             contents.sync()
             yield contents
 
     @contextmanager
     def _in_gap(self) -> Iterator[AnyContents]:
-        with self._connection.gap, self._looking() as contents:
+        with uninterrupted(), self._connection.gap, self._looking() as contents:
             self._catch_up()
             yield contents
 
     @contextmanager
+    def _changing(self) -> Iterator[AnyContents]:
+        with uninterrupted():
+            with self._connection.gap, self._looking() as contents:
+                yield contents
+                contents.version += 1
+            self._connection.store.changed()
+
+    @contextmanager
     def _editing(self) -> Iterator[AnyContents]:
-        # An interrupt waits for the end of the edit, or it would leave half of it.
-        with self._connection.gap, gentle_interrupt(lambda: None), self._looking() as contents:
-            yield contents
-            contents.version += 1
-        self._connection.store.changed()
+        """An interrupt waits for the end of the edit, and an error rolls it back."""
+        with self._changing() as contents:
+            self._catch_up()
+            try:
+                with contents.transaction():
+                    contents.backup.keep(self._history)
+                    yield contents
+            except MemoryError as error:
+                raise RLInspectError(
+                    "There is not enough memory for this edit. Nothing was changed. Free some, or "
+                    "ask for a smaller capacity or less data."
+                ) from error
 
     def _catch_up(self) -> None:
-        self._connection.catch_up()
+        with interruptible():
+            self._connection.catch_up()
         self._live().read_recording(complete=True)
 
     def _table(self) -> ReplayTable:
@@ -236,15 +257,16 @@ class Replay:
         )
 
     def _select(self, rows: Any, variables: Mapping[str, Any]) -> Selection:
-        self._catch_up()
-        return select(rows, self._live(), self._table, variables)
+        with interruptible():
+            return select(rows, self._live(), self._table, variables)
 
     def _record(self, call: str, change: Change) -> Edit:
+        edit = self._history.record(f"ins.replay.{call}", change, self.capacity)
         # From here on, a batch that differs from what the env did may be meant to.
         if call.startswith(("update", "add", "load")):
             facts = self._connection.store.facts
             facts.setdefault("replay_edited_from", self._connection.iteration)
-        return self._history.record(f"ins.replay.{call}", change, self.capacity)
+        return edit
 
     def _pin(self, rows: Any, pinned: bool, variables: Mapping[str, Any]) -> Edit:
         with self._editing() as contents:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 def resize(contents: AnyContents, capacity: int) -> Change:
     before, helds = contents.capacity, contents.helds()
     out = contents.victims(helds, capacity)
+    contents.back_up_episodes()
     contents.replace(_without(helds, out), capacity)
     return swapped(contents, out, [], before)
 
@@ -22,6 +23,7 @@ def resize(contents: AnyContents, capacity: int) -> Change:
 def replace(contents: AnyContents, helds: Sequence[Held]) -> Change:
     """Put these in the place of all that the buffer holds."""
     out = contents.helds()
+    contents.back_up_episodes()
     contents.replace(helds, contents.capacity)
     return swapped(contents, out, helds, contents.capacity)
 
@@ -36,6 +38,7 @@ def swapped(
         leaving = [held for held in came if held.present]
         changed = _rows(leaving)
         stale = max(sum(counts.values()) - changed, 0)
+        contents.back_up_episodes(out)
         if not out and capacity == contents.capacity:
             contents.discard(leaving)
             return changed, stale

@@ -5,11 +5,14 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ...episodes.plain import PlainEpisode
+from ...interrupts import uninterrupted
 from ...store.columns import Array
+from .backup import Backup
 from .departures import Departures
 from .tracks import Held, Track
 
@@ -30,12 +33,16 @@ class Contents(ABC, Generic[H, T]):
     prioritized_type: str
     # Whether RLlib itself can leave it with more than its capacity.
     may_overflow: bool
+    # The capacity and alpha that RLlib's own state is meant for.
+    configured: tuple[int, float | None]
 
     def __init__(self, connection: Connection, *, multi_agent: bool) -> None:
         self.connection, self.buffer = connection, connection.algo.local_replay_buffer
         self.multi_agent = multi_agent
         self.lock = threading.RLock()
-        self.departures = Departures()
+        self.backup, self.departures = Backup(), Departures()
+        # Called when `set_state` has replaced the contents.
+        self.on_restore: list[Callable[[], None]] = []
         self.pinned: set[H] = set()
         # Running episodes whose later steps are to be removed too, with those that were.
         self.doomed: dict[str, Steps] = {}
@@ -92,6 +99,44 @@ class Contents(ABC, Generic[H, T]):
     def pinned_size(self) -> int:
         return self.room_for(self.pinned)
 
+    # Changing all or nothing
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """A block whose changes are rolled back if it raises, as far as they were backed up."""
+        with self.backup.transaction():
+            self.backup.keep(self, self.buffer, self.pinned, self.doomed, self._copies)
+            yield
+
+    def back_up_steps(self, tracks: Iterable[T]) -> None:
+        """Call this before changing the values or the marks of these tracks."""
+        for track in tracks:
+            self.backup.keep(track.removed, track, *track.written_parts())
+
+    def back_up_episodes(self, parked: Iterable[H] = ()) -> None:
+        """Call this before changing which episodes it holds, with any that an undo brings back."""
+        self.backup.keep(*self._indexes(), *self.doomed.values())
+        for held in (*self.helds(), *parked):
+            self.backup.keep(held, *held.tracks.values())
+
+    @abstractmethod
+    def _indexes(self) -> Iterator[Any]:
+        """The containers, RLlib's and ours, that adding or taking out an episode writes to."""
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Around RLlib's `set_state`. A state that it refuses changes nothing."""
+        with uninterrupted(), self.lock:
+            self.sync()
+            with self.transaction():
+                self.back_up_episodes()
+                self.doomed.clear()
+                yield
+            self.version += 1
+            for listener in self.on_restore:
+                listener()
+        self.connection.store.changed()
+
     # Changing steps
 
     @abstractmethod
@@ -105,6 +150,7 @@ class Contents(ABC, Generic[H, T]):
     def set_alpha(self, alpha: float) -> None: ...
 
     def set_pinned(self, held: H, pinned: bool) -> None:
+        self.backup.keep(held)
         held.pinned = pinned
         (self.pinned.add if pinned else self.pinned.discard)(held)
 

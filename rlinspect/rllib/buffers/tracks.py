@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -112,6 +112,10 @@ class Track(ABC):
 
     @abstractmethod
     def set_actions(self, offsets: Array, actions: Any) -> None: ...
+
+    @abstractmethod
+    def written_parts(self) -> Iterable[Any]:
+        """The objects, beside itself and `removed`, that a change of its steps writes to."""
 
     @abstractmethod
     def plain(self, start: int, stop: int) -> PlainTrack:

@@ -17,7 +17,7 @@ from ...conversion import Units
 from ...plain_episodes import as_rllib
 from ..contents import Contents, Steps
 from ..tracks import padded
-from .structure import Structure
+from .structure import Structure, is_multi_agent
 from .tracks import EpisodeTrack, HeldEpisode
 
 if TYPE_CHECKING:
@@ -28,8 +28,11 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
     may_overflow = True
 
     def __init__(self, connection: Connection) -> None:
-        self.structure = Structure(connection.algo.local_replay_buffer)
-        super().__init__(connection, multi_agent=self.structure.multi_agent)
+        super().__init__(
+            connection, multi_agent=is_multi_agent(connection.algo.local_replay_buffer)
+        )
+        self.structure = Structure(self.buffer, self.backup)
+        self.configured = self.capacity, self.alpha
         self.prioritized_type = "MultiAgent" * self.multi_agent + "PrioritizedEpisodeReplayBuffer"
         # By the id that RLlib knows, oldest first.
         self.held: OrderedDict[str, HeldEpisode] = OrderedDict()
@@ -54,6 +57,11 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
     @property
     def alpha(self) -> float | None:
         return float(self.buffer._alpha) if self.structure.prioritized else None
+
+    @property
+    def edited(self) -> bool:
+        """Whether the buffer may rely on the wrappers."""
+        return bool(self.marked) or self.evicts
 
     def units(self) -> Units:
         return Units(self.connection)
@@ -109,6 +117,10 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
                 if own.any():
                     priorities[own] = self.structure.lane(module).priorities(leaves[own])
         return priorities
+
+    def back_up_steps(self, tracks: Iterable[EpisodeTrack]) -> None:
+        self.backup.keep(self.marked)
+        super().back_up_steps(tracks)
 
     def set_priorities(self, track: EpisodeTrack, offsets: Array, priorities: Array) -> None:
         self.locate([track])
@@ -230,6 +242,7 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
         for held in parked:
             # It has missed chunks, and could not take the next.
             if held.whole.id_ in ids or (late and held.may_continue):
+                self.backup.keep(*held.written_parts())
                 held.rename()
 
     def is_chunk(self, item: Any) -> bool:
@@ -249,6 +262,8 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
                 self.buffer.add(list(together.values()))
                 together.clear()
             held = self.held.get(chunk.id_)
+            if held is not None and self.backup.active:
+                self.backup.keep(*held.written_parts())
             if held is not None and not held.continues_with(chunk):
                 # A chunk was skipped or comes again. RLlib would raise with half of it added.
                 if start_of(chunk) < start_of(held.whole) + held.size:
@@ -266,6 +281,10 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
                 if agent in tracks:
                     starts.setdefault(tracks[agent], part.t_started)
         return [(t, np.arange(max(start - t.first_t, 0), len(t))) for t, start in starts.items()]
+
+    def _indexes(self) -> Iterator[Any]:
+        yield from (self.held, self.marked, self.interrupted, self._by_stored)
+        yield from self.structure.indexes()
 
     def _take_out(self, helds: Sequence[HeldEpisode]) -> None:
         if helds:
@@ -323,6 +342,7 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
         )
         lane.meet(np.concatenate(news))
         for track, new in zip(tracks, news):
+            self.backup.keep(track)
             track.leaves = np.concatenate([track.leaves, new])
 
 

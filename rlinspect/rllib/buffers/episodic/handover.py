@@ -16,7 +16,7 @@ from .tracks import HeldEpisode
 
 def hand_over(contents: EpisodeContents, algo: Any) -> None:
     """Cut each marked episode into its unbroken runs, which RLlib samples as it would any other."""
-    if not (contents.marked or contents.evicts):
+    if not contents.edited:
         return
     contents.sync()
     structure = contents.structure
@@ -28,7 +28,7 @@ def hand_over(contents: EpisodeContents, algo: Any) -> None:
             [
                 piece
                 for held in contents.held.values()
-                for piece in (_pieces(contents, held) if held in broken else [held])
+                for piece in (pieces(contents, held) if held in broken else [held])
             ]
         )
     if unjoinable or _would_trip_rllib(contents):
@@ -48,7 +48,8 @@ def _would_trip_rllib(contents: EpisodeContents) -> bool:
     return not contents.structure.prioritized and any(held.may_continue for held in older)
 
 
-def _pieces(contents: EpisodeContents, held: HeldEpisode) -> Iterator[HeldEpisode]:
+def pieces(contents: EpisodeContents, held: HeldEpisode) -> Iterator[HeldEpisode]:
+    """The episode's unbroken runs, as parked episodes with new ids."""
     runs = [[(track, *run) for run in track.runs()] for track in held.tracks.values()]
     priorities = {track: contents.priorities([track]) for track in held.tracks.values()}
     for together in zip_longest(*runs):

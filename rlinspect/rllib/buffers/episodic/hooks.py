@@ -9,8 +9,10 @@ import numpy as np
 from ray.rllib.utils import force_list
 
 from ....errors import UnsupportedError
+from ....interrupts import uninterrupted
 from ...origins import origins
 from ...remote.patches import Patches
+from . import states
 from .contents import EpisodeContents
 from .handover import hand_over
 from .lanes import VOID
@@ -45,27 +47,35 @@ class _Hooks:
         self._patches.wrap(algo, "training_step", self._around_training_step)
         self._patches.wrap(buffer, "add", self._around_add)
         self._patches.wrap(buffer, "sample", self._around_sample)
+        self._patches.wrap(buffer, "get_state", self._around_get_state)
+        self._patches.wrap(buffer, "set_state", self._around_set_state)
+        self._patches.wrap(buffer, "__reduce_ex__", self._around_reduce)
         if contents.structure.prioritized:
             self._patches.wrap(buffer, "update_priorities", self._around_update)
         connection.on_close.append(self._close)
 
     def _close(self) -> None:
-        self._patches.undo()
-        with self._contents.lock:
+        with uninterrupted(), self._contents.lock:
+            self._patches.undo()
             hand_over(self._contents, self._connection.algo)
 
     def _around_training_step(self, training_step: Callable[[], Any]) -> Any:
-        self._in_training_step = True
         try:
+            self._in_training_step = True
             return training_step()
         except _NothingToDrawError:
             return None
+        except KeyboardInterrupt:
+            # A multi-agent buffer would add its next draw to this one, and refuse the TD errors.
+            with self._contents.lock:
+                self._contents.structure.forget_draws()
+            raise
         finally:
             self._in_training_step = False
 
     def _around_add(self, add: Callable[..., None], episodes: Any, *args: Any, **kw: Any) -> None:
         contents, buffer, chunks = self._contents, self._contents.buffer, force_list(episodes)
-        with contents.lock:
+        with uninterrupted(), contents.lock:
             capacity = buffer.capacity
             try:
                 with self._connection.guarded():
@@ -101,7 +111,8 @@ class _Hooks:
                 return sample(*args, **options)
             asked = list(options.get("modules_to_sample") or contents.structure.modules())
             ready = asked
-            with self._connection.guarded():
+            # The draw itself can be interrupted: it changes nothing but the counts.
+            with uninterrupted(), self._connection.guarded():
                 contents.sync()
                 contents.set_window(request.window)
                 ready = [module for module in asked if can_draw(contents, module, request)]
@@ -139,8 +150,8 @@ class _Hooks:
         self, update: Callable[..., None], priorities: Any, module_id: Hashable = None
     ) -> None:
         contents = self._contents
-        with contents.lock:
-            if contents.marked or contents.evicts or contents.alpha == 0:
+        with uninterrupted(), contents.lock:
+            if contents.edited or contents.alpha == 0:
                 with self._connection.guarded():
                     priorities = self._still_drawable(priorities, module_id)
             update(priorities, module_id)
@@ -159,3 +170,17 @@ class _Hooks:
         if self._contents.alpha == 0:
             lane.remember(leaves[kept], np.maximum(np.ravel(priorities), _LEAST_PRIORITY))
         return priorities
+
+    def _around_get_state(self, _: Callable[[], Any]) -> Any:
+        with uninterrupted(), self._contents.lock:
+            self._contents.sync()
+            return states.get_state(self._contents)
+
+    def _around_set_state(self, set_state: Callable[[Any], None], state: Any) -> None:
+        with self._contents.restoring():
+            states.set_state(self._contents, set_state, state)
+
+    def _around_reduce(self, reduce: Callable[[int], Any], protocol: int) -> Any:
+        with uninterrupted(), self._contents.lock:
+            self._contents.sync()
+            return states.reduced(self._contents, reduce, protocol)

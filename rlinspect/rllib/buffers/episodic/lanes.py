@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ....store.columns import Array
+from ..backup import Backup
 from ..trees import weigh
 
 # (episode index, offset), with the agent in between in a module's lane, and the leaf at the end in
@@ -23,8 +24,9 @@ VOID = -1
 class Lane:
     """One module's part of a multi-agent buffer or, for the module None, the buffer's own part."""
 
-    def __init__(self, buffer: Any, module: Hashable, *, prioritized: bool) -> None:
+    def __init__(self, buffer: Any, module: Hashable, backup: Backup, *, prioritized: bool) -> None:
         self._buffer, self.module, self.prioritized = buffer, module, prioritized
+        self._backup = backup
         # Priorities by leaf. A leaf cannot tell them while it is hidden, or while alpha is 0.
         self._known = np.zeros(0)
 
@@ -80,8 +82,10 @@ class Lane:
         self.remember(leaves, np.where(self.weights(leaves) == 0, 0, self.max_priority))
 
     def remember(self, leaves: Array, priorities: Array) -> None:
+        self._backup.keep(self)
         if len(self._known) < (capacity := self._get("_sum_segment").capacity):
             self._known = np.zeros(capacity)
+        self._backup.keep_items(self._known, leaves.tolist())
         self._known[leaves] = priorities
 
     def write(self, leaves: Array, priorities: Array, hidden: Array | bool = False) -> None:
@@ -92,6 +96,7 @@ class Lane:
         """In a uniform buffer, replace an episode's `count` entries with those for `offsets`."""
         owner = (index,) if self.module is None else (index, agent)
         entries, others = self.entries, []
+        self._backup.keep(entries)
         while count:
             entry = entries.pop()
             if entry[0] == index and entry[:-1] == owner:
@@ -121,6 +126,7 @@ class Lane:
     def refill(self, entries: list[Entry], priorities: Array) -> None:
         """Fill empty trees. Each entry's leaf is its position."""
         if self.prioritized:
+            self._backup.keep(self)
             self._known, capacity = np.zeros(0), self._get("_sum_segment").capacity
             self.write(np.arange(len(entries)), priorities)
             self._set("_free_nodes", deque(range(len(entries), capacity), maxlen=capacity))
@@ -137,7 +143,7 @@ class Lane:
                 self._buffer._sample_idx_to_tree_idx = dict(enumerate(leaves))
 
     def _weigh(self, leaves: Array, weights: Array) -> None:
-        weigh(self._get("_sum_segment"), self._get("_min_segment"), leaves, weights)
+        weigh(self._get("_sum_segment"), self._get("_min_segment"), leaves, weights, self._backup)
 
     def _get(self, name: str) -> Any:
         if self.module is None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any
 
 import numpy as np
+from ray.rllib.execution.segment_tree import SegmentTree
 from ray.rllib.utils.replay_buffers import (
     EpisodeReplayBuffer,
     MultiAgentEpisodeReplayBuffer,
@@ -15,9 +16,11 @@ from ray.rllib.utils.replay_buffers import (
 )
 
 from ....episodes.given import parts_of
+from ..backup import Backup, attributes_of
 from .lanes import Entry, Lane
 from .tracks import EpisodeTrack, HeldEpisode
 
+CONTAINERS = (list, dict, deque)
 # The attributes whose size follows from the capacity.
 _TREES = (
     "_sum_segment",
@@ -42,21 +45,38 @@ def is_prioritized(buffer: Any) -> bool:
     return isinstance(buffer, PrioritizedEpisodeReplayBuffer)
 
 
+def _leaves(capacity: int) -> int:
+    """RLlib gives its trees twice the next power of two."""
+    return 2 << (int(capacity) - 1).bit_length()
+
+
 class Structure:
-    def __init__(self, buffer: Any) -> None:
-        self._buffer = buffer
+    def __init__(self, buffer: Any, backup: Backup | None = None) -> None:
+        self._buffer, self._backup = buffer, backup or Backup()
         self.multi_agent = is_multi_agent(buffer)
         self.prioritized = is_prioritized(buffer)
         self._lanes: dict[Hashable, Lane] = {}
 
     def lane(self, module: Hashable) -> Lane:
         if module not in self._lanes:
-            self._lanes[module] = Lane(self._buffer, module, prioritized=self.prioritized)
+            self._lanes[module] = Lane(
+                self._buffer, module, self._backup, prioritized=self.prioritized
+            )
         return self._lanes[module]
 
     def modules(self) -> list[Hashable]:
         """The lanes that samples are drawn from."""
         return list(self._buffer._module_to_indices) if self.multi_agent else [None]
+
+    def indexes(self) -> Iterator[Any]:
+        """The containers that RLlib writes to when episodes come and go."""
+        for value in attributes_of(self._buffer).values():
+            # It has one of these for whatever it keeps by module.
+            for part in (value, *value.values()) if isinstance(value, defaultdict) else (value,):
+                if isinstance(part, SegmentTree):
+                    yield from (part, part.value)
+                elif isinstance(part, CONTAINERS):
+                    yield part
 
     def index_of(self, held: HeldEpisode) -> int:
         return self._buffer.episode_id_to_index[held.whole.id_]
@@ -76,6 +96,15 @@ class Structure:
             return True
         needs = self._steps_by_lane(episodes)
         return all(self.lane(module).free_leaves >= steps for module, steps in needs.items())
+
+    def newest_that_fit(self, helds: Sequence[HeldEpisode]) -> list[HeldEpisode]:
+        """As many as the trees of a new buffer of this capacity have leaves for."""
+        steps: Counter[Hashable] = Counter()
+        for first in reversed(range(len(helds))):
+            steps += self._steps_by_lane([helds[first].whole])
+            if max(steps.values(), default=0) > _leaves(self._buffer.capacity):
+                return list(helds[first + 1 :])
+        return list(helds)
 
     def append(self, episodes: Sequence[Any]) -> None:
         """RLlib's own `add`, without its eviction and without any wrapper."""
@@ -118,7 +147,7 @@ class Structure:
         episodes = [held.whole for held in helds]
         if self.prioritized:
             most = max(self._steps_by_lane([*episodes, *coming]).values())
-            fresh = type(buffer)(max(buffer.capacity, most))
+            fresh = type(buffer)(buffer.capacity if most <= _leaves(buffer.capacity) else most)
             vars(buffer).update({n: getattr(fresh, n) for n in _TREES if hasattr(fresh, n)})
         buffer.episodes = deque(episodes)
         buffer.episode_id_to_index = {e.id_: i for i, e in enumerate(episodes, first)}
@@ -131,6 +160,11 @@ class Structure:
             self._refill_lane(module, own)
         if self.multi_agent:
             self._refill_env_steps(episodes, tracks)
+
+    def forget_draws(self) -> None:
+        """No TD errors will come for the last samples."""
+        for module in self.modules() if self.prioritized else ():
+            self.lane(module).drawn.clear()
 
     def _refill_lane(self, module: Hashable, tracks: list[tuple[int, EpisodeTrack]]) -> None:
         entries: list[Entry] = []

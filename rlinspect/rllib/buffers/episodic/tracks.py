@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
-from ....episodes.fitting import take
+from ....episodes.fitting import map_leaves, take
 from ....episodes.given import decision_times, parts_of, start_of
 from ....episodes.plain import PlainTrack
 from ....store.columns import Array
 from ...origins import RECORDED_AS
 from ...plain_episodes import stacked
+from ..backup import attributes_of
 from ..tracks import NO_FLAGS, NO_NUMBERS, Held, Track
 
 
@@ -61,6 +64,11 @@ class HeldEpisode(Held):
             if track.agent is not None:
                 track.stored.multi_agent_episode_id = self.whole.id_
 
+    def written_parts(self) -> Iterator[Any]:
+        """The objects that a further chunk or a new id writes to."""
+        yield from (self.tracks, *(track.arrivals for track in self.tracks.values()))
+        yield from _nested(self.whole)
+
     def release(self) -> None:
         """Let go of an evicted episode's data, which the history would otherwise keep alive."""
         self.whole = None
@@ -74,6 +82,9 @@ class EpisodeTrack(Track):
 
     def __init__(self, held: HeldEpisode, agent: Hashable, stored: Any) -> None:
         module = None if agent is None else held.whole._agent_to_module_mapping[agent]
+        # RLlib's `from_state` restores `custom_data` under this other name.
+        if recorded_as := getattr(stored, "_custom_data", {}).get(RECORDED_AS):
+            stored.custom_data[RECORDED_AS] = recorded_as
         own = (held.whole.id_, stored.t_started)
         episode_id, first_t = stored.custom_data.get(RECORDED_AS, own)
         super().__init__(held, episode_id, agent, module, first_t)
@@ -116,11 +127,18 @@ class EpisodeTrack(Track):
             values.data = values.data.astype(float)
             values.data[offsets + values.lookback] = rewards
         else:
+            values.data = list(values.data)
             values.set(rewards.tolist(), at_indices=offsets.tolist())
 
     def set_actions(self, offsets: Array, actions: Any) -> None:
+        values = self.stored.actions
+        values.data = map_leaves(np.copy, values.data) if values.finalized else list(values.data)
         for row, offset in enumerate(offsets.tolist()):
-            self.stored.actions.set(take(actions, row), at_indices=offset)
+            values.set(take(actions, row), at_indices=offset)
+
+    def written_parts(self) -> tuple[Any, ...]:
+        # Their data is replaced and never written to, since a copy or a state may share it.
+        return self.stored, self.stored.rewards, self.stored.actions
 
     def blocked(self, window: int) -> Array:
         """The starts from which `window` steps would touch a removed step or pass an end."""
@@ -156,3 +174,13 @@ def _read(values: Any, offsets: Array) -> Any:
     if values.finalized:
         return take(values.data, offsets + values.lookback)
     return stacked([values.data[place] for place in (offsets + values.lookback).tolist()])
+
+
+def _nested(part: Any) -> Iterator[Any]:
+    """An episode or a dict, and all within it that RLlib changes in place."""
+    yield part
+    for value in (part if isinstance(part, dict) else attributes_of(part)).values():
+        if isinstance(value, (dict, SingleAgentEpisode, InfiniteLookbackBuffer)):
+            yield from _nested(value)
+        elif isinstance(value, (list, set)):
+            yield value

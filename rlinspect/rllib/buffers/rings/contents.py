@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,8 +40,7 @@ class RingContents(Contents[HeldRows, RowTrack]):
         self.inquiries = Inquiries(connection.store)
         self._reused_ids = ReusedIds(connection.store)
         fresh = self.buffer.replay_buffers.default_factory()
-        # The capacity and alpha that RLlib gives to a policy's buffer.
-        self.configured: tuple[int, float | None] = fresh.capacity, getattr(fresh, "_alpha", None)
+        self.configured = fresh.capacity, getattr(fresh, "_alpha", None)
         live = next(iter(self.buffer.replay_buffers.values()), fresh)
         self._capacity, self._alpha = live.capacity, getattr(live, "_alpha", None)
         self._on_new_ring = on_new_ring
@@ -92,7 +92,7 @@ class RingContents(Contents[HeldRows, RowTrack]):
 
     def ring(self, policy_id: str) -> Ring:
         if policy_id not in self.rings:
-            ring = self.rings[policy_id] = Ring(self.buffer.replay_buffers[policy_id])
+            ring = self.rings[policy_id] = Ring(self.buffer.replay_buffers[policy_id], self.backup)
             self._on_new_ring(policy_id, ring)
             self._adopt(policy_id, ring)
             if not len(ring) and (self._capacity, self._alpha) != self.configured:
@@ -134,6 +134,13 @@ class RingContents(Contents[HeldRows, RowTrack]):
             row.track.removed[row.offset] = True
             ring.reseat([row])
         self.version += 1
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with super().transaction():
+            for ring in self.rings.values():
+                self.backup.keep(*ring.indexes())
+            yield
 
     def apply_marks(self, tracks: Sequence[RowTrack]) -> None:
         for track in dict.fromkeys(tracks):
@@ -224,6 +231,8 @@ class RingContents(Contents[HeldRows, RowTrack]):
 
     def add_chunks(self, chunks: Sequence[Any]) -> None:
         self._before_chunks = next_serial()
+        for key in batches.episode_ids(chunks) & self._open.keys() if self.backup.active else ():
+            self.backup.keep(*self._open[key].written_parts())
         for chunk in chunks:
             self.buffer.add(chunk)
 
@@ -234,6 +243,17 @@ class RingContents(Contents[HeldRows, RowTrack]):
                 if row.serial > self._before_chunks:
                     offsets[row.track].append(row.offset)
         return [(track, np.array(own)) for track, own in offsets.items()]
+
+    def _indexes(self) -> Iterator[Any]:
+        yield from (
+            self.rings,
+            self.buffer.replay_buffers,
+            self._helds,
+            self._open,
+            self._policy_ids,
+        )
+        for ring in self.rings.values():
+            yield from ring.trees()
 
     def _config_of(self, policy_id: str) -> Any:
         return self.connection.algo.env_runner.policy_map[policy_id].config

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ....interrupts import uninterrupted
 from ...remote.patches import Patches
 from . import batches
 from .contents import RingContents
@@ -32,32 +33,36 @@ class _Hooks:
         self._patches.wrap(buffer, "sample", self._around_sample)
         self._patches.wrap(buffer, "get_state", self._around_get_state)
         self._patches.wrap(buffer, "set_state", self._around_set_state)
+        self._patches.wrap(buffer, "__reduce_ex__", self._around_reduce)
 
     def _hook_ring(self, policy_id: str, ring: Ring) -> None:
         wrap = partial(self._patches.wrap, ring.buffer)
         wrap("_add_single_batch", partial(self._around_store, policy_id, ring))
         wrap("_encode_sample", partial(self._around_draw, ring))
+        wrap("__reduce_ex__", partial(self._around_reduce_ring, ring))
         if ring.prioritized:
             wrap("update_priorities", partial(self._around_update, ring))
 
     def _close(self) -> None:
-        self._patches.undo()
-        with self.contents.lock:
-            self._write_out()
-            several = len(self._connection.algo.env_runner.policy_map) > 1
-            for policy_id, ring in self.contents.rings.items():
-                # RLlib raises if one of several policies has an empty buffer. It makes a new one.
-                if several and not len(ring.buffer):
-                    del self.contents.buffer.replay_buffers[policy_id]
+        with uninterrupted(), self.contents.lock:
+            self._patches.undo()
+            for ring in self.contents.rings.values():
+                if ring.edited:
+                    ring.write_out(ring.buffer)
+            self.contents.buffer.replay_buffers = self._buffers_for_rllib()
 
-    def _write_out(self) -> None:
-        for ring in self.contents.rings.values():
-            if ring.edited:
-                ring.write_out(ring.buffer)
+    def _buffers_for_rllib(self) -> dict[str, Any]:
+        """RLlib raises if one of several policies has an empty buffer. It makes a new one."""
+        several = len(self._connection.algo.env_runner.policy_map) > 1
+        idle = self._idle() if several else []
+        return _without(self.contents.buffer.replay_buffers, idle)
+
+    def _idle(self) -> list[str]:
+        return [name for name, ring in self.contents.rings.items() if not ring.can_draw]
 
     def _around_add(self, add: Callable[..., None], batch: Any, **options: Any) -> None:
         contents = self.contents
-        with contents.lock:
+        with uninterrupted(), contents.lock:
             with self._connection.guarded():
                 for policy_id, _ in batches.by_policy([batch] if batch is not None else []):
                     contents.ring(policy_id)
@@ -98,18 +103,17 @@ class _Hooks:
     ) -> Any:
         contents, buffer = self.contents, self.contents.buffer
         with contents.lock:
-            every = buffer.replay_buffers
-            idle = [name for name, ring in contents.rings.items() if not ring.can_draw]
+            every, idle = buffer.replay_buffers, self._idle()
             if policy_id is not None or not idle:
                 return sample(num_items, policy_id, **options)
             if len(idle) == len(every):
                 contents.warn_of_nothing_to_draw("Its steps are all removed, or have priority 0.")
-            ready = {name: own for name, own in every.items() if name not in idle}
-            buffer.replay_buffers = defaultdict(every.default_factory, ready)
-            try:
-                return sample(num_items, **options)
-            finally:
-                buffer.replay_buffers = every
+            with uninterrupted():
+                buffer.replay_buffers = _without(every, idle)
+                try:
+                    return sample(num_items, **options)
+                finally:
+                    buffer.replay_buffers = every
 
     def _around_draw(self, ring: Ring, encode: Callable[..., Any], slots: Sequence[int]) -> Any:
         with self.contents.lock:
@@ -120,7 +124,7 @@ class _Hooks:
     def _around_update(
         self, ring: Ring, update: Callable[..., None], slots: Any, priorities: Any
     ) -> None:
-        with self.contents.lock:
+        with uninterrupted(), self.contents.lock:
             ring.update_priorities(update, slots, priorities)
             self.contents.version += 1
 
@@ -141,17 +145,32 @@ class _Hooks:
     def _around_set_state(self, set_state: Callable[[Any], None], state: Any) -> None:
         """RLlib takes the state only into buffers like those that it came from."""
         contents = self.contents
-        with contents.lock:
+        with contents.restoring():
             chosen = contents.capacity, contents.alpha
+            # A policy that the state lacks would keep its rows.
+            if contents.size:
+                contents.replace([], contents.configured[0])
             self._configure(*contents.configured)
-            self._write_out()
-            try:
-                set_state(state)
-            finally:
-                with self._connection.guarded():
-                    contents.start_over()
-                    contents.sync()
-                    self._configure(*chosen)
+            set_state(state)
+            contents.start_over()
+            contents.sync()
+            self._configure(*chosen)
+
+    def _around_reduce(self, reduce: Callable[[int], Any], protocol: int) -> Any:
+        with self.contents.lock:
+            make, arguments, attributes, *rest = reduce(protocol)
+            edited = attributes | {"replay_buffers": self._buffers_for_rllib()}
+            return make, arguments, edited, *rest
+
+    def _around_reduce_ring(self, ring: Ring, reduce: Callable[[int], Any], protocol: int) -> Any:
+        """A copy gets the rows in the order that RLlib's own eviction expects."""
+        with self.contents.lock:
+            make, arguments, attributes, *rest = reduce(protocol)
+            twin = object.__new__(type(ring.buffer))
+            vars(twin).update(attributes)
+            if ring.edited:
+                ring.write_out(twin)
+            return make, arguments, vars(twin), *rest
 
     def _configure(self, capacity: int, alpha: float | None) -> None:
         contents = self.contents
@@ -159,3 +178,8 @@ class _Hooks:
             contents.set_alpha(alpha)
         if capacity != contents.capacity:
             contents.replace(contents.helds(), capacity)
+
+
+def _without(buffers: Any, policy_ids: Sequence[str]) -> dict[str, Any]:
+    others = {name: own for name, own in buffers.items() if name not in policy_ids}
+    return defaultdict(buffers.default_factory, others) if policy_ids else buffers

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from ray.rllib.utils.replay_buffers import PrioritizedReplayBuffer
 
+from ..backup import Backup
 from ..trees import weigh
 from .rows import UNSEATED, Row
 
 
 class Ring:
-    def __init__(self, buffer: Any) -> None:
-        self.buffer = buffer
+    def __init__(self, buffer: Any, backup: Backup) -> None:
+        self.buffer, self._backup = buffer, backup
         self.prioritized = isinstance(buffer, PrioritizedReplayBuffer)
         # By slot.
         self.seated: list[Row] = []
@@ -51,6 +52,14 @@ class Ring:
 
     def rows(self) -> list[Row]:
         return [*self._passed, *self._queue]
+
+    def indexes(self) -> Iterator[Any]:
+        """What any change of its rows writes to, beside the rows and the trees' values."""
+        yield from (self, self.seated, self._passed, self._queue, self.buffer, self.buffer._storage)
+
+    def trees(self) -> Iterator[Any]:
+        for tree in (self.buffer._it_sum, self.buffer._it_min) if self.prioritized else ():
+            yield from (tree, tree.value)
 
     def adopt(self, gather: Callable[[Row], None]) -> None:
         """Start from what RLlib's storage holds, and show `gather` the rows, oldest first."""
@@ -97,6 +106,7 @@ class Ring:
         self.seated[slot : slot + 1], row.slot = [row], slot
         self._queue.append(row)
         if evicted is not None:
+            self._backup.keep(evicted)
             evicted.slot = UNSEATED
         self._behind = False
         return evicted
@@ -133,11 +143,12 @@ class Ring:
 
     def refill(self, rows: Iterable[Row], capacity: int) -> list[Row]:
         """Hold just these rows. Returns the oldest, for which there is no room."""
+        _empty(self.buffer, capacity)
+        by_age = sorted(rows, key=attrgetter("serial"))
+        self._backup.keep(*self.seated, *by_age)
         for row in self.seated:
             row.slot = UNSEATED
         self.seated, self._passed, self._queue = [], [], deque()
-        _empty(self.buffer, capacity)
-        by_age = sorted(rows, key=attrgetter("serial"))
         self.extend(by_age[-capacity:])
         return by_age[:-capacity]
 
@@ -154,10 +165,11 @@ class Ring:
         staying = [row for row, want in zip(rows, wanted) if want]
         for row in staying:
             if row.slot == UNSEATED:
+                self._backup.keep(row)
                 row.slot = len(self.seated)
                 self.seated.append(row)
                 self.buffer._storage.append(row.batch)
-        _weigh(self.buffer, [row.slot for row in staying], staying)
+        self._weigh(self.buffer, [row.slot for row in staying], staying)
         _estimate_bytes(self.buffer)
 
     def write_out(self, buffer: Any) -> None:
@@ -173,38 +185,37 @@ class Ring:
         buffer._num_timesteps_sampled = self.buffer._num_timesteps_sampled
         if self.prioritized:
             buffer._max_priority = self.buffer._max_priority
-        _weigh(buffer, range(len(rows)), rows)
+        self._weigh(buffer, range(len(rows)), rows)
         _estimate_bytes(buffer)
 
     def _unseat(self, rows: Sequence[Row]) -> None:
         """The rows in the last slots move into the gaps."""
         self.edited = True
         buffer, seated, count = self.buffer, self.seated, len(self.seated) - len(rows)
+        self._backup.keep(*rows, *seated[count:])
         gaps = [row.slot for row in rows if row.slot < count]
         for row in rows:
             row.slot = UNSEATED
         movers = [row for row in seated[count:] if row.slot != UNSEATED]
         for slot, row in zip(gaps, movers):
             seated[slot], buffer._storage[slot], row.slot = row, row.batch, slot
-        _weigh(buffer, gaps, movers)
+        self._weigh(buffer, gaps, movers)
         if self.prioritized:
-            weigh(
-                buffer._it_sum, buffer._it_min, np.arange(count, len(seated)), np.zeros(len(rows))
-            )
+            freed = np.arange(count, len(seated))
+            weigh(buffer._it_sum, buffer._it_min, freed, np.zeros(len(rows)), self._backup)
         del seated[count:], buffer._storage[count:]
         _estimate_bytes(buffer)
+
+    def _weigh(self, buffer: Any, slots: Sequence[int], rows: Sequence[Row]) -> None:
+        if self.prioritized:
+            weights = np.array([row.priority for row in rows], float) ** buffer._alpha
+            weigh(buffer._it_sum, buffer._it_min, np.array(slots, int), weights, self._backup)
 
 
 def _empty(buffer: Any, capacity: int) -> None:
     fresh = type(buffer)(capacity)
     sized = ("capacity", "_storage", "_hit_count", "_it_sum", "_it_min")
     vars(buffer).update({name: getattr(fresh, name) for name in sized if hasattr(fresh, name)})
-
-
-def _weigh(buffer: Any, slots: Sequence[int], rows: Sequence[Row]) -> None:
-    if isinstance(buffer, PrioritizedReplayBuffer):
-        weights = np.array([row.priority for row in rows], float) ** buffer._alpha
-        weigh(buffer._it_sum, buffer._it_min, np.array(slots, int), weights)
 
 
 def _estimate_bytes(buffer: Any) -> None:

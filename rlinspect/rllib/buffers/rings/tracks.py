@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,12 @@ class HeldRows(Held):
         self.given_id, self.since = given_id, since
         # For each agent number, the env step of the last row that came for this copy.
         self.reached: dict[int, int] = {}
+
+    def written_parts(self) -> Iterator[Any]:
+        """The objects that a worker's next rows write to."""
+        yield from (self.tracks, self.reached)
+        for track in self.tracks.values():
+            yield from (track.rows, track.arrivals)
 
     def rename(self, episode_id: str) -> None:
         """It has turned out to be another episode than the earlier one with its id, and no copy."""
@@ -148,6 +154,11 @@ class RowTrack(Track):
         for place, offset in enumerate(offsets.tolist()):
             if (batch := self.rows[offset].batch) is not None:
                 batch["actions"] = map_leaves(np.copy, take(actions, slice(place, place + 1)))
+
+    def written_parts(self) -> Iterator[Any]:
+        yield self._rewards
+        for row in self.rows[self.evicted :]:
+            yield from (row, row.batch)
 
     def follow_marks(self) -> None:
         """Bake anew the rows whose windows the removals and ends have changed."""
