@@ -143,6 +143,13 @@ class Transitions:
             return {path: from_array(array)}
         if name in _ROOTS and any(value is None for value in values):
             raise ContentError(f"the column {name!r} has a null where a value should be.")
+        if name in _ROOTS and (array := _nulls_as_nan(values)) is not None:
+            self.notify(
+                f"nulls:{name}",
+                f"The column {name!r} has nulls among its numbers, which are read as NaN. pandas "
+                "writes both NaN and infinity to JSON as null.",
+            )
+            return {path: from_array(array)}
         if name in _ROOTS and _are_quoted_numbers(values):
             raise ContentError(f"the column {name!r} has numbers in quotes. Write them without.")
         return self._copied([None if v is None else (v,) for v in values], path)
@@ -206,6 +213,16 @@ def _are_quoted_numbers(values: list[Any]) -> bool:
         return array.dtype.kind == "U" and array.astype(float).size > 0
     except ValueError:
         return False
+
+
+def _nulls_as_nan(values: Any) -> Array | None:
+    """Rows of numbers and nulls as one array, or None if they are anything else."""
+    try:
+        cells = np.array(values, object)
+    except ValueError:
+        return None
+    kinds = set(map(type, cells.ravel()))
+    return cells.astype(float) if type(None) in kinds <= {int, float, type(None)} else None
 
 
 def _as_array(values: Any) -> Array | None:

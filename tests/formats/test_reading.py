@@ -110,6 +110,16 @@ def test_nested_observations_and_images(tmp_path):
     assert episode.to_dataframe()["next_obs.pair[0]"].tolist() == [1, 2, 3]
 
 
+def test_nan_as_pandas_writes_it(tmp_path):
+    columns = steps(1, 0, 3)
+    columns["obs"][1, 0] = columns["new_obs"][0, 0] = np.nan
+    table = pd.DataFrame({name: values.tolist() for name, values in columns.items()})
+    table.to_json(tmp_path / "a.json", orient="records", lines=True)
+    with pytest.warns(rlinspect.RLInspectWarning, match="nulls among its numbers"):
+        (episode,) = rlinspect.read(tmp_path / "a.json")
+    np.testing.assert_array_equal(episode.observations, [[1, 0], [np.nan, 1], [1, 2], [1, 3]])
+
+
 def test_compressed_files_folders_globs_and_lists(tmp_path):
     (tmp_path / "deep").mkdir()
     zstd = pa.Codec("zstd").compress
