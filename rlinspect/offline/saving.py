@@ -64,6 +64,8 @@ def load_datasets(path: str | os.PathLike[str], names: Mapping[str, str]) -> lis
             raise FileError(f"{file} is of the newer format {saved['format']}. Upgrade rlinspect.")
         datasets = []
         for entry in saved["datasets"]:
+            if entry["units"] not in (None, "env", "module"):
+                raise ValueError(f"units is {entry['units']!r}, not 'env', 'module' or null")
             fields = {"origin": entry["origin"], "units": entry["units"]}
             if entry["recording"]:
                 store = load_recording(file.with_name(entry["recording"])).store

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from rlinspect.offline import sources
+from rlinspect import FileError
+from rlinspect.offline import saving, sources
 from tests.formats.batches import line, steps
 
 
@@ -108,3 +109,12 @@ def test_an_episode_with_nan_can_be_removed():
     datasets = configured("data")
     left = sources.without(datasets, datasets[0].episodes["2"], {})
     assert described(left) == [("data", "config", None, [1])]
+
+
+def test_misspelled_units_in_a_saved_list_are_refused():
+    write("data/a.json", 1)
+    saving.save_datasets(add([], "data", units="env"), "saved")
+    listing = Path("saved/datasets.json")
+    listing.write_text(listing.read_text().replace('"env"', '"Env"'))
+    with pytest.raises(FileError, match="units is 'Env'"):
+        saving.load_datasets("saved", {})
