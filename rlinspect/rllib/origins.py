@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from .remote.numbering import first_t
+
 # A key of a stored episode's `custom_data`, for one that stands in the buffer under another id
 # than the recorded one: (the recorded id, the step number of its first step).
 RECORDED_AS = "rlinspect_recorded_as"
@@ -21,6 +23,11 @@ class Origin(NamedTuple):
 
 # By buffer, a draw with its origins, until the second to ask (batches, replay edits) has them.
 _latest: WeakKeyDictionary[Any, tuple[Sequence[Any], list[Origin]]] = WeakKeyDictionary()
+
+
+def recorded_as(whole: Any, stored: Any) -> tuple[str, int]:
+    """The recording's id and `t` for the first step of one agent's part of a stored episode."""
+    return stored.custom_data.get(RECORDED_AS) or (whole.id_, first_t(stored))
 
 
 def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> list[Origin]:
@@ -53,6 +60,6 @@ def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> list[Origin
                 buffer.episode_id_to_index[sample.multi_agent_episode_id] - evicted
             ]
             stored = whole.agent_episodes[sample.agent_id]
-        episode_id, first = stored.custom_data.get(RECORDED_AS, (whole.id_, stored.t_started))
+        episode_id, first = recorded_as(whole, stored)
         found.append(Origin(stored, offset, episode_id, first + offset))
     return found

@@ -7,15 +7,15 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from ray import tune
 
 import rlinspect
-from tests.support.configs import ppo
+from tests.support.configs import dqn, ppo
 from tests.support.envs import Ledger, assert_matches_log, env_log, ledger
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
 
-def vector_config(make, batch=60):
+def vector_config(make, steps=60, kind=ppo):
     tune.register_env("vector", make)
-    config = ppo("vector", batch=batch, num_envs_per_env_runner=2)
+    config = kind("vector", None, steps, num_envs_per_env_runner=2)
     return config.env_runners(gym_env_vectorize_mode=gym.VectorizeMode.VECTOR_ENTRY_POINT)
 
 
@@ -81,6 +81,15 @@ def test_an_env_that_resets_in_the_same_step(build, lengths):
     assert (traced["rewards"] == traced["reward"]).all()
     assert "NEXT_STEP" in ins.status.notices[0]
     assert ins.status.dropped_steps == 0
+
+
+def test_its_replay_rows_name_the_envs_own_steps(build):
+    algo = build(vector_config(lambda _: ledgers(AutoresetMode.SAME_STEP), 40, dqn))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    for rows in (ins.replay.to_dataframe(), ins.batches[-1].to_dataframe()):
+        assert rows["obs[1]"].max() > 0
+        assert (rows["t"] == rows["obs[2]"]).all()
 
 
 def test_a_late_attach_to_one_counts_the_running_episodes_as_dropped(build):

@@ -15,6 +15,7 @@ from ....errors import ArgumentError
 from ....store.columns import Array
 from ...conversion import Units
 from ...plain_episodes import as_rllib
+from ...remote.numbering import first_t
 from ..contents import Contents, Steps
 from ..tracks import padded
 from .structure import Structure, is_multi_agent
@@ -279,7 +280,7 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
             tracks = self.held[chunk.id_].tracks if chunk.id_ in self.held else {}
             for agent, part in parts_of(chunk).items():
                 if agent in tracks:
-                    starts.setdefault(tracks[agent], part.t_started)
+                    starts.setdefault(tracks[agent], first_t(part))
         return [(t, np.arange(max(start - t.first_t, 0), len(t))) for t, start in starts.items()]
 
     def _indexes(self) -> Iterator[Any]:
@@ -319,7 +320,7 @@ class EpisodeContents(Contents[HeldEpisode, EpisodeTrack]):
         self.version += 1
 
     def _arrive(self, track: EpisodeTrack, part: Any, iteration: int) -> None:
-        start = part.t_started - track.first_t
+        start = first_t(part) - track.first_t
         if start < 0:
             # RLlib added this chunk, evicted it, and began the episode anew with a later one.
             return

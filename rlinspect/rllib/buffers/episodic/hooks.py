@@ -59,10 +59,10 @@ class _Hooks:
             self._patches.undo()
             hand_over(self._contents, self._connection.algo)
 
-    def _around_training_step(self, training_step: Callable[[], Any]) -> Any:
+    def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
             self._in_training_step = True
-            return training_step()
+            return step(*args, **kwargs)
         except _NothingToDrawError:
             return None
         except KeyboardInterrupt:
@@ -112,7 +112,7 @@ class _Hooks:
             asked = list(options.get("modules_to_sample") or contents.structure.modules())
             ready = asked
             # The draw itself can be interrupted: it changes nothing but the counts.
-            with uninterrupted(), self._connection.guarded():
+            with self._connection.guarded():
                 contents.sync()
                 contents.set_window(request.window)
                 ready = [module for module in asked if can_draw(contents, module, request)]

@@ -14,7 +14,7 @@ from ....episodes.fitting import map_leaves, take
 from ....episodes.given import decision_times, parts_of, start_of
 from ....episodes.plain import PlainTrack
 from ....store.columns import Array
-from ...origins import RECORDED_AS
+from ...origins import RECORDED_AS, recorded_as
 from ...plain_episodes import stacked
 from ..backup import attributes_of
 from ..tracks import NO_FLAGS, NO_NUMBERS, Held, Track
@@ -82,11 +82,7 @@ class EpisodeTrack(Track):
 
     def __init__(self, held: HeldEpisode, agent: Hashable, stored: Any) -> None:
         module = None if agent is None else held.whole._agent_to_module_mapping[agent]
-        # RLlib's `from_state` restores `custom_data` under this other name.
-        if recorded_as := getattr(stored, "_custom_data", {}).get(RECORDED_AS):
-            stored.custom_data[RECORDED_AS] = recorded_as
-        own = (held.whole.id_, stored.t_started)
-        episode_id, first_t = stored.custom_data.get(RECORDED_AS, own)
+        episode_id, first_t = recorded_as(held.whole, stored)
         super().__init__(held, episode_id, agent, module, first_t)
         self.stored: Any = stored
         # The leaves found so far, and which samples are hidden at present.
