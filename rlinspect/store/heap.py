@@ -18,6 +18,8 @@ from .packet import Block
 _SMALL_BLOCK = 64_000
 _MAX_NEW_SMALL_BLOCKS = 32
 _WORTH_RETURNING = 1_000_000
+# Making blocks leaves holes too, and several times their size.
+_ADDED_BETWEEN_RETURNS = 4_000_000
 
 
 def _return_free_memory() -> None:
@@ -32,7 +34,7 @@ class Heap:
         self.blocks: dict[int, Block] = {}
         self.nbytes = 0
         self._segments = segments
-        self._next_number = 0
+        self._next_number = self._added_bytes = 0
         self._new_small: list[int] = []
 
     def add(self, block: Block) -> int:
@@ -40,13 +42,18 @@ class Heap:
         self.blocks[number] = block
         size = block.nbytes
         self.nbytes += size
+        self._added_bytes += size
         if size < _SMALL_BLOCK:
             self._new_small.append(number)
         return number
 
-    def join_small_blocks(self) -> None:
+    def tidy(self) -> None:
+        """Call this after adding blocks."""
         if len(self._new_small) >= _MAX_NEW_SMALL_BLOCKS:
             self._repack(self._new_small)
+        if self._added_bytes >= _ADDED_BETWEEN_RETURNS:
+            self._added_bytes = 0
+            _return_free_memory()
 
     def free_unused_rows(self) -> None:
         before = self.nbytes

@@ -181,7 +181,7 @@ class Store:
     def add(self, packet: Packet) -> None:
         with uninterrupted(), self.lock:
             self.intake.add(packet)
-            self.heap.join_small_blocks()
+            self.heap.tidy()
             self._evict()
         self.changed()
 
