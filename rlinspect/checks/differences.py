@@ -14,7 +14,7 @@ from ..store.snapshot import Steps
 from .evidence import Check, Marks, Verdict
 from .facts import Facts
 from .new_batch import NewBatch
-from .pieces import row_slices, step_keys, steps_at
+from .pieces import row_pieces, step_keys, steps_at
 from .words import plural
 
 _WINDOW_STEP_BYTES = 300
@@ -53,7 +53,7 @@ class RLlibDiffers(Check):
         n_step = module.numbers("n_step")
         if n_step is None:
             n_step = np.broadcast_to(new.setting("n_step") or 1, module.block.rows)
-        for part in row_slices(len(rows), int(n_step.max()) * _WINDOW_STEP_BYTES):
+        for part in row_pieces(len(rows), int(n_step.max()) * _WINDOW_STEP_BYTES):
             mine = rows[part]
             self._compare(new, mine, places[part], rewards[mine], terminated[mine], n_step[mine])
         if module.numbers("raw_advantages") is not None:

@@ -19,7 +19,7 @@ from ..store.store import Store
 from ..tables.batch_values import StepFinder
 from ..tables.steps import frame_of
 from .evidence import Verdict
-from .pieces import row_slices, steps_at
+from .pieces import row_pieces, steps_at
 
 SEVERITIES = ("error", "warning", "note")
 
@@ -44,7 +44,7 @@ def _held(store: Store, keys: Array) -> tuple[Steps, Array]:
 
 
 def first_held(store: Store, keys: Array) -> Place | None:
-    for part in row_slices(len(keys)):
+    for part in row_pieces(len(keys)):
         steps, places = _held(store, keys[part])
         if len(places):
             step = {name: field[0] for name, field in steps_at(steps, places[:1]).segments.items()}

@@ -11,7 +11,7 @@ from ..store.columns import Array
 from .evidence import Check, Marks, Verdict
 from .facts import Facts
 from .new_batch import NewBatch
-from .pieces import row_slices
+from .pieces import row_pieces
 from .words import plural
 
 
@@ -112,7 +112,7 @@ class TargetsMismatch(Check):
         older = bool(terminated[kinds == BOOTSTRAP].any())
         rows, is_step = np.flatnonzero(kinds != PADDING), module.is_step
         bad, first = np.zeros(module.block.rows, bool), ""
-        for part in row_slices(len(rows)):
+        for part in row_pieces(len(rows)):
             mine, with_next = rows[part], rows[part.start : part.stop + 1]
             expected = self._expected(new, columns, with_next, older=older)[: len(mine)]
             with np.errstate(invalid="ignore"):

@@ -17,7 +17,7 @@ from ..store.packet import Block
 from ..store.store import Store
 from ..tables.batch_values import StepFinder
 from .facts import Facts
-from .pieces import row_slices, step_keys, steps_at
+from .pieces import row_pieces, step_keys, steps_at
 
 MAX_MARKS = 100_000
 
@@ -41,7 +41,7 @@ class Recorded:
         with store.lock:
             episodes = store.episodes
             wanted = np.zeros(len(episodes), bool)
-            for rows in row_slices(len(episodes)):
+            for rows in row_pieces(len(episodes)):
                 wanted[rows] = pc.is_in(pa.array(episodes["id"][rows], pa.large_binary()), named)
             self.steps = store.snapshot(episodes["serial"][wanted]).decisions()
             self._held = list(store.batches.held)
@@ -55,14 +55,14 @@ class Recorded:
         columns = {path: c for path, c in module.block.columns.items() if path in LINEAGE}
         lineage, every = Block(columns, module.block.rows), np.arange(module.block.rows)
         places = np.full(len(every), -1)
-        for part in row_slices(len(every)):
+        for part in row_pieces(len(every)):
             rows, found = self._finder.find(replace(module, block=lineage.take(every[part])))
             places[part][rows] = found
         return every[places >= 0], places[places >= 0]
 
     def keys(self, places: Array) -> Array:
         keys = np.zeros((len(places), 3), np.int64)
-        for part in row_slices(len(places)):
+        for part in row_pieces(len(places)):
             keys[part] = step_keys(steps_at(self.steps, places[part]))
         return keys
 

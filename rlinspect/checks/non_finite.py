@@ -13,14 +13,14 @@ from .evidence import Check, Marks, Verdict
 from .facts import Facts
 from .new_batch import NewBatch
 from .new_steps import NewSteps
-from .pieces import row_slices
+from .pieces import row_pieces
 from .words import indexed, plural
 
 
 def _bad_rows(column: Column, *, allow_infinity: bool = False) -> Array:
     bad = np.zeros(len(column), bool)
     if isinstance(column, Dense) and column.values.dtype.kind in "fc":
-        for rows in row_slices(len(column), column.values[:1].nbytes):
+        for rows in row_pieces(len(column), column.values[:1].nbytes):
             values = column.values[rows]
             flags = np.isnan(values) if allow_infinity else ~np.isfinite(values)
             bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))

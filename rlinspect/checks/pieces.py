@@ -41,7 +41,7 @@ def steps_in(steps: Steps, chosen: Array) -> Steps:
     return _with_segments(steps, {name: field[chosen] for name, field in steps.segments.items()})
 
 
-def row_slices(count: int, row_bytes: int = 0) -> Iterator[slice]:
+def row_pieces(count: int, row_bytes: int = 0) -> Iterator[slice]:
     """Cuts the rows of a batch, whose values take `row_bytes` each, in the same way."""
     size = max(_PIECE_BYTES // (_ROW_BYTES + row_bytes), 1)
     return (slice(start, start + size) for start in range(0, count, size))

@@ -6,7 +6,6 @@ import functools
 import gzip
 import importlib.resources
 import threading
-import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +18,7 @@ import traitlets
 from ..errors import ArgumentError, NotFoundError, RLInspectError, suggestion
 from ..namespace import running_shell, variables
 from ..store.batches import StoredBatch
+from ..tracebacks import traceback_text
 from .batches_view import BatchesView
 from .compare_view import CompareView
 from .datasets_view import DatasetsView
@@ -231,5 +231,4 @@ class Dashboard(_Parts):
 def _failure_text(error: Exception) -> str:
     if isinstance(error, RLInspectError):
         return shorten(str(error), 4000)
-    trace = "".join(traceback.format_exception(error))
-    return f"The dashboard hit a fault of its own.\n{trace[-4000:]}"
+    return f"The dashboard hit a fault of its own.\n{traceback_text(error)[-4000:]}"
