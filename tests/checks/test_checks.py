@@ -11,6 +11,7 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
@@ -53,16 +54,14 @@ def never_sync(algo):
     algo.env_runner_group.sync_weights = lambda **_: None
 
 
-def double_rewards_after_gae(algo):
-    learner = algo.learner_group._learner
-    pipeline = learner._learner_connector
-
-    def connect(**kwargs):
-        batch = pipeline(**kwargs)
+class Bonus(ConnectorV2):
+    def __call__(self, *, batch, **_):
         batch["default_policy"]["rewards"] = batch["default_policy"]["rewards"] + 1
         return batch
 
-    learner._learner_connector = connect
+
+def raise_rewards_after_gae(algo):
+    algo.learner_group._learner._learner_connector.append(Bonus())
 
 
 STEER = {"action_space": spaces.Box(-2, 2, (1,))}
@@ -221,7 +220,7 @@ def test_exactly_the_violations_that_the_env_counted(build, obeys):
 
 
 def test_rewards_changed_after_the_advantages(build):
-    findings = checked(build, walk(60), double_rewards_after_gae)
+    findings = checked(build, walk(60), raise_rewards_after_gae)
     assert [finding.code for finding in findings] == ["targets-mismatch", "rllib-differs"]
     assert len(findings[0].steps) == 60
 

@@ -22,6 +22,7 @@ from tests.replay import buffers
 from tests.replay.buffers import demonstration, dqn, draw, drawable, fill
 from tests.support import configs
 from tests.support.envs import COME_AND_GO, TURNS, Game, Ledger, ledger
+from tests.support.interrupts import interrupt_at
 
 LSTM = {"use_lstm": True, "lstm_cell_size": 4, "max_seq_len": 4}
 
@@ -348,7 +349,7 @@ def test_an_interrupt_waits_for_the_end_of_an_edit(attached):
         signal.raise_signal(signal.SIGINT)
         yield 0
 
-    with pytest.raises(KeyboardInterrupt):
+    with interrupt_at(), pytest.raises(KeyboardInterrupt):
         ins.replay.update(ins.replay.to_dataframe().head(2), reward=rewards())
     assert ins.replay.to_dataframe()["reward"].head(3).tolist() == [0, 0, 0.375]
     assert ins.replay.undo().changed == 2

@@ -4,6 +4,7 @@ import gc
 import time
 import weakref
 from contextlib import suppress
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -89,6 +90,16 @@ def test_connectors_read_and_change_a_batch_column(build):
         assert in_batch[:-1].tolist() == in_episode[:-1].tolist() == truth[:-1].tolist()
     seen = losses[0]
     assert (seen["cost"] == 2 * (seen["obs"][:, 2] + 1))[seen["loss_mask"]].all()
+
+
+def test_a_pipeline_that_cannot_be_looked_into_is_named(build):
+    algo = build(ppo(Ledger))
+    learner = algo.learner_group._learner
+    learner._learner_connector = partial(learner._learner_connector)
+    ins = rlinspect.attach(algo)
+    algo.train()
+    assert len(ins.batches[-1].to_dataframe().query("kind == 'step'")) == 60
+    assert "name no step" in ins.status.notices[0]
 
 
 def test_a_learner_whose_update_takes_more_arguments(build):

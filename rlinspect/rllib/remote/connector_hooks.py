@@ -47,8 +47,15 @@ def hooked(pipeline: Any, episodes: Sequence[Any], report: Report) -> Iterator[l
     pieces = getattr(pipeline, "connectors", [])
     readers = [i for i, p in enumerate(pieces) if isinstance(p, AddColumnsFromEpisodesToTrainBatch)]
     hooks = None
-    with report.guarded("connectors", _FAILED):
-        hooks = _Hooks(episodes, report) if readers else None
+    if readers:
+        with report.guarded("connectors", _FAILED):
+            hooks = _Hooks(episodes, report)
+    else:
+        report.notice(
+            "no-reader",
+            "Batch rows name no step, because the learner's connector pipeline lacks RLlib's "
+            "AddColumnsFromEpisodesToTrainBatch. Keep the default connectors to have them traced.",
+        )
     if hooks is None:
         yield []
         return

@@ -84,8 +84,7 @@ class LearnerTap(BatchTap):
                 listening.undo()
         with self._guarded():
             numbers = {n: part.pop(ROW) for n, part in batch.policy_batches.items() if ROW in part}
-            if chunks:
-                self._queue(batch, chunks, numbers, values)
+            self._queue(batch, chunks, numbers, values)
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:
