@@ -28,6 +28,7 @@ from ray.rllib.examples.algorithms.classes.vpg import VPGConfig
 from ray.rllib.examples.envs.classes.action_mask_env import ActionMaskEnv
 from ray.rllib.examples.rl_modules.classes import vpg_using_shared_encoder_rlm as shared
 from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
+from ray.rllib.examples.rl_modules.classes.modelv2_to_rlm import ModelV2ToRLModule
 from ray.rllib.examples.rl_modules.classes.random_rlm import RandomRLModule
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.torch import torch_action_dist
@@ -86,6 +87,18 @@ def with_other_agent(own, whole, t):
     return own.get_observations(t) - other.get_observations(t)[::-1] / 3
 
 
+class NeedsCustomData(ConnectorV2):
+    def __call__(self, *, batch, episodes, **_):
+        for episode in episodes:
+            assert episode.custom_data["seen"]
+        return batch
+
+
+def needing_custom_data(config):
+    config.callbacks(on_episode_step=lambda episode, **_: episode.custom_data.update(seen=True))
+    return config.training(learner_connector=lambda *_: NeedsCustomData())
+
+
 class Restless(TorchRLModule, ValueFunctionAPI):
     """Counts its calls, draws from each generator, and cannot be copied whole."""
 
@@ -134,6 +147,13 @@ def previous(*_):
 CONFIGS = {
     "filter": lambda: ppo("CartPole-v1", env_to_module_connector=lambda *_: MeanStdFilter()),
     "lstm": lambda: ppo(Ledger, SMALL, model=LSTM),
+    "needs-seq-lens": lambda: own_module(
+        ppo(Ledger, SMALL),
+        ModelV2ToRLModule,
+        old_api_stack_algo_config=old_model(old_ppo(Ledger, SMALL), **LSTM),
+        max_seq_len=5,
+    ),
+    "needs-custom-data": lambda: needing_custom_data(ppo(Ledger, SMALL)),
     "stacked": lambda: ppo(
         Spaces,
         IMAGES,
@@ -197,6 +217,14 @@ def test_predict_agrees_with_the_runner_and_the_learner(build, name):
             np.testing.assert_allclose(said["value"], steps["model.vf_preds"], atol=1e-5)
         elif episode.status != "running":
             assert_values(said, ins)
+
+
+def test_a_learner_connector_that_may_mirror_a_runner_connector_is_not_left_out(build):
+    config = seeing(ppo(Ledger, SMALL), lambda own, _, t: own.get_observations(t) / 7)
+    ins = rlinspect.attach(build(needing_custom_data(config)))
+    ins.sample(10)
+    with pytest.raises(rlinspect.UnsupportedError, match="KeyError: 'seen'"):
+        ins.predict(ins.episodes[0])
 
 
 def test_predict_runs_on_a_remote_learner_that_takes_its_values_after_the_forward_pass(build):

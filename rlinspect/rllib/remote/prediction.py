@@ -54,8 +54,7 @@ def predict(
             _fits(agent.get_observations(0), learner.module[home].unwrapped().observation_space)
             for agent, home in zip(agents, homes)
         )
-        forward = _Forward(learner, _pipeline(learner, ready=ready), explore_at)
-        columns, rows = forward.inputs(episode)
+        forward, columns, rows = _connect(learner, episode, explore_at, ready=ready)
         states = {
             owner: convert_to_torch_tensor(module.get_initial_state(), device=learner.device)
             for owner, home in enumerate(homes)
@@ -103,17 +102,33 @@ def is_built_in(kind: Any) -> bool:
     return kind is None or getattr(kind, "__module__", "").startswith(_BUILT_IN)
 
 
-def _pipeline(learner: Any, *, ready: bool) -> Any:
-    """The connectors that make the modules' input. `ready` observations need only be batched."""
-    config = learner.config
+def _connect(
+    learner: Any, episode: Any, explore_at: int | None, *, ready: bool
+) -> tuple[_Forward, dict[Hashable, Batch], Array]:
+    """Run the connectors that make the modules' input. `ready` observations need only be batched."""
+
+    def through(pipeline: Any, episode: Any) -> tuple[_Forward, dict[Hashable, Batch], Array]:
+        forward = _Forward(learner, pipeline, explore_at)
+        return forward, *forward.inputs(episode)
+
+    config, own = learner.config, learner._learner_connector
     if ready and config.is_offline:
         # No runner comes before an offline learner, so its connectors repeat what a runner's did.
-        config = copy.copy(config)
-        vars(config).update(
-            _learner_connector=None, add_default_connectors_to_learner_pipeline=True
-        )
-    elif learner._learner_connector is not None:
-        return learner._learner_connector
+        return through(_default_pipeline(config), episode)
+    if own is None:
+        own = config.build_learner_connector(None, None)
+    if config._learner_connector is None or config._env_to_module_connector is not None:
+        return through(own, episode)
+    # The user's connectors may need what no recording has, such as an episode's `custom_data`.
+    # These runners have only RLlib's connectors, so RLlib's give the input that the modules acted on.
+    with suppress(Exception):
+        return through(own, copy.deepcopy(episode))
+    return through(_default_pipeline(config), episode)
+
+
+def _default_pipeline(config: Any) -> Any:
+    config = copy.copy(config)
+    vars(config).update(_learner_connector=None, add_default_connectors_to_learner_pipeline=True)
     return config.build_learner_connector(None, None)
 
 
@@ -174,7 +189,7 @@ class _Forward:
         for name, batch in batches.items():
             if hasattr(self.modules[name], "compute_q_values"):
                 with suppress(NotImplementedError):
-                    q = self.modules[name].compute_q_values(_fresh(batch))
+                    q = self.modules[name].compute_q_values(_for_training(batch))
                     said[name]["q"] = q["qf_preds"] if isinstance(q, dict) else q
         unacted = {name: _fresh(batch, "actions") for name, batch in batches.items()}
         if self._explore_at is None:
@@ -197,7 +212,7 @@ class _Forward:
     def _values(self, batches: dict[Hashable, Batch]) -> list[tuple[Hashable, Any]]:
         """PPO asks a module for its values before any forward pass, and IMPALA after one."""
         asked = {
-            name: _fresh(batch)
+            name: _for_training(batch)
             for name, batch in batches.items()
             if hasattr(self.modules[name], "compute_values")
         }
@@ -258,6 +273,15 @@ def _as_rows(output: Any, shape: tuple[int, ...]) -> Array | None:
 def _fresh(batch: Batch, *left_out: str) -> Batch:
     """A module may edit the batch that it is given, and the tensors in it."""
     return {name: copy.deepcopy(column) for name, column in batch.items() if name not in left_out}
+
+
+def _for_training(batch: Batch) -> Batch:
+    """A learner's batch of sequences says how long they are, and a runner's does not."""
+    fresh = _fresh(batch)
+    if "state_in" in batch:
+        obs = tree.flatten(batch["obs"])[0]
+        fresh["seq_lens"] = torch.ones(len(obs), dtype=torch.int64, device=obs.device)
+    return fresh
 
 
 def _take(nested: Any, index: Any) -> Any:
