@@ -51,26 +51,28 @@ def batches(algo, ins):
 
 def predict(algo, ins):
     episodes = ins.episodes.filter("length > 0")
-    for episode in (episodes[0], episodes[-1]):
+    trained = ins.batches[-1].to_dataframe().query("kind == 'step'")["episode_id"].iloc[0]
+    for episode in (episodes[0], episodes[-1], ins.episodes[trained]):
         table = ins.predict(episode)
         assert len(table) == len(episode.to_dataframe()), "predict has no row for some steps"
-        outputs = table.filter(regex=r"^(value|q|prob|mean)\b")
-        assert outputs.notna().any(axis=None), "predict gave no output"
+    # In the others, it may be that only scripted modules acted.
+    outputs = table.filter(regex=r"^(value|q|prob|mean)\b")
+    assert outputs.notna().any(axis=None), "predict gave no output"
 
 
 def own_loop(algo, ins):
-    before, known = weights(algo), len(ins.episodes)
-    sampled = ins.sample()
-    fresh = list(ins.episodes[known:].filter("length > 0"))
-    if not is_limit(algo, "Predict"):
-        for episode in fresh[:3]:
-            _predict_repeats_the_policy(ins, episode)
+    before, sampled = weights(algo), ins.sample()
     if algo.local_replay_buffer is None:
         ins.learn(sampled)
     else:
         ins.replay.add(sampled)
         ins.learn()
     assert not np.array_equal(weights(algo), before), "learn changed no weight"
+    # Only now do the runners of an asynchronous algorithm have the learner's weights.
+    known = len(ins.episodes)
+    ins.sample()
+    for episode in list(ins.episodes[known:].filter("length > 0"))[:3]:
+        _predict_repeats_the_policy(ins, episode)
     algo.train()
 
 
@@ -113,6 +115,9 @@ FEATURES = {
 
 def is_limit(algo, feature):
     """Whether the docs say that this algorithm, or the one that it extends, lacks the feature."""
+    if feature == "Own loop" and algo.config.num_aggregator_actors_per_learner:
+        # This is among the limits in docs/training.md.
+        return True
     stack = "" if algo.config.enable_rl_module_and_learner else ", old stack"
     table = documented()
     rows = (table.get(kind.__name__ + stack) for kind in type(algo).__mro__)
