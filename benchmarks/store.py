@@ -14,6 +14,7 @@ import pandas as pd
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
 from benchmarks.sampling import KeepingDicts, KeepingEpisodes, cartpole
+from rlinspect.model.packet import Packet
 from rlinspect.store.store import Store
 from tests.support.dashboards import ask
 
@@ -21,11 +22,11 @@ from tests.support.dashboards import ask
 def recorded_packets():
     algo = cartpole(1).build_algo()
     ins, packets = rlinspect.attach(algo), []
-    ins._store.add = lambda packet: packets.append(pickle.dumps(packet))
+    ins._store.take = packets.append
     for _ in range(5):
         algo.env_runner.sample(num_timesteps=4000, force_reset=True)
     algo.stop()
-    return [packet for packet in packets if pickle.loads(packet).steps]
+    return [pickle.dumps(each) for each in packets if isinstance(each, Packet) and each.steps]
 
 
 def memory_of_alternatives(steps=4000):
@@ -58,7 +59,7 @@ def filled(packets, steps):
         segments = [segment._replace(episode_id=uuid.uuid4().hex) for segment in packet.segments]
         pickled = pickle.dumps(dataclasses.replace(packet, segments=segments, iteration=iteration))  # noqa: PLW2901
         started = time.process_time()
-        store.add(pickle.loads(pickled))
+        store.take(pickle.loads(pickled))
         seconds += time.process_time() - started
     raise AssertionError
 

@@ -63,7 +63,8 @@ def attach(
     require_algorithm(algo)
 
     # Imported here, so that importing rlinspect loads neither Ray nor torch.
-    from .rllib.connection import Connection, Options
+    from .capture.options import Options
+    from .rllib.connection import Connection
 
     inspector = attached_to(algo)
     if inspector is not None:

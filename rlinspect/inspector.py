@@ -43,10 +43,9 @@ class Inspector:
         connection: Connection | None = None,
         *,
         title: str = "",
-        iteration: int = 0,
     ) -> None:
         self._store, self._connection = store, connection
-        self._title, self._last_iteration = title, iteration
+        self._title = title
         self._selection = Episodes(store, np.zeros(0, np.int64))
         # The step that the dashboard's cursor goes to when it next follows the selection.
         self._focus: Place | None = None
@@ -232,7 +231,7 @@ class Inspector:
     @property
     def _iteration(self) -> int:
         connection = self._connection
-        return self._last_iteration if connection is None else connection.iteration
+        return self._store.iteration if connection is None else connection.iteration
 
     def _live(self, call: str) -> Connection:
         if self._connection is None:
@@ -263,4 +262,4 @@ class Inspector:
             connection.catch_up()
 
     def _let_go(self) -> None:
-        self._last_iteration, self._connection = self._iteration, None
+        self._connection = None

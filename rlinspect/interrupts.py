@@ -1,4 +1,4 @@
-"""Keeps Ctrl-C from landing halfway through a change. Workers import this file too.
+"""Keeps Ctrl-C from landing halfway through a change.
 
 Python raises KeyboardInterrupt between any two calls, also on the way into a `finally` or an
 `__exit__`, so the only safe way to finish a change is to hold the signal back.

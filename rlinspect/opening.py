@@ -12,7 +12,8 @@ from .formats import load_recording, read_store
 from .formats.files import Paths
 from .formats.paths import local_path
 from .inspector import Inspector
-from .store.restoring import contents_of, restored
+from .model.events import IterationEnded
+from .store.extracts import recording_of
 from .store.store import Store
 
 
@@ -43,8 +44,8 @@ def read(path: Paths) -> Episodes:
 
 def load(path: str | os.PathLike[str]) -> Inspector:
     """The recording that `ins.save` wrote, as an inspector with no algorithm."""
-    store, title, iteration = load_recording(path)
-    return Inspector(store, title=title, iteration=iteration)
+    store, title = load_recording(path)
+    return Inspector(store, title=title)
 
 
 def browse(episodes: Episodes) -> Inspector:
@@ -56,6 +57,6 @@ def browse(episodes: Episodes) -> Inspector:
             f"browse() takes Episodes, and was given a {type(episodes).__name__}. For example: "
             "rlinspect.browse(rlinspect.read(path).best(10))."
         )
-    store = restored(contents_of(episodes._store, episodes._held()))
-    last = int(store.episodes["iteration"].max(initial=0))
-    return Inspector(store, title=f"{len(episodes):,} episodes", iteration=last)
+    recording = recording_of(episodes._store, episodes._held())
+    last = IterationEnded(int(recording.episodes["iteration"].max(initial=0)))
+    return Inspector(Store.of(recording, last), title=f"{len(episodes):,} episodes")

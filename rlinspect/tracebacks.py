@@ -1,4 +1,4 @@
-"""Exceptions as text that a person can read. Workers import this file too."""
+"""Exceptions as text that a person can read."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import linecache
 import re
 import traceback
 from collections import defaultdict
+from dataclasses import dataclass
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FRAME_WITHOUT_SOURCE = re.compile(r'^  File "(.+)", line (\d+), in .+$(?!\n    )', re.MULTILINE)
@@ -42,6 +43,24 @@ def summary(error: BaseException) -> str:
     if '\n  File "' in message and (raised := _RAISED.search(message)):
         return raised[1]
     return f"{type(error).__name__}: {message}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception as data: raised inside a worker, it would take the worker out of service."""
+
+    summary: str
+    traceback: str
+    # The nearest built-in class, since the exception's own may not exist on the driver.
+    kind: type[Exception] = Exception
+
+    @staticmethod
+    def of(error: Exception) -> Failure:
+        kind = next(c for c in type(error).__mro__ if c.__module__ == "builtins")
+        return Failure(summary(error), traceback_text(error), kind)
+
+    def __str__(self) -> str:
+        return f"{self.summary}\n\n{readable(self.traceback)}"
 
 
 class Faults:

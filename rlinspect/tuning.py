@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from .attaching import DEFAULTS, checked_options
+from .capture.options import Options
 from .inspector import Inspector
-from .rllib.trials import Options, TrialGatherer
+from .rllib.trials import TrialGatherer
 from .store.store import Store
 
 
@@ -22,9 +23,6 @@ class TuneCallback(TrialGatherer):
         options = Options(**checked_options({**DEFAULTS, **attach_options}))
         self.inspector = Inspector(Store(options.memory), title="Tune trials")
         super().__init__(self.inspector._store, options)
-
-    def on_iteration(self, iteration: int) -> None:
-        self.inspector._last_iteration = max(self.inspector._last_iteration, iteration)
 
     def __deepcopy__(self, _: Any) -> TuneCallback:
         # A Tuner copies its RunConfig, and a copy would fill an inspector that nobody holds.

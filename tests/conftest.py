@@ -59,13 +59,14 @@ def no_unexpected_faults(request, monkeypatch):
     """Our faults never raise, so a test has to say that it expects one."""
     from rlinspect.store.problems import Problems
 
-    seen, report = [], Problems.error
+    seen, tell = [], Problems.add
 
-    def error(self, key, message):
-        seen.append(message)
-        report(self, key, message)
+    def add(self, fault):
+        if fault.kind == "error":
+            seen.append(fault.text)
+        tell(self, fault)
 
-    monkeypatch.setattr(Problems, "error", error)
+    monkeypatch.setattr(Problems, "add", add)
     yield
     assert not seen or request.node.get_closest_marker("faulty"), seen[0]
 

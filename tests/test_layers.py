@@ -4,7 +4,9 @@ import ast
 import graphlib
 from importlib.util import resolve_name
 
-from rlinspect.rllib.shipping import SHARED
+import pytest
+
+from rlinspect.rllib.shipping import sources
 from tests.support.local_ray import ROOT
 
 # A part may import only from the rows below its own.
@@ -20,8 +22,8 @@ LAYERS = [
     "episodes",
     "checks figures formats",
     "tables",
-    "store namespace",
-    "sizes",
+    "store capture namespace",
+    "model sizes",
     "errors interrupts tracebacks",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
@@ -77,7 +79,9 @@ def test_heavy_libraries_stay_in_their_packages():
     assert {(library, part) for library, part in used if library in homes} <= set(homes.items())
 
 
-def test_code_for_workers_needs_only_what_is_shipped():
-    shipped = {m for m in FILES if m.startswith("rlinspect.rllib.remote.")}
-    shipped |= {"rlinspect." + name.removesuffix(".py").replace("/", ".") for name in SHARED}
+@pytest.mark.parametrize("to_trial", [False, True])
+def test_shipped_code_needs_only_what_is_shipped(to_trial):
+    shipped = {f"rlinspect.{name}" for name in sources(to_trial=to_trial)}
+    assert "rlinspect.capture.recorder" in shipped
     assert {other for module in shipped for other in own_imports(module)} <= shipped
+    assert not [module for module in shipped if module.startswith("rlinspect.store.")]

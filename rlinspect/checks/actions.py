@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..store.columns import Array, Path
+from ..model.columns import Array, Path
+from ..model.packet import ACTION, INFO, OBS
+from ..model.values import path_name
 from ..store.index import PHASES, Fields, is_ranked
-from ..store.packet import ACTION, INFO, OBS
-from ..store.values import path_name
 from .evidence import Check, Marks, Verdict, Window
 from .facts import Facts
 from .new_steps import GroupKey, NewSteps

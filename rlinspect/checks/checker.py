@@ -12,13 +12,12 @@ from operator import methodcaller
 import numpy as np
 import pandas as pd
 
-from ..store.batches import StoredBatch
-from ..store.columns import Array
+from ..model.batch import StoredBatch
+from ..model.columns import Array
+from ..model.packet import TRUNCATED
 from ..store.index import ENV_CLOCK, Fields
-from ..store.packet import TRUNCATED
 from ..store.snapshot import Snapshot, Steps
 from ..store.store import Store
-from ..tracebacks import summary, traceback_text
 from .actions import ActionSaturation, EntropyCollapse, MaskViolation
 from .differences import RLlibDiffers
 from .endings import NoEpisodeEnds, NoReward, TimeoutAsTermination
@@ -175,11 +174,8 @@ class Checker:
             try:
                 action(check)
             except Exception as error:  # noqa: BLE001 - one check must not silence the others
-                self._store.problems.error(
-                    f"check:{check.code}",
-                    f"The check {check.code} failed, so it may miss things. "
-                    f"{summary(error)}\n\n{traceback_text(error)}",
-                )
+                consequence = f"The check {check.code} failed, so it may miss things."
+                self._store.report.error(f"check:{check.code}", consequence, error)
 
     def _conclude(self) -> Findings:
         found: list[Finding] = []

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..store.columns import Array, Dense
+from ..model.columns import Array, Dense
+from ..model.packet import REWARD, TERMINATED, TRUNCATED
 from ..store.index import ENV_CLOCK, PHASES
-from ..store.packet import REWARD, TERMINATED, TRUNCATED
 from ..store.snapshot import Steps
 from .evidence import Check, Marks, Verdict
 from .facts import Facts

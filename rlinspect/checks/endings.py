@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..store.columns import Array
+from ..model.columns import Array
+from ..model.packet import REWARD
 from ..store.index import ENDED_TERMINATED, Fields, is_finished
-from ..store.packet import REWARD
 from .evidence import Check, Marks, Verdict, Window
 from .facts import Facts
 from .new_steps import NewSteps

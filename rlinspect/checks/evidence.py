@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..store.columns import Array
+from ..model.columns import Array
 from ..store.index import Fields
 from .facts import Facts
 from .new_batch import MAX_MARKS, BatchRow, NewBatch

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import NotFoundError
-from ..store.batches import StoredBatch
-from ..store.columns import Array
+from ..model.batch import StoredBatch
+from ..model.columns import Array
 from ..store.snapshot import Steps
 from ..store.store import Store
 from ..tables.batch_values import StepFinder

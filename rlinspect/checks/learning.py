@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from ..store.batches import BOOTSTRAP, EPISODE_ID, PADDING
-from ..store.columns import Array
+from ..model.batch import BOOTSTRAP, EPISODE_ID, PADDING
+from ..model.columns import Array
 from .evidence import Check, Marks, Verdict
 from .facts import Facts
 from .new_batch import NewBatch

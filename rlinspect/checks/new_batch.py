@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..store.batches import EPISODE_ID, LINEAGE, ModuleBatch, StoredBatch
-from ..store.columns import Array, Blobs
-from ..store.packet import Block
+from ..model.batch import EPISODE_ID, LINEAGE, ModuleBatch, StoredBatch
+from ..model.columns import Array, Blobs
+from ..model.packet import Block
 from ..store.store import Store
 from ..tables.batch_values import StepFinder
 from .facts import Facts

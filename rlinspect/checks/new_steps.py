@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..store.columns import Array, Column, Dense, Path
+from ..model.columns import Array, Column, Dense, Path
+from ..model.packet import under
+from ..model.values import path_name
 from ..store.index import PHASES
-from ..store.packet import under
 from ..store.snapshot import Rows, Steps
-from ..store.values import path_name
 from .facts import Facts, Spaces
 from .pieces import pieces, step_keys, steps_in
 from .words import indexed

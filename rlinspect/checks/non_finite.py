@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..store.columns import Array, Blobs, Column, Dense, decode, image_dtype
-from ..store.packet import ACTION, INFO, OBS, REWARD, STATE
+from ..model.columns import Array, Blobs, Column, Dense, decode, image_dtype
+from ..model.packet import ACTION, INFO, OBS, REWARD, STATE
 from ..tables.batches import value_columns
 from .evidence import Check, Marks, Verdict
 from .facts import Facts

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..store.columns import Array, Blobs, Dense, Path
-from ..store.packet import ACTION, MODEL_OBS, OBS, TERMINATED, TRUNCATED
-from ..store.values import path_name
+from ..model.columns import Array, Blobs, Dense, Path
+from ..model.packet import ACTION, MODEL_OBS, OBS, TERMINATED, TRUNCATED
+from ..model.values import path_name
 from .evidence import Check, Marks, Verdict, Window, any_in_row
 from .facts import Facts
 from .new_steps import GroupKey, NewSteps, Space

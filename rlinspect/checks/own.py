@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError
-from ..store.columns import Array, Column, concat
+from ..model.columns import Array, Column, concat
 from ..store.snapshot import Steps
 from ..tables.cells import to_pandas
 from ..tables.steps import GROUPS, frame_of, key_columns, named_columns, within

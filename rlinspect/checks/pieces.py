@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..store.columns import Array, Dense, Path
+from ..model.columns import Array, Dense, Path
 from ..store.index import Fields
 from ..store.snapshot import Steps
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..store.columns import Array
+from ..model.columns import Array
 
 _MAX_LISTED = 5
 

@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import ArgumentError, NotFoundError, UnsupportedError, suggestion
 from ..figures.batches import distribution_figure, history_figure, values_figure
 from ..figures.style import as_plotly
-from ..store.batches import ModuleBatch, StoredBatch
+from ..model.batch import ModuleBatch, StoredBatch
 from ..store.store import Store
 from ..tables.batches import (
     batch_table,

@@ -17,7 +17,7 @@ from ..errors import ArgumentError, NotFoundError
 from ..figures.states import states_figure
 from ..figures.style import as_plotly
 from ..formats import write_episodes
-from ..store.columns import Array
+from ..model.columns import Array
 from ..store.index import is_ranked
 from ..store.snapshot import Snapshot
 from ..store.store import Store

@@ -13,7 +13,7 @@ import pandas as pd
 from ..errors import ArgumentError
 from ..figures.compare import distributions_figure, trajectories_figure
 from ..figures.style import Figure, as_plotly
-from ..store.columns import Array
+from ..model.columns import Array
 from ..store.index import ENDED_TERMINATED, is_ranked
 from ..store.snapshot import Snapshot
 from ..tables.differences import LAST, Pair, last_steps_of, ranked_differences

@@ -13,11 +13,11 @@ import pandas as pd
 from ..errors import UnsupportedError
 from ..figures.episode import channels, default_channels, episode_figure
 from ..figures.style import as_plotly
-from ..store.columns import Array, Columns, Dense, Path
+from ..model.columns import Array, Columns, Dense, Path
+from ..model.packet import ACTION, ENV_T, FRAME, INFO, OBS, REWARD, STATE, TERMINATED, TRUNCATED
+from ..model.values import to_values
 from ..store.index import ENV_CLOCK, PHASES, STATUSES
-from ..store.packet import ACTION, ENV_T, FRAME, INFO, OBS, REWARD, STATE, TERMINATED, TRUNCATED
 from ..store.snapshot import Rows, Snapshot, Steps
-from ..store.values import to_values
 from ..tables.steps import step_table
 from ..tables.timeline import Timeline
 from .sequences import as_sequence

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
-from ..store.columns import Array
+from ..model.columns import Array
 
 # Rounding may carry a value this far past a bound, relative to the bound.
 _SLACK = 1e-5

@@ -12,7 +12,7 @@ import pandas as pd
 
 from .. import formats
 from ..errors import ArgumentError
-from ..store.columns import Array
+from ..model.columns import Array
 from .collection import Episodes
 from .episode import AgentEpisode, Episode
 from .fitting import fit, fit_rewards

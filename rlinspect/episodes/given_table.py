@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError
-from ..store.columns import Array
-from ..store.values import leaves
+from ..model.columns import Array
+from ..model.values import leaves
 from ..tables.steps import within
 from .fitting import fit, fit_rewards, take
 from .plain import PlainEpisode, PlainTrack, SpacesOf

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from ..store.columns import Array
+from ..model.columns import Array
 
 # An agent's observation and action space. A single-agent env's only agent is None.
 SpacesOf = Callable[[Hashable], tuple[gym.Space[Any], gym.Space[Any]]]

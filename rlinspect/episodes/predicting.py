@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..store.columns import Array, Column, Dense, Path, concat
-from ..store.packet import ACTION, ENV_T, MODEL, MODEL_ACTION, MODEL_OBS, OBS, under
+from ..model.columns import Array, Column, Dense, Path, concat
+from ..model.packet import ACTION, ENV_T, MODEL, MODEL_ACTION, MODEL_OBS, OBS, under
+from ..model.values import to_values
 from ..store.snapshot import Rows
-from ..store.values import to_values
 from ..tables.cells import add_named, to_pandas
 from ..tables.steps import key_columns
 from .episode import AgentEpisode, Episode

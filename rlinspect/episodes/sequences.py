@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..store.columns import Array, Blobs, Columns, Dense, Path
-from ..store.values import to_values
+from ..model.columns import Array, Blobs, Columns, Dense, Path
+from ..model.values import to_values
 
 
 class Lazy(Sequence[Any]):

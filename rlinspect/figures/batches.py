@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..store.batches import ModuleBatch
-from ..store.columns import Dense
+from ..model.batch import ModuleBatch
+from ..model.columns import Dense
 from ..tables.batches import explained_variance, value_columns
 from .style import COLORS, Figure, axis, floats, label, thin
 

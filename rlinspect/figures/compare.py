@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..store.columns import Array
+from ..model.columns import Array
 from ..store.snapshot import Snapshot
 from ..tables.differences import Pair, shares, track_starts
 from ..tables.state_map import Bins

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..store.columns import Array, Dense
+from ..model.columns import Array, Dense
 from ..tables.steps import within
 from ..tables.timeline import Timeline
 from .style import COLORS, Figure, Trace, axis, floats, label, thin

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..store.columns import Array
+from ..model.columns import Array
 from ..store.index import ABANDONED, RUNNING, Index, is_ranked
 from ..store.retention import spread
 from .style import COLORS, Figure, axis, label, thin

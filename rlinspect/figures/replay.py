@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..store.columns import Array
+from ..model.columns import Array
 from .style import COLORS, Figure, axis
 
 _BINS = 24

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..store.columns import Array
+from ..model.columns import Array
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go

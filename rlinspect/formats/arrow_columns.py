@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..store.columns import Array, Blobs, Column, Columns, Dense, Path, blobs, dense, encode
-from ..store.values import path_name
+from ..model.columns import Array, Blobs, Column, Columns, Dense, Path, blobs, dense, encode
+from ..model.values import path_name
 from . import plain
 from .errors import FileError
 

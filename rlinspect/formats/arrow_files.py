@@ -16,7 +16,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..store.columns import Array
+from ..model.columns import Array
 from .errors import ContentError
 
 PARQUET_MAGIC = b"PAR1"

@@ -14,7 +14,7 @@ from .errors import FileError, MissingFileError
 from .paths import DOCUMENT_ENDINGS, local_path
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-# Called with a key and a message, as `Problems.notice` is.
+# Called with a key and a message, as `Report.notice` is.
 Notify = Callable[[str, str], None]
 
 JSON_NAME = r".*\.(json|jsonl|ndjson)"

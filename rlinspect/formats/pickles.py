@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..store.columns import Array
+from ..model.columns import Array
 from .errors import ContentError
 from .limits import require_size, require_within_limits
 from .plain import data_dtype

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..store.restoring import UNLIMITED
 from ..store.store import Store
 from .arrow_files import PARQUET_MAGIC
 from .compressed import copies_among
@@ -25,11 +24,11 @@ def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
 
     `names` gives the files' own name for any of RLlib's columns, as `input_read_schema` does.
     """
-    store = Store(UNLIMITED)
-    files = data_files(path, store.problems.notice)
-    copies = copies_among(files, store.problems.notice)
+    store = Store()
+    files = data_files(path, store.report.notice)
+    copies = copies_among(files, store.report.notice)
     files = [file for file in files if file not in copies]
-    transitions = Transitions(store.problems.notice, names or {})
+    transitions = Transitions(store.report.notice, names or {})
     sizes = [file.stat().st_size for file in files]
     progress, done, steps = Progress(sum(sizes)), 0, None
     folders: dict[Path, int] = {}
@@ -47,18 +46,18 @@ def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
     if not steps:
         raise FileError(f"There are no steps in {whole}. Sample first, or check the path.")
     with located(whole):
-        stitch(transitions, store)
+        store.take(stitch(transitions, store.report))
     return store
 
 
 def store_of(batches: Iterable[Mapping[str, Any]]) -> Store:
     """A store with the episodes in batches that have RLlib's column names."""
-    store = Store(UNLIMITED)
-    transitions = Transitions(store.problems.notice, {})
+    store = Store()
+    transitions = Transitions(store.report.notice, {})
     with located("The data"):
         for batch in batches:
             transitions.add(batch)
-        stitch(transitions, store)
+        store.take(stitch(transitions, store.report))
     return store
 
 

@@ -6,26 +6,21 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import suggestion
-from ..store.batches import ModuleBatch, StoredBatch
-from ..store.columns import Array, Column, Columns, Dense, blobs, dense, encode
-from ..store.curve import Point
-from ..store.index import Fields
-from ..store.packet import Block
-from ..store.restoring import (
-    GIVEN_EPISODE_FIELDS,
-    GIVEN_SEGMENT_FIELDS,
-    Contents,
-    contents_of,
-    restored,
-)
+from ..model.batch import ModuleBatch, StoredBatch
+from ..model.columns import Array, Column, Columns, Dense, blobs, dense, encode
+from ..model.events import IterationEnded
+from ..model.packet import Block
+from ..model.recording import History, Point, Recording
+from ..store.extracts import recording_of
+from ..store.index import GIVEN_EPISODE_FIELDS, GIVEN_SEGMENT_FIELDS, Fields
 from ..store.store import Store
 from .arrow_columns import AsText, from_table, to_table
 from .arrow_files import read_table
@@ -43,12 +38,6 @@ _DAMAGE = (
 )
 
 
-class Recording(NamedTuple):
-    store: Store
-    title: str
-    iteration: int
-
-
 def save_recording(
     store: Store,
     path: str | os.PathLike[str],
@@ -60,16 +49,18 @@ def save_recording(
 ) -> None:
     """Write the store, or only the episodes with `serials`. `like` lends its permissions."""
     target = path_to_write(path, "a recording", ".zip")
-    contents = contents_of(store, serials)
+    recording = recording_of(store, serials)
+    history = recording.history
+    assert history is not None
 
     def as_text(column: str, kind: str) -> None:
-        store.problems.notice(
+        store.report.notice(
             f"saved as text:{column}",
             f"{column} holds a {kind}, which is not plain data, so the saved file has its repr.",
         )
 
     with replacing(target, like) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, table in _tables(contents, as_text):
+        for name, table in _tables(recording, history, as_text):
             with (
                 archive.open(f"{name}.arrow", "w", force_zip64=True) as member,
                 pa.ipc.new_stream(member, table.schema, options=_IPC) as writer,
@@ -79,15 +70,15 @@ def save_recording(
             "format": FORMAT,
             "title": title,
             "iteration": iteration,
-            "counts": contents.counts,
-            "facts": contents.facts,
-            "errors": contents.errors,
+            "counts": history.counts,
+            "facts": history.facts,
+            "errors": history.errors,
             "notices": store.problems.notices,
-            "agents": contents.agents,
-            "modules": contents.modules,
-            "block_rows": [block.rows for block in contents.blocks],
-            "batches_added": contents.batches_added,
-            "batches": [_describe(batch) for batch in contents.batches],
+            "agents": recording.agents,
+            "modules": recording.modules,
+            "block_rows": [block.rows for block in recording.blocks],
+            "batches_added": history.batches_added,
+            "batches": [_describe(batch) for batch in history.batches],
         }
         archive.writestr(_MANIFEST, _dumps(manifest))
 
@@ -105,26 +96,28 @@ def _describe(batch: StoredBatch) -> dict[str, Any]:
     return {"iteration": batch.iteration, "modules": modules}
 
 
-def _tables(contents: Contents, as_text: AsText) -> Iterator[tuple[str, pa.Table]]:
-    yield "episodes", _index_table(contents.episodes)
-    yield "segments", _index_table(contents.segments)
-    yield "last_infos", to_table({(n,): _info(*both) for n, both in contents.last_infos.items()})
-    points = [{"series": series, **point._asdict()} for series, point in contents.curve]
+def _tables(
+    recording: Recording, history: History, as_text: AsText
+) -> Iterator[tuple[str, pa.Table]]:
+    yield "episodes", _index_table(recording.episodes)
+    yield "segments", _index_table(recording.segments)
+    yield "last_infos", to_table({(n,): _info(*both) for n, both in history.last_infos.items()})
+    points = [{"series": series, **point._asdict()} for series, point in history.curve]
     yield "curve", pa.Table.from_pylist(points)
     statistics = [
         {"iteration": iteration, "module_id": _dumps(module), "column": column}
         | dict(zip(_MOMENTS, moments.tolist()))
-        for (iteration, module, column), moments in contents.statistics.items()
+        for (iteration, module, column), moments in history.statistics.items()
     ]
     yield "statistics", pa.Table.from_pylist(statistics)
-    for number, block in enumerate(contents.blocks):
+    for number, block in enumerate(recording.blocks):
         yield f"blocks/{number}", to_table(block.columns, as_text)
-    for number, batch in enumerate(contents.batches):
+    for number, batch in enumerate(history.batches):
         for place, module in enumerate(batch.modules):
             yield f"batches/{number}/{place}", to_table(module.block.columns, as_text)
 
 
-def _index_table(fields: Fields) -> pa.Table:
+def _index_table(fields: Mapping[str, Array]) -> pa.Table:
     return pa.table(
         {
             name: pa.array(values.tolist(), pa.string()) if values.dtype.kind == "S" else values
@@ -147,7 +140,8 @@ def is_recording(path: Path) -> bool:
         return False
 
 
-def load_recording(given: str | os.PathLike[str]) -> Recording:
+def load_recording(given: str | os.PathLike[str]) -> tuple[Store, str]:
+    """A store with the saved recording, and its title."""
     path = local_path(given)
     if not path.exists():
         beside = [other.name for other in path.parent.glob("*")]
@@ -162,8 +156,10 @@ def load_recording(given: str | os.PathLike[str]) -> Recording:
             manifest = json.loads(archive.read(_MANIFEST))
             version = manifest["format"]
             if version <= FORMAT:
-                store = restored(_Reader(archive, manifest).contents())
-                return Recording(store, str(manifest["title"]), int(manifest["iteration"]))
+                ended = IterationEnded(int(manifest["iteration"]))
+                return Store.of(_Reader(archive, manifest).recording(), ended), str(
+                    manifest["title"]
+                )
     except _DAMAGE as error:
         raise FileError(
             f"{path} is damaged ({type(error).__name__}: {error}). Copy it or save it again."
@@ -180,15 +176,21 @@ class _Reader:
     def __init__(self, archive: zipfile.ZipFile, manifest: dict[str, Any]) -> None:
         self._archive, self._manifest = archive, manifest
 
-    def contents(self) -> Contents:
+    def recording(self) -> Recording:
         manifest = self._manifest
-        statistics = self._table("statistics").to_pylist()
-        return Contents(
+        return Recording(
             episodes=self._index("episodes", GIVEN_EPISODE_FIELDS),
             segments=self._index("segments", GIVEN_SEGMENT_FIELDS),
             blocks=[self._block(f"blocks/{i}", n) for i, n in enumerate(manifest["block_rows"])],
             agents=list(map(_label, manifest["agents"])),
             modules=list(map(_label, manifest["modules"])),
+            history=self._history(),
+        )
+
+    def _history(self) -> History:
+        manifest = self._manifest
+        statistics = self._table("statistics").to_pylist()
+        return History(
             last_infos=self._last_infos(from_table(self._table("last_infos"))),
             curve=[
                 (row["series"], Point(*(row[name] for name in Point._fields)))

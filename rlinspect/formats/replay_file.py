@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..store.columns import Columns
+from ..model.columns import Columns
 from .arrow_columns import AsText, from_table, to_table
 from .arrow_files import read_table
 from .atomic import replacing

@@ -1,4 +1,4 @@
-"""Turns the transitions read from files into a store's episodes."""
+"""Turns the transitions read from files into whole episodes."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..store.columns import Array, Column, Columns, Dense, Path, concat, dense, ranges
-from ..store.index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, ENV_CLOCK, PHASES
-from ..store.packet import ACTION, ENV_T, INFO, MODEL, OBS, REWARD, TERMINATED, TRUNCATED, Block
-from ..store.restoring import fill
-from ..store.store import Store
+from ..model.columns import Array, Column, Columns, Dense, Path, concat, dense, ranges
+from ..model.packet import ACTION, ENV_T, INFO, MODEL, OBS, REWARD, TERMINATED, TRUNCATED, Block
+from ..model.recording import Recording
+from ..model.report import Report
+from ..store.index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, ENV_CLOCK, PHASES, Labels
 from .limits import require_size
 from .tracks import Track, find_tracks, follows, numbers, shared_episodes
 from .transitions import INFO_BEFORE, NEXT_OBS, ORDER, TIME, UNKNOWN_TIME, Owner, Transitions
@@ -42,7 +42,7 @@ class _Part:
     rewards: Array | None = None
 
 
-def stitch(transitions: Transitions, store: Store) -> None:
+def stitch(transitions: Transitions, report: Report) -> Recording:
     owners = list(transitions.owners)
     shared = shared_episodes(owners)
     blocks: list[Block] = []
@@ -57,19 +57,19 @@ def stitch(transitions: Transitions, store: Store) -> None:
         parts += found
         repeats += repeated
         jumps += sum(len(part.pieces) - 1 for part in found)
-    _fill(store, _episodes(parts), blocks)
     if repeats:
-        store.problems.notice(
+        report.notice(
             "repeats",
             f"{repeats:,} steps were in several folders, and are kept once. RLlib's recorder writes "
             "all its steps again at each sample() unless output_max_rows_per_file is set.",
         )
     if jumps:
-        store.problems.notice(
+        report.notice(
             "jumps",
             f"At {jumps:,} steps, new_obs is not the next step's obs, as in n-step or shuffled data. "
             "The step table has both as the files do; `observations` follows obs.",
         )
+    return _recording(_episodes(parts), blocks)
 
 
 def _lay_out(
@@ -170,7 +170,8 @@ def _episodes(parts: list[_Part]) -> dict[str, list[_Part]]:
     return episodes
 
 
-def _fill(store: Store, episodes: dict[str, list[_Part]], blocks: list[Block]) -> None:
+def _recording(episodes: dict[str, list[_Part]], blocks: list[Block]) -> Recording:
+    agents, modules = Labels(), Labels()
     segments: list[tuple[int | float, ...]] = []
     statuses, starts, env_rewards, env_rows = [], [], [], 0
     for position, parts in enumerate(episodes.values()):
@@ -183,8 +184,8 @@ def _fill(store: Store, episodes: dict[str, list[_Part]], blocks: list[Block]) -
         segments += [(position, ENV_CLOCK, 0, *piece) for piece in pieces]
         for part in parts if parts[0].clock is not None else ():
             owner = part.owner
-            agent = store.agents.code(owner.agent if _has_own_id(owner, parts) else owner.module)
-            module = store.modules.code(owner.module)
+            agent = agents.code(owner.agent if _has_own_id(owner, parts) else owner.module)
+            module = modules.code(owner.module)
             segments += [(position, agent, module, *piece) for piece in part.pieces]
         ending = pieces[-1].ending
         finished = ENDED_TERMINATED if ending & TERMINATED else ENDED_TRUNCATED
@@ -194,8 +195,7 @@ def _fill(store: Store, episodes: dict[str, list[_Part]], blocks: list[Block]) -
         blocks.append(Block({REWARD: dense(np.concatenate(env_rewards))}, env_rows))
     phase = PHASES.index("offline")
     names = ("episode", "agent", "module", *_Piece._fields)
-    fill(
-        store,
+    return Recording(
         {
             "id": np.array([name.encode(errors="backslashreplace") for name in episodes], "S"),
             "phase": np.full(len(episodes), phase),
@@ -204,6 +204,8 @@ def _fill(store: Store, episodes: dict[str, list[_Part]], blocks: list[Block]) -
         },
         dict(zip(names, map(np.array, zip(*segments)))) | {"phase": np.full(len(segments), phase)},
         blocks,
+        list(agents.values.values()),
+        list(modules.values.values()),
     )
 
 

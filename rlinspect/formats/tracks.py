@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from ..store.columns import Array, Blobs, Column, Dense, Path, concat
-from ..store.packet import ACTION, OBS, REWARD, Block
+from ..model.columns import Array, Blobs, Column, Dense, Path, concat
+from ..model.packet import ACTION, OBS, REWARD, Block
 from .transitions import ENDING, FOLDER, NEXT_OBS, OWNER, TIME, UNKNOWN_TIME, Owner
 
 # The new stack's episode ids are UUIDs in hex, so two episodes never share one by chance.

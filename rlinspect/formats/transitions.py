@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..store.columns import Array, Columns, Dense, Path, from_array
-from ..store.packet import ACTION, INFO, MODEL, OBS, REWARD, TERMINATED, TRUNCATED, Block
-from ..store.values import Copier, path_name, to_columns
+from ..model.columns import Array, Columns, Dense, Path, from_array
+from ..model.packet import ACTION, INFO, MODEL, OBS, REWARD, TERMINATED, TRUNCATED, Block
+from ..model.values import Copier, path_name, to_columns
 from .errors import ContentError
 from .limits import require_within_limits
 from .packed import is_packed, unpack

@@ -15,9 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import ArgumentError, RLInspectWarning, UnsupportedError
-from ..store.columns import Array, Column, Columns, Dense, Path
-from ..store.index import ENV_CLOCK
-from ..store.packet import (
+from ..model.columns import Array, Column, Columns, Dense, Path
+from ..model.packet import (
     ACTION,
     INFO,
     MODEL,
@@ -29,8 +28,9 @@ from ..store.packet import (
     TERMINATED,
     TRUNCATED,
 )
+from ..model.values import MAX_DEPTH, path_name, to_values
+from ..store.index import ENV_CLOCK
 from ..store.snapshot import Snapshot, Steps
-from ..store.values import MAX_DEPTH, path_name, to_values
 from .atomic import replacing
 from .episode_states import ENV_ACTIONS
 from .paths import path_to_write

@@ -60,7 +60,7 @@ class Offline:
             datasets = list(self._require().datasets)
             example = datasets[0].episodes[0]
             for path in filter(sources.is_path, items):
-                notify = self._connection.store.problems.notice
+                notify = self._connection.store.report.notice
                 datasets = sources.with_path(datasets, path, self._names, name, units, notify)
             rest = [item for item in items if not sources.is_path(item)]
             found = sources.from_memory(rest, lambda some: self._feed.read(some, example), units)

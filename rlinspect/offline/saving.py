@@ -68,7 +68,7 @@ def load_datasets(path: str | os.PathLike[str], names: Mapping[str, str]) -> lis
                 raise ValueError(f"units is {entry['units']!r}, not 'env', 'module' or null")
             fields = {"origin": entry["origin"], "units": entry["units"]}
             if entry["recording"]:
-                store = load_recording(file.with_name(entry["recording"])).store
+                store, _ = load_recording(file.with_name(entry["recording"]))
                 datasets.append(Dataset(entry["name"], Episodes(store), **fields))
             else:
                 files, left_out = tuple(map(Path, entry["files"])), frozenset(entry["left_out"])

@@ -25,7 +25,8 @@ from ..formats.errors import MissingFileError
 from ..formats.files import Notify, data_files, silently, some_of
 from ..formats.paths import local_path
 from ..formats.reading import read_store, store_of
-from ..store.restoring import contents_of, gathered, restored
+from ..store.extracts import gathered, recording_of
+from ..store.store import Store
 from .dataset import Dataset
 
 
@@ -105,7 +106,7 @@ def _with_copies(used: set[Path], files: Sequence[Path]) -> set[Path]:
 
 def copy_of(episodes: Episodes) -> Episodes:
     """The episodes as they are now, safe from eviction."""
-    return Episodes(restored(contents_of(episodes._store, episodes._held())))
+    return Episodes(Store.of(recording_of(episodes._store, episodes._held())))
 
 
 def from_memory(
@@ -114,7 +115,7 @@ def from_memory(
     """Each `Episodes` by itself, single episodes together, and all else by its units."""
     yield from ((copy_of(item), units) for item in items if isinstance(item, Episodes))
     if singles := [item._snapshot for item in items if isinstance(item, Episode)]:
-        yield Episodes(gathered(singles)), units
+        yield Episodes(Store.of(gathered(singles))), units
     loose = [item for item in items if not isinstance(item, (Episodes, Episode))]
     by_units: dict[str | None, list[dict[str, Any]]] = defaultdict(list)
     for episode in read(loose) if loose else ():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..store.columns import Array
+from ..model.columns import Array
 from .history import Change
 from .rows import Rows
 

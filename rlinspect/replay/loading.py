@@ -15,9 +15,9 @@ from ..episodes.plain import PlainEpisode, PlainTrack
 from ..errors import ArgumentError
 from ..formats.errors import FileError
 from ..formats.replay_file import Part, damaged, read_replay
-from ..store.columns import Array, Columns, Dense, Path
-from ..store.packet import ACTION, ENV_T, INFO, MODEL, OBS, REWARD, Block, under
-from ..store.values import leaves, path_name, to_values
+from ..model.columns import Array, Columns, Dense, Path
+from ..model.packet import ACTION, ENV_T, INFO, MODEL, OBS, REWARD, Block, under
+from ..model.values import leaves, path_name, to_values
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents

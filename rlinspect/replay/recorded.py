@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..episodes.plain import PlainTrack
+from ..model.columns import Array, Column, Columns, Dense, from_array
+from ..model.packet import ENV_T, INFO, MODEL, MODEL_ACTION, MODEL_OBS, OBS, STATE, Block, under
+from ..model.values import Copier, leaves, to_columns
 from ..store import snapshot
-from ..store.columns import Array, Column, Columns, Dense, from_array
-from ..store.packet import ENV_T, INFO, MODEL, MODEL_ACTION, MODEL_OBS, OBS, STATE, Block, under
 from ..store.store import Store
-from ..store.values import Copier, leaves, to_columns
 from ..tables.steps import named_columns
 from .rows import Rows
 

@@ -15,6 +15,7 @@ from ..episodes import Episodes
 from ..episodes.given import listed
 from ..errors import ArgumentError, DetachedError, RLInspectError, UnsupportedError
 from ..interrupts import interruptible, uninterrupted
+from ..model.events import RunSettings
 from . import adding, edits, loading, saving, swaps
 from .history import Change, Edit, History
 from .rows import Rows
@@ -264,8 +265,9 @@ class Replay:
         edit = self._history.record(f"ins.replay.{call}", change, self.capacity)
         # From here on, a batch that differs from what the env did may be meant to.
         if call.startswith(("update", "add", "load")):
-            facts = self._connection.store.facts
-            facts.setdefault("replay_edited_from", self._connection.iteration)
+            self._connection.store.take(
+                RunSettings({"replay_edited_from": self._connection.iteration})
+            )
         return edit
 
     def _pin(self, rows: Any, pinned: bool, variables: Mapping[str, Any]) -> Edit:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..store.columns import Array, ranges
+from ..model.columns import Array, ranges
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents, Steps

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..formats.replay_file import Part, write_replay
-from ..store.columns import Array, Columns, Dense, Path
-from ..store.packet import ACTION, ENV_T, MODEL, OBS, REWARD
+from ..model.columns import Array, Columns, Dense, Path
+from ..model.packet import ACTION, ENV_T, MODEL, OBS, REWARD
+from ..model.values import leaves
 from ..store.store import Store
-from ..store.values import leaves
 from .recorded import Recorded, info_columns
 from .rows import Rows
 
@@ -43,7 +43,7 @@ def save(path: str | os.PathLike[str], contents: AnyContents, store: Store, unit
     }
 
     def as_text(column: str, kind: str) -> None:
-        store.problems.notice(
+        store.report.notice(
             f"replay-text:{column}",
             f"{column} holds a {kind}, which a replay file keeps as text, since it holds no pickles.",
         )

@@ -14,7 +14,7 @@ import pandas as pd
 from ..episodes import AgentEpisode, Episode, Episodes
 from ..episodes.fitting import fit
 from ..errors import ArgumentError, NotFoundError
-from ..store.columns import Array
+from ..model.columns import Array
 from ..tables.alignment import FINGERPRINT
 from .rows import Rows, groups
 from .table import ReplayTable

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError, suggestion
-from ..store.columns import Array, Column, Dense, Path, common_dtype, dense, is_image
-from ..store.packet import MODEL_ACTION, MODEL_OBS
+from ..model.columns import Array, Column, Dense, Path, common_dtype, dense, is_image
+from ..model.packet import MODEL_ACTION, MODEL_OBS
+from ..model.values import leaves, path_name
 from ..store.store import Store
-from ..store.values import leaves, path_name
 from ..tables.alignment import FINGERPRINT, fingerprint
 from ..tables.cells import add_named, categories, to_pandas, with_gaps
 from ..tables.query import matches

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..episodes.fitting import fit, fit_rewards, take
 from ..errors import ArgumentError, UnsupportedError, suggestion
-from ..store.columns import Array
+from ..model.columns import Array
 from ..tables.alignment import aligned
 from .selection import OWN_STEP_TABLE, Selection
 

@@ -6,17 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..store.store import Store
-from .mailbox import LOST, Mailbox, tell
+from ..capture.patches import Patches
+from ..model.events import Sink
+from ..model.report import Report
+from ..tracebacks import Failure
+from .mailbox import LOST, Mailbox
 from .remote import aggregating
-from .remote.patches import Patches
-from .remote.wire import Failure
 
 
 class Aggregators:
-    def __init__(self, algo: Any, store: Store) -> None:
+    def __init__(self, algo: Any, sink: Sink, report: Report) -> None:
         manager = getattr(algo, "_aggregator_actor_manager", None)
-        self._store, self._mailbox, self._patches = store, Mailbox(manager), Patches()
+        self._sink, self._report = sink, report
+        self._mailbox, self._patches = Mailbox(manager), Patches()
         if manager is not None:
             self._patches.wrap(manager, "foreach_actor_async", _through_taps)
 
@@ -28,10 +30,10 @@ class Aggregators:
     def collect(self, patience: float) -> None:
         for _, answer in self._mailbox.answers(patience):
             if isinstance(answer, Failure):
-                message = f"rlinspect could not reach into an aggregator actor. {answer}"
-                self._store.problems.error("aggregator", message)
+                consequence = "rlinspect could not reach into an aggregator actor."
+                self._report.error("aggregator", consequence, answer)
             elif answer is not LOST:
-                tell(self._store, answer)
+                answer.move_to(self._sink)
 
     def close(self, patience: float) -> None:
         self._patches.undo()

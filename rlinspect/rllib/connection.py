@@ -1,120 +1,37 @@
-"""The hooks on a live Algorithm: they label what is sampled, and fetch it into the store."""
+"""A tap on an algorithm in the user's own process, with all that they can ask of it."""
 
 from __future__ import annotations
 
-import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager
+from typing import Any
 
+from ..capture.options import Options
+from ..episodes.plain import PlainEpisode
 from ..errors import ArgumentError, RLInspectError, UnsupportedError
-from ..interrupts import interruptible, uninterrupted
-from ..store.columns import Array
+from ..model.columns import Array
+from ..model.events import RunSettings
 from ..store.store import Store
+from ..tracebacks import Failure
 from . import shipping
-from .facts import facts_of, note_settings, settings_of
-from .gap import Gap
-from .learners import Learners
+from .algorithm_tap import AlgorithmTap
+from .prediction import predict
 from .remote import runner_calls
-from .remote.patches import Patches
-from .remote.probe import Options
-from .remote.wire import Failure
-from .runners import Runners
 from .shaping.base import Shaping
 from .shaping.new_stack import EpisodeShaping
 from .shaping.old_stack import BatchShaping
 
-if TYPE_CHECKING:
-    from ..episodes.plain import PlainEpisode
 
-__all__ = ["Connection", "Options"]
-
-# Within a long iteration, steps are fetched this often.
-_POLL_SECONDS = 2.0
-# And this often among the many short iterations of a loop of one's own.
-_BRIEF_POLL_SECONDS = 3.0
-# The end of a train step waits this long for a busy runner, and a read waits for the rest.
-_TRAINING_PATIENCE = 2.0
-_READING_PATIENCE = 60.0
-
-
-class Connection:
+class Connection(AlgorithmTap):
     def __init__(self, algo: Any, store: Store, options: Options) -> None:
-        self.new_stack: bool = algo.config.enable_env_runner_and_connector_v2
-        self.algo, self.store = algo, store
-        # The iteration under way, or the last one finished.
-        self.iteration: int = algo.iteration
-        # Held while the algorithm trains or evaluates. Take it to act between two steps.
-        self.gap = Gap()
-        self.closed = False
-        self._catching_up = threading.RLock()
-        # Called, newest first, when the connection closes.
-        self.on_close: list[Callable[[], None]] = []
-        self._in_iteration = False
-        # Runners and learners hold something that they have not been asked for.
-        self._behind = False
-        self._last_poll = 0.0
-        groups = {"train": algo.env_runner_group, "eval": algo.eval_env_runner_group}
-        self._runners = {r: Runners(g, r, store) for r, g in groups.items() if g is not None}
-        self._obstacles: dict[str, str] = {}
-        for role, runners in list(self._runners.items()):
-            if obstacle := runners.obstacle():
-                store.problems.notice(f"unrecorded:{role}", obstacle)
-                del self._runners[role]
-                self._obstacles[role] = obstacle
-        self._patches = Patches()
-        self.learners = Learners(algo, store)
-        try:
-            self._hook(options)
-        except BaseException:
-            self.close(patience=0)
-            raise
-
-    def _hook(self, options: Options) -> None:
-        algo, store = self.algo, self.store
-        self.set_options(options)
-        with self.guarded():
-            store.facts.update(facts_of(algo, self._runners))
-        shaping = EpisodeShaping if self.new_stack else BatchShaping
-        self._shaping: Shaping = shaping(algo, self._patches, store.problems)
-        self._patches.wrap(algo, "step", self._around_step)
-        self._patches.wrap(algo, "training_step", self._around_training_step)
-        self._patches.wrap(algo, "evaluate", self._around_evaluate)
-        self._patches.wrap(algo, "restore_env_runners", self._around_restore)
-        # Older versions of Ray close the result logger in stop(), before they clean up.
-        for ending in ("stop", "cleanup"):
-            self._patches.wrap(algo, ending, self._around_cleanup)
+        self.store = store
+        super().__init__(algo, store, options)
 
     @property
     def title(self) -> str:
         env = self.algo.config.env
         name = env if isinstance(env, str) else getattr(env, "__name__", None)
         return type(self.algo).__name__ + (f" on {name}" if name else "")
-
-    def set_options(self, options: Options) -> None:
-        with self.gap, uninterrupted():
-            for role, runners in self._runners.items():
-                evaluates_too = options.render == "eval" and "eval" not in self._runners
-                runners.check(options, "eval" if evaluates_too else role)
-            self.store.resize(options.memory)
-            self.options = options
-            self._label_all(prompt=True)
-            self._collect(_READING_PATIENCE)
-
-    def catch_up(self, patience: float = _READING_PATIENCE) -> None:
-        """Wait for steps still on their way, unless another thread is training."""
-
-        def collect() -> None:
-            if not (self.closed or self._in_iteration):
-                with self.guarded():
-                    if self._behind:
-                        self._label_all(prompt=True)
-                    self._collect(patience)
-
-        # A read must not mistake the dashboard's catching up for training.
-        with self._catching_up:
-            self.gap.run_if_free(collect)
 
     def foreach_env(self, function: Callable[[Any], Any]) -> list[Any]:
         if not callable(function):
@@ -153,122 +70,22 @@ class Connection:
                 shaping.reward = earlier
                 raise
             if shaping.reward is not None:
-                self.store.facts.setdefault("rewards_rewritten_from", self.iteration + 1)
+                self.store.take(RunSettings({"rewards_rewritten_from": self.iteration + 1}))
 
     def predict(self, episode: PlainEpisode, phase: str) -> list[dict[str, Array]]:
-        # A Tune trial runs a connection too, and is not sent this module.
-        from .prediction import predict
-
         with self.gap:
             return predict(self.algo, self.learners.call, episode, phase)
 
-    @contextmanager
-    def iterating(self, iteration: int, *, brief: bool = False) -> Iterator[None]:
-        """Label all that is sampled inside with `iteration`, and have it stored by the end.
+    def _hook(self, options: Options) -> None:
+        super()._hook(options)
+        shaping = EpisodeShaping if self.new_stack else BatchShaping
+        self._shaping: Shaping = shaping(self.algo, self.patches, self.report)
 
-        A `brief` one that closely follows another only labels, and leaves its data to a later one,
-        or to the next read. Enter it between `uninterrupted()` and `interruptible()`.
-        """
-        with self.gap:
-            self.iteration, self._in_iteration = iteration, True
-            with self.guarded():
-                if brief:
-                    for group in self._groups:
-                        group.relabel(iteration)
-                else:
-                    self._label_all(prompt=False)
-            try:
-                yield
-            finally:
-                self._in_iteration = False
-                with self.guarded():
-                    self._behind = (
-                        brief and time.monotonic() < self._last_poll + _BRIEF_POLL_SECONDS
-                    )
-                    if not (self.closed or self._behind):
-                        self._label_all(prompt=True)
-                        self._collect(_TRAINING_PATIENCE)
-                        self._shaping.warn_of_unseen_keys()
-                    self.store.changed()
+    def _adopt(self, options: Options) -> None:
+        self.store.resize(options.memory)
+        super()._adopt(options)
 
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Keeps a fault of ours out of the user's training, and Ctrl-C out of our changes."""
-        with uninterrupted():
-            try:
-                yield
-            except Exception as error:  # noqa: BLE001
-                message = f"rlinspect failed, and the recording may lack data. {Failure.of(error)}"
-                self.store.problems.error("driver", message)
-
-    def close(self, patience: float = _READING_PATIENCE) -> None:
-        # The stack runs all of its callbacks, last one first, also if Ctrl-C ends a wait in one.
-        with self.gap, uninterrupted(), ExitStack() as steps:
-            if self.closed:
-                return
-            self.closed = True
-            self._patches.undo()
-            steps.callback(self.store.changed)
-            while self.on_close:
-                steps.callback(self.guarded()(self.on_close.pop(0)))
-            for group in reversed(self._groups):
-                steps.callback(self.guarded()(group.close), patience)
-
-    @property
-    def _groups(self) -> list[Runners | Learners]:
-        return [*self._runners.values(), self.learners]
-
-    def _label_all(self, *, prompt: bool) -> None:
-        self._last_poll, self._behind = time.monotonic(), False
-        for role, runners in self._runners.items():
-            runners.configure(self.options, role, self.iteration, prompt=prompt)
-        self.learners.fetch(self.iteration)
-
-    def _collect(self, timeout: float) -> None:
-        with self.guarded():
-            note_settings(self.store, settings_of(self.algo))
-        for group in self._groups:
-            group.collect(timeout)
-
-    def _around_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with uninterrupted(), self.iterating(self.algo.iteration + 1), interruptible():
-            return step(*args, **kwargs)
-
-    def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if time.monotonic() - self._last_poll > _POLL_SECONDS and "train" in self._runners:
-            self._last_poll = time.monotonic()
-            with self.guarded():
-                self._runners["train"].collect(0)
-                self._runners["train"].fetch(only_idle=True)
-        return step(*args, **kwargs)
-
-    def _around_evaluate(self, evaluate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not self._in_iteration:
-            with uninterrupted(), self.iterating(self.algo.iteration), interruptible():
-                return self._around_evaluate(evaluate, *args, **kwargs)
-        training = self._runners.get("train")
-        if training is None or self.algo.config.evaluation_parallel_to_training:
-            return evaluate(*args, **kwargs)
-        with self.guarded():
-            # This stores the iteration's training episodes ahead of its evaluation. Without
-            # evaluation runners, RLlib evaluates on the training runner.
-            phase = "train" if "eval" in self._runners else "eval"
-            training.configure(self.options, phase, self.iteration, prompt=False)
-            training.collect(_TRAINING_PATIENCE)
-        try:
-            return evaluate(*args, **kwargs)
-        finally:
-            with self.guarded():
-                training.configure(self.options, "train", self.iteration, prompt=False)
-
-    def _around_restore(self, restore: Callable[[Any], list[int]], env_runner_group: Any) -> Any:
-        restored = restore(env_runner_group)
-        if restored:
-            with self.guarded():
-                role = "train" if env_runner_group is self.algo.env_runner_group else "eval"
-                self._runners[role].fetch()
-        return restored
-
-    def _around_cleanup(self, cleanup: Callable[[], None]) -> None:
-        self.close()
-        cleanup()
+    def _end_iteration(self) -> None:
+        if not (self.closed or self._behind):
+            self._shaping.warn_of_unseen_keys()
+        super()._end_iteration()

@@ -24,8 +24,8 @@ from ..episodes.fitting import take
 from ..episodes.given import plain_episodes
 from ..episodes.plain import PlainEpisode, PlainTrack
 from ..errors import ArgumentError, UnsupportedError
-from ..store.columns import Array
-from ..store.problems import Problems
+from ..model.columns import Array
+from ..model.report import Report
 from .plain_episodes import arrival_times, stacked
 from .remote.batch_space import space_of
 
@@ -48,7 +48,7 @@ class Units:
 
     def __init__(self, connection: Connection) -> None:
         self._algo, self._config = connection.algo, connection.algo.config
-        self._problems = connection.store.problems
+        self._report = connection.store.report
         self._module_spaces: dict[Hashable, tuple[gym.Space[Any], gym.Space[Any]]] = {}
 
     @property
@@ -145,7 +145,7 @@ class Units:
         for connector in filters:
             connector._update_stats = connector in unfitted
         if unfitted:
-            warn_of_unfitted_filter(self._problems)
+            warn_of_unfitted_filter(self._report)
             for episode in episodes:
                 self._observed(episode.tracks, connectors)
             for connector in unfitted:
@@ -228,8 +228,8 @@ def require_own_agent(agent: Hashable, agents: Sequence[Hashable] | None) -> Non
         )
 
 
-def warn_of_unfitted_filter(problems: Problems) -> None:
-    problems.notice(
+def warn_of_unfitted_filter(report: Report) -> None:
+    report.notice(
         "unfitted-filter",
         "The MeanStdFilter has seen no observations yet, so the added data is normalised by its "
         "own mean and deviation. To use the runners', train once before adding.",

@@ -12,8 +12,7 @@ from typing import Any
 from ray.rllib.connectors.agent.clip_reward import ClipRewardAgentConnector
 from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 
-from ..store.store import Store
-from .remote.spaces import env_spaces
+from .remote.runner_envs import env_spaces
 from .runners import Runners
 
 Settings = dict[str, float]
@@ -42,19 +41,6 @@ def settings_of(algo: Any) -> dict[str, Settings]:
     # Looking up a stashed policy would load it, and stash another.
     policies = algo.env_runner.policy_map.cache
     return {str(name): _policy_settings(policy) for name, policy in policies.items()}
-
-
-def note_settings(store: Store, by_module: Mapping[str, Settings]) -> None:
-    """These hold from the store's next batch on. Earlier ones stay while a held batch needs them."""
-    with store.lock:
-        log, known = store.batches, store.facts.setdefault("settings", {})
-        for name, settings in by_module.items():
-            history = known.get(name, [])
-            if not history or history[-1][1] != settings:
-                ends = [first for first, _ in history[1:]] + [log.added]
-                oldest = log.added - len(log.held)
-                needed = [old for old, end in zip(history, ends) if end > max(old[0], oldest)]
-                known[name] = [*needed, [log.added, settings]]
 
 
 def _module_settings(algo: Any) -> dict[str, Settings]:

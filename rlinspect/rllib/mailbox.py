@@ -14,19 +14,11 @@ from typing import Any
 import ray
 
 from ..interrupts import interruptible
-from ..store.store import Store
 from . import shipping
-from .remote.report import Message
 from .remote.wire import Parts
 
 # The answer of an actor that died before it gave one.
 LOST = object()
-
-
-def tell(store: Store, messages: list[Message]) -> None:
-    """Pass a worker's errors and notices on to the user."""
-    for kind, key, text in messages:
-        (store.problems.error if kind == "error" else store.problems.notice)(key, text)
 
 
 class Mailbox:

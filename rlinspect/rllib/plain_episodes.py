@@ -13,7 +13,7 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils.spaces.space_utils import batch
 
 from ..episodes.plain import PlainEpisode, PlainTrack
-from ..store.columns import Array
+from ..model.columns import Array
 from .origins import RECORDED_AS
 
 

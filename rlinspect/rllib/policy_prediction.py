@@ -15,8 +15,8 @@ from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from ray.rllib.utils.typing import AgentConnectorDataType
 
 from ..episodes.plain import PlainTrack
-from ..store.columns import Array
-from ..store.values import to_numpy
+from ..model.columns import Array
+from ..model.values import to_numpy
 from .remote.isolation import isolated, scratch_copy
 from .remote.prediction import is_built_in, probabilities
 

@@ -11,11 +11,11 @@ from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LI
 
 from ..episodes.plain import PlainEpisode, PlainTrack
 from ..errors import UnsupportedError
-from ..store.columns import Array
+from ..model.columns import Array
+from ..tracebacks import Failure
 from . import policy_prediction
 from .plain_episodes import arrival_times, as_rllib
 from .remote import prediction
-from .remote.wire import Failure
 
 
 def predict(

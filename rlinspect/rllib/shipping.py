@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import fnmatch
+import ast
 import functools
 import hashlib
 import json
@@ -15,58 +15,42 @@ from typing import Any
 import ray
 
 from ..errors import ArgumentError, RLInspectError, UserFunctionError
+from ..tracebacks import Failure
 from .remote import wire
 
-# What the files in remote/ may import beside each other.
-SHARED = (
-    *("interrupts.py", "store/batches.py", "store/columns.py", "store/packet.py"),
-    *("store/values.py", "tracebacks.py"),
-)
+# What runners and learners are sent, and what a Tune trial is, beside all that those import.
+_FOR_WORKERS = "rllib.remote."
+_FOR_TRIALS = (_FOR_WORKERS, "rllib.in_trial")
 
 
-# What a Tune trial needs on top of those, to run a connection of its own.
-_CONNECTION = (
-    *("errors.py", "sizes.py", "rllib/connection.py", "rllib/facts.py", "rllib/gap.py"),
-    *("rllib/in_trial.py", "rllib/learners.py", "rllib/mailbox.py", "rllib/origins.py"),
-    *(
-        "rllib/recognise.py",
-        "rllib/runners.py",
-        "rllib/shaping/[!_]*.py",
-        "rllib/agent_lookup.py",
-        "rllib/aggregators.py",
-        "rllib/shipping.py",
-        "store/[!_]*.py",
-    ),
-)
-
-
-def _sources(patterns: tuple[str, ...]) -> dict[str, str]:
-    """The text of the matching files, by module name."""
-    shipped = getattr(sys.modules[__name__.partition(".")[0]], "SOURCES", None)
-    if shipped is not None:
-        # In a trial, this package has no files.
-        return {
-            name: text
-            for name, text in shipped.items()
-            if _matches(f"{name.replace('.', '/')}.py", patterns)
-        }
+def _all_sources() -> dict[str, str]:
+    """The text of rlinspect's modules, by their names inside the package."""
+    # In a trial, this package has no files.
+    if shipped := getattr(sys.modules[__name__.partition(".")[0]], "SOURCES", None):
+        return shipped
     root = Path(__file__).parents[1]
-    files = sorted({file for pattern in patterns for file in root.glob(pattern)})
+    files = sorted(root.rglob("[!_]*.py"))
     return {
         ".".join(f.relative_to(root).with_suffix("").parts): f.read_text("utf-8") for f in files
     }
 
 
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+def sources(*, to_trial: bool) -> dict[str, str]:
+    """The modules to ship. Each package's `__init__` is left out, so none may be imported from."""
+    everything = _all_sources()
+    wanted = [n for n in everything if n.startswith(_FOR_TRIALS if to_trial else _FOR_WORKERS)]
+    for name in wanted:
+        for node in ast.parse(everything[name]).body:
+            if isinstance(node, ast.ImportFrom) and node.level:
+                home = [*name.split(".")[: -node.level], *filter(None, [node.module])]
+                named = {".".join(home), *(".".join([*home, alias.name]) for alias in node.names)}
+                wanted += sorted((named & everything.keys()).difference(wanted))
+    return {name: everything[name] for name in wanted}
 
 
 @functools.cache
-def _bootstrap(with_connection: bool) -> Callable[[Any, bytes], Any]:
-    sources = _sources(
-        (*SHARED, "rllib/remote/[!_]*.py", *(_CONNECTION if with_connection else ()))
-    )
-    packed = zlib.compress(json.dumps(sources).encode())
+def _bootstrap(to_trial: bool) -> Callable[[Any, bytes], Any]:
+    packed = zlib.compress(json.dumps(sources(to_trial=to_trial)).encode())
     package = wire.WORKER_PREFIX + hashlib.sha256(packed).hexdigest()[:12]
 
     # A closure is pickled by value. This one names nothing but the standard library.
@@ -112,15 +96,13 @@ def _bootstrap(with_connection: bool) -> Callable[[Any, bytes], Any]:
 
 
 def submit(
-    handle: Any, function: Callable[..., Any], *arguments: Any, with_connection: bool = False
+    handle: Any, function: Callable[..., Any], *arguments: Any, to_trial: bool = False
 ) -> Any:
     """Start `function(actor, *arguments)` behind the actor's other calls. Returns an ObjectRef.
 
     RLlib's own `foreach_*` would lose the result on a timeout, and drop the actor on an error.
     """
-    return handle.__ray_call__.remote(
-        _bootstrap(with_connection), wire.dumps((function, arguments))
-    )
+    return handle.__ray_call__.remote(_bootstrap(to_trial), wire.dumps((function, arguments)))
 
 
 def notify(handle: Any, attribute: str, method: str, value: int) -> None:
@@ -148,7 +130,7 @@ def require_picklable(function: object, name: str) -> None:
         ) from error
 
 
-def user_error(failure: wire.Failure, what: str) -> RLInspectError:
+def user_error(failure: Failure, what: str) -> RLInspectError:
     """An error that `except` clauses for the original's built-in class catch too."""
     message = f"{what} raised {failure}"
     try:

@@ -2,30 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from ..model.recording import Point
 
 _POINT_BYTES = 400
-
-
-class Point(NamedTuple):
-    """The episodes that finished in a span of iterations, of which `iteration` is the last."""
-
-    iteration: int
-    episodes: int
-    return_sum: float
-    return_min: float
-    return_max: float
-    length_sum: int
-
-    def merge(self, other: Point) -> Point:
-        return Point(
-            max(self.iteration, other.iteration),
-            self.episodes + other.episodes,
-            self.return_sum + other.return_sum,
-            min(self.return_min, other.return_min),
-            max(self.return_max, other.return_max),
-            self.length_sum + other.length_sum,
-        )
 
 
 class Curve:

@@ -10,9 +10,9 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 import pyarrow as pa
 
-from .columns import Array, ranges
+from ..model.columns import Array, ranges
+from ..model.packet import Block
 from .index import REPLACED, Index
-from .packet import Block
 
 # Smaller blocks are joined, to keep the cost of each block's Python objects low.
 _SMALL_BLOCK = 64_000

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .columns import Array
+from ..model.columns import Array
 
 PHASES = ("train", "eval", "offline")
 STATUSES = ("running", "terminated", "truncated", "abandoned")
@@ -51,6 +51,10 @@ SEGMENT_FIELDS = {
     "reward": "f8",
     "bytes": "i8",
 }
+# A store works out the other fields of a recording by itself.
+_DERIVED = frozenset({"serial", "return", "bytes", "packet", "first_packet", "last_packet"})
+GIVEN_EPISODE_FIELDS = [name for name in EPISODE_FIELDS if name not in {*_DERIVED, "length"}]
+GIVEN_SEGMENT_FIELDS = [name for name in SEGMENT_FIELDS if name not in _DERIVED]
 REPLACED = -1
 ENV_CLOCK = 0
 
@@ -130,6 +134,13 @@ class Labels:
 def with_env_clock(codes: Array) -> Array:
     """The distinct codes in order, always starting with that of None."""
     return np.union1d(codes, [ENV_CLOCK])
+
+
+def by_block(numbers: Array) -> list[tuple[int, Array]]:
+    """Each block's number, with the places in `numbers` that have it."""
+    order = np.argsort(numbers, kind="stable")
+    used, firsts = np.unique(numbers[order], return_index=True)
+    return list(zip(used.tolist(), np.split(order, firsts[1:])))
 
 
 def is_finished(status: Array) -> Array:

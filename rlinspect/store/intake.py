@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .columns import Array
-from .curve import Point
+from ..model.columns import Array
+from ..model.packet import PROVISIONAL, TERMINATED, TRUNCATED, Packet, Segment
+from ..model.recording import Point
+from ..model.report import Report
+from .episode_store import EpisodeStore
 from .index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, PHASES, REPLACED, Fields
-from .packet import PROVISIONAL, TERMINATED, TRUNCATED, Packet, Segment
 from .renaming import Renamer
-
-if TYPE_CHECKING:
-    from .store import Store
 
 
 @dataclass(slots=True)
@@ -32,16 +30,15 @@ class _Running:
 class Intake:
     """Guarded by the store's lock."""
 
-    def __init__(self, store: Store) -> None:
-        self.next_serial = self.packets = 0
-        self._store = store
+    def __init__(self, store: EpisodeStore, report: Report) -> None:
+        self._store, self._report = store, report
         self._running: dict[str, _Running] = {}
         self.renamer = Renamer(store.episodes, self._running)
 
     def add(self, packet: Packet) -> None:
         packet = self.renamer.packet(packet)
         if packet.segments:
-            self.packets += 1
+            self._store.packets += 1
             self._add_segments(packet, self._admit(packet))
             self._finish(packet)
         self.abandon(packet.source, but=set(packet.running))
@@ -70,7 +67,7 @@ class Intake:
             running.total_reward += segment.reward
             store.recorded_steps += segment.length
             if position is None:
-                running.serial = self.next_serial + len(new)
+                running.serial = store.next_serial + len(new)
                 positions[segment.episode_id] = len(store.episodes) + len(new)
                 new.append(segment)
             elif store.episodes["cut_short"][position]:
@@ -92,7 +89,7 @@ class Intake:
         if episodes["pinned"][position] and not episodes["cut_short"][position]:
             if gap or not store.can_pin_more(packet.nbytes):
                 episodes["cut_short"][position] = True
-                store.problems.notice(
+                self._report.notice(
                     "cut-short",
                     f"The pinned episode {segment.episode_id} keeps its first {running.next_t} "
                     "steps only: what follows did not fit in memory. Attach with more memory.",
@@ -111,7 +108,7 @@ class Intake:
             if texts.itemsize > store.episodes[name].itemsize:
                 store.episodes.set_type(name, texts.dtype)
         fields = {
-            "serial": self.next_serial + np.arange(len(firsts)),
+            "serial": store.next_serial + np.arange(len(firsts)),
             "id": ids,
             "trial": trial,
             "iteration": packet.iteration,
@@ -119,10 +116,10 @@ class Intake:
             "runner": packet.runner,
             "env_index": [segment.env_index for segment in firsts],
             "from_start": [segment.t == 0 for segment in firsts],
-            "first_packet": self.packets,
+            "first_packet": store.packets,
         }
         store.episodes.extend(len(firsts), fields)
-        self.next_serial += len(firsts)
+        store.next_serial += len(firsts)
 
     def _add_segments(self, packet: Packet, positions: dict[str, int]) -> None:
         store = self._store
@@ -149,9 +146,9 @@ class Intake:
             self._discard_provisional(np.unique(owners))
 
         new["block"] = np.array([store.heap.add(block) for block in packet.blocks])[new["block"]]
-        shared = {"packet": self.packets, "iteration": packet.iteration}
+        shared = {"packet": store.packets, "iteration": packet.iteration}
         store.segments.extend(len(taken), {**new, **shared, "phase": PHASES.index(packet.phase)})
-        store.episodes["last_packet"][owners] = self.packets
+        store.episodes["last_packet"][owners] = store.packets
         store.tally(new, owners)
 
     def _finish(self, packet: Packet) -> None:

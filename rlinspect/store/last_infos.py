@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .columns import Array, Column, Dense, Path, common_dtype
+from ..model.columns import Array, Column, Dense, Path, common_dtype
+from ..model.packet import ENV_T, INFO, Block, under
+from ..model.values import MAX_KEYS, bracketed_name, exact_array, path_name
 from .index import Fields, Index
-from .packet import ENV_T, INFO, Block, under
-from .values import MAX_KEYS, bracketed_name, exact_array, path_name
 
 _MAX_TEXT = 200
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable
 
 from ..errors import RLInspectWarning
+from ..model.events import Fault
 from ..tracebacks import Faults, readable
 
 _MAX_EACH = 50
@@ -30,15 +31,12 @@ class Problems:
         with self._lock:
             return list(self._notices.values())
 
-    def error(self, key: str, message: str) -> None:
-        """Something failed. `key` says where; each different fault there is told once."""
-        message = readable(message)
-        if self._faults.is_new(key, message):
+    def add(self, fault: Fault) -> None:
+        """Many runners may send the same one."""
+        if fault.kind == "notice":
+            self._tell(self._notices, fault.key, fault.text)
+        elif self._faults.is_new(fault.key, message := readable(fault.text)):
             self._tell(self._errors, message, message)
-
-    def notice(self, key: str, message: str) -> None:
-        """A stated limit changed what is kept."""
-        self._tell(self._notices, key, message)
 
     def recall(self, errors: Iterable[str], notices: Iterable[str]) -> None:
         """Take in a saved recording's. They were told when they happened, so nothing warns."""

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from .batches import EPISODE_ID, ModuleBatch, StoredBatch
-from .columns import Blobs, blobs
+from ..model.batch import EPISODE_ID, ModuleBatch, StoredBatch
+from ..model.columns import Blobs, blobs
+from ..model.packet import Block, Packet
 from .index import Index
-from .packet import Block, Packet
 
 # A name is needed for as long as its episode runs or may still be drawn into a batch.
 _MAX_NAMES = 20_000

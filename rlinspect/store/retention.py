@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .columns import Array
+from ..model.columns import Array
 from .index import RUNNING, Index, is_ranked
 
 # Shares of the room that pinned and running episodes leave. An even sample takes the rest.

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .columns import Array, Column, Columns, Path, concat, ranges
+from ..model.columns import Array, Column, Columns, Path, concat, ranges
+from ..model.packet import MODEL, MODEL_ACTION, MODEL_OBS, Block, under
 from .index import ENV_CLOCK, Fields
-from .packet import MODEL, MODEL_ACTION, MODEL_OBS, Block, under
 
 
 @dataclass(frozen=True)

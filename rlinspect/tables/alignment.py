@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError
-from ..store.columns import Array
+from ..model.columns import Array
 
 # Every table is numbered from 0, so the index alone cannot tell two of them apart. pandas passes
 # this key of `attrs` on to most of what is made from a table.

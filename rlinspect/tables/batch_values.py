@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..store.batches import AGENT_ID, EPISODE_ID, ModuleBatch
-from ..store.columns import Array, Blobs, Dense, dense
+from ..model.batch import AGENT_ID, EPISODE_ID, ModuleBatch
+from ..model.columns import Array, Blobs, Dense, dense
 from ..store.snapshot import Snapshot, Steps
 from ..store.store import Store
 

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError, suggestion
-from ..store.batches import AGENT_ID, EPISODE_ID, KINDS, LINEAGE, BatchLog, ModuleBatch, T
-from ..store.columns import Column, Dense
-from ..store.values import path_name
+from ..model.batch import AGENT_ID, EPISODE_ID, KINDS, LINEAGE, ModuleBatch, T
+from ..model.columns import Column, Dense
+from ..model.values import path_name
+from ..store.batch_log import BatchLog
 from .cells import add_named, categories, to_pandas
 from .steps import column_names, is_image_column, within
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..store.columns import MAX_SPREAD, Array, Blobs, Column, Dense, Path, concat
-from ..store.values import bracketed_name, path_name
+from ..model.columns import MAX_SPREAD, Array, Blobs, Column, Dense, Path, concat
+from ..model.values import bracketed_name, path_name
 
 
 def with_gaps(values: Array, present: Array | None) -> Any:

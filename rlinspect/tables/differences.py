@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..store.columns import Array
+from ..model.columns import Array
 from ..store.index import is_finished
 from ..store.snapshot import Snapshot
 from .step_columns import Kind, narrowed, read_columns

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..model.packet import PROVISIONAL
 from ..store.index import REPLACED
-from ..store.packet import PROVISIONAL
 from ..store.store import Store
 from .state_map import Bins, StateMap
 from .step_columns import Kind, column_kinds, decisions_of, narrowed

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError, suggestion
-from ..store.columns import Array
+from ..model.columns import Array
 from .conditions import Conditions, NoConditionError
 
 _TOKEN = re.compile(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
-from ..store.columns import Array
+from ..model.columns import Array
 from ..store.snapshot import Snapshot
 from ..store.store import Store
 from .batch_values import batch_values

@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..errors import ArgumentError, suggestion
-from ..store.columns import Array, Blobs, Column, Dense
+from ..model.columns import Array, Blobs, Column, Dense
+from ..model.values import path_name
 from ..store.snapshot import Snapshot
-from ..store.values import path_name
 from .cells import spread
 from .steps import GROUPS, named_columns
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError, suggestion
-from ..store.columns import Array, Blobs, Column, Dense, Path
+from ..model.columns import Array, Blobs, Column, Dense, Path
+from ..model.packet import ENV_T, MODEL_OBS, TERMINATED, TRUNCATED, under
+from ..model.values import path_name
 from ..store.index import PHASES, has_trials
-from ..store.packet import ENV_T, MODEL_OBS, TERMINATED, TRUNCATED, under
 from ..store.snapshot import Rows, Snapshot, Steps
-from ..store.values import path_name
 from .cells import add_named, categories, texts, to_pandas
 
 KEYS = ("episode_id", "t", "iteration", "phase", "trial", "agent_id", "module_id", "env_t")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..store.columns import Array
+from ..model.columns import Array
 from ..store.index import ENV_CLOCK, PHASES, STATUSES, has_trials
 from ..store.store import Store
 from .cells import texts, with_gaps

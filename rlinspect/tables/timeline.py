@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..store.columns import Array, Column, Dense
+from ..model.columns import Array, Column, Dense
 from ..store.snapshot import Snapshot
 from .steps import GROUPS, key_columns, named_columns
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..figures.batches import distribution_figure, history_figure, values_figure
-from ..store.batches import KINDS, ModuleBatch, StoredBatch
-from ..store.columns import Dense
+from ..model.batch import KINDS, ModuleBatch, StoredBatch
+from ..model.columns import Dense
 from ..tables.batches import batch_table, describe, statistics_table, value_columns
 from .payload import figure_payload, shorten
 from .table import PAGE_ROWS, FrameTable

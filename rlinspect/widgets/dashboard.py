@@ -16,8 +16,8 @@ import pandas as pd
 import traitlets
 
 from ..errors import ArgumentError, NotFoundError, RLInspectError, suggestion
+from ..model.batch import StoredBatch
 from ..namespace import running_shell, variables
-from ..store.batches import StoredBatch
 from ..tracebacks import traceback_text
 from .batches_view import BatchesView
 from .compare_view import CompareView

@@ -12,7 +12,7 @@ from ..episodes import Episode
 from ..episodes.predicting import predicted_columns
 from ..errors import UnsupportedError
 from ..figures.episode import MAX_AGENTS_SHOWN, channels, default_channels, episode_figure
-from ..store.columns import Column
+from ..model.columns import Column
 from ..tables.batch_values import batch_values
 from ..tables.steps import is_image_column, within
 from ..tables.timeline import Timeline

@@ -12,8 +12,8 @@ from ..episodes import Episodes
 from ..errors import NotFoundError, RLInspectError, UnsupportedError
 from ..figures.overview import endings_of, in_traces, overview_figure, series_of, time_axis
 from ..figures.style import floats
+from ..model.columns import Array
 from ..namespace import export_table, free_name, holds_export, running_shell
-from ..store.columns import Array
 from ..store.index import has_trials
 from ..tables.summary import BASE_COLUMNS, curve_table, summary_column, summary_names, summary_table
 from .episode_panel import EpisodePanel

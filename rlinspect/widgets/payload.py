@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..store.columns import Array
+from ..model.columns import Array
 
 # The most options that a picker or a list of checkboxes offers.
 MAX_CHOICES = 300

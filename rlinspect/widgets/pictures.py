@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..store.columns import Array
+from ..model.columns import Array
 
 _MAX_BYTES = 30_000
 _MAX_SIDE = 640

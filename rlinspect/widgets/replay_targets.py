@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import NotFoundError
+from ..model.columns import Array
 from ..replay import Replay
 from ..replay.table import ReplayTable
 from ..replay.values import EDITABLE
-from ..store.columns import Array
 
 
 class Effect(NamedTuple):

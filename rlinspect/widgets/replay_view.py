@@ -13,9 +13,9 @@ import numpy as np
 from ..errors import ArgumentError, NotFoundError, RLInspectError
 from ..figures import replay as figures
 from ..figures.style import floats
+from ..model.columns import Array
 from ..replay import Edit, Replay
 from ..replay.table import ReplayTable
-from ..store.columns import Array
 from .payload import figure_payload, shorten
 from .replay_targets import NO_EFFECT, PINNING, UNDOING, Effect, Target
 from .table import Table

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..store.columns import Array, Column, Dense
+from ..model.columns import Array, Column, Dense
 from ..tables.steps import is_image_column
 from ..tables.timeline import Timeline
 from .payload import exact_text, narrowest_whole, shorten, typed_array

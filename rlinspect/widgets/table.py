@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import RLInspectError
-from ..store.columns import Array
+from ..model.columns import Array
 from ..tables.query import matches
 from .payload import cell_text, exact_text, shorten
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rlinspect.store.batches import EPISODE_ID, KIND, ModuleBatch, StoredBatch, T
-from rlinspect.store.columns import blobs, from_array
-from rlinspect.store.packet import ACTION, ENV_T, OBS, REWARD, TERMINATED, Block, Packet, Segment
+from rlinspect.model.batch import EPISODE_ID, KIND, ModuleBatch, StoredBatch, T
+from rlinspect.model.columns import blobs, from_array
+from rlinspect.model.packet import ACTION, ENV_T, OBS, REWARD, TERMINATED, Block, Packet, Segment
 
 
 def crowd(number, agents, length=2, unpaid=None):
@@ -23,7 +23,7 @@ def crowd(number, agents, length=2, unpaid=None):
         Segment(f"e{number}", 0, 0, i * (length + 1), length, 0, length, TERMINATED, agent, module)
         for i, (agent, module) in enumerate(zip(owners, [None, *["shared"] * len(agents)]))
     ]
-    return Packet("test", 0, "train", 1, [block], segments)
+    return Packet("test", 0, "train", 1, [block], segments, [])
 
 
 def batch(numbers, length, reward, **more):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import rlinspect
 from rlinspect.checks import own
+from rlinspect.model.events import TrainBatches
 from tests.checks.records import batch, crowd
 from tests.support.dashboards import ask
 from tests.support.packets import inspector_of, packet
@@ -30,7 +31,7 @@ def test_each_step_is_looked_at_once_whenever_checks_are_run(chunks):
     ins, shown, number, t = inspector_of([]), [], 0, 0
     ins.add_check(lambda steps: shown.append(len(steps)))
     for length, ends, look in chunks:
-        ins._store.add(
+        ins._store.take(
             with_costs(number, length, t=t, ending=int(ends), reward=np.nan if length == 5 else 1)
         )
         number, t = (number + 1, 0) if ends else (number, t + length)
@@ -142,7 +143,7 @@ def test_a_findings_steps_have_the_columns_of_their_episodes():
 
 def test_a_finding_keeps_no_evicted_batch_alive():
     ins, bad = inspector_of([packet(0, 9)]), batch([0], 9, np.nan)
-    ins._store.add_batch(bad)
+    ins._store.take(TrainBatches((bad,)))
     finding, alive = ins.check()["non-finite"], weakref.ref(bad)
     assert finding._row[0] is bad
     del bad
@@ -156,9 +157,11 @@ def test_an_older_recording_is_checked_with_its_one_set_of_settings():
     ins._store.facts.update(gamma=0.5, by_module={})
     # Each row sums two rewards of 1, but the last, which has one.
     sums = np.append(np.full(8, 1.5), 1)
-    ins._store.add_batch(batch([0], 9, sums, n_step=np.full(9, 2), terminateds=np.arange(9) > 6))
+    ins._store.take(
+        TrainBatches((batch([0], 9, sums, n_step=np.full(9, 2), terminateds=np.arange(9) > 6),))
+    )
     assert ins.check() == []
-    ins._store.add_batch(batch([0], 9, 2.0))
+    ins._store.take(TrainBatches((batch([0], 9, 2.0),)))
     assert "trained on 2 where the env paid 1" in ins.check()["rllib-differs"].message
 
 
@@ -168,7 +171,7 @@ def test_offending_episodes_outlive_eviction():
     )
     ins.check()
     for i in range(9, 3000):
-        ins._store.add(packet(i, 5, reward=i % 5))
+        ins._store.take(packet(i, 5, reward=i % 5))
     assert len(ins.episodes[:9].filter(lambda episode: int(episode.id[1:]) < 9)) < 6
     assert ins.check()["non-finite"].steps["episode_id"].tolist() == ["e6"] * 5
 

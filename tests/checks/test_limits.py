@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rlinspect.checks import checker, own, pieces
+from rlinspect.model.events import TrainBatches
 from tests.checks.records import batch, crowd
 from tests.support.interrupts import interrupt_at
 from tests.support.packets import inspector_of, packet
@@ -34,7 +35,9 @@ def wide(episodes, length):
 
 def wide_batch():
     ins = inspector_of([packet(i, 500) for i in range(8)], 10**9)
-    ins._store.add_batch(batch(range(8), 500, 1.0, obs=np.ones((4000, 4000), np.float32)))
+    ins._store.take(
+        TrainBatches((batch(range(8), 500, 1.0, obs=np.ones((4000, 4000), np.float32)),))
+    )
     return ins
 
 
@@ -90,9 +93,9 @@ def troubled():
 
     def go_on():
         for each in packets[6:]:
-            ins._store.add(each)
-        ins._store.add_batch(batch([0, 1], 30, 2.0))
-        ins._store.add_batch(batch([3, 8], 30, np.nan))
+            ins._store.take(each)
+        ins._store.take(TrainBatches((batch([0, 1], 30, 2.0),)))
+        ins._store.take(TrainBatches((batch([3, 8], 30, np.nan),)))
 
     return ins, go_on
 
@@ -133,12 +136,12 @@ def test_the_check_after_a_ctrl_c_is_right(monkeypatch):
             places.append(seen.where)
             # More comes before the next call, as it does when training goes on.
             if len(places) == 1:
-                ins._store.add(late)
+                ins._store.take(late)
         return ins, seen.points, places
 
     late, random, count = packet(99, 30, reward=np.nan), np.random.default_rng(0), 0
     ins, chances, _ = checked([None])
-    ins._store.add(late)
+    ins._store.take(late)
     expected = outcome(ins)
     while count < 150:
         ins, _, places = checked(random.integers(chances // 3, size=30))

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import rlinspect
+from rlinspect.model.packet import TRUNCATED
 from rlinspect.sizes import parse_memory
-from rlinspect.store.packet import TRUNCATED
 from tests.support.packets import inspector_of, packet
 
 

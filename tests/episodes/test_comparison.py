@@ -9,7 +9,7 @@ from scipy.stats import ks_2samp
 
 import rlinspect
 from rlinspect import ArgumentError
-from rlinspect.store.packet import TRUNCATED
+from rlinspect.model.packet import TRUNCATED
 from rlinspect.tables import step_columns
 from tests.support.configs import per_agent, ppo
 from tests.support.envs import TOGETHER, Game, Ledger

@@ -13,7 +13,7 @@ from rlinspect.formats import plain
 from rlinspect.formats.arrow_columns import from_table, to_table
 from rlinspect.formats.atomic import replacing
 from rlinspect.formats.errors import FileError
-from rlinspect.store.columns import Blobs, blobs, dense, encode, from_array
+from rlinspect.model.columns import Blobs, blobs, dense, encode, from_array
 
 KEYS = st.one_of(st.text(max_size=3), st.integers(), st.tuples(st.integers(), st.booleans()))
 VALUES = st.recursive(

@@ -10,8 +10,8 @@ import pytest
 
 import rlinspect
 from rlinspect.formats.replay_file import Part, read_replay, write_replay
+from rlinspect.model.columns import blobs, encode
 from rlinspect.offline.saving import load_datasets
-from rlinspect.store.columns import blobs, encode
 from tests.support.local_ray import ROOT
 from tests.support.packets import inspector_of, packet
 

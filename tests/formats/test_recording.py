@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
-from rlinspect.store.packet import TERMINATED, TRUNCATED
+from rlinspect.model.packet import TERMINATED, TRUNCATED
 from tests.support.configs import per_agent, ppo
 from tests.support.envs import COME_AND_GO, Game, Ledger, picture
 from tests.support.packets import inspector_of, packet

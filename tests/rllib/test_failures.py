@@ -50,7 +50,7 @@ def test_a_runner_that_is_not_asked_or_does_not_answer(build, tmp_path):
 
     def sample(runner):
         runner.sample(num_timesteps=40)
-        return getattr(runner, MARKER)._backlog_bytes if hasattr(runner, MARKER) else 0
+        return getattr(runner, MARKER)._outbox._nbytes if hasattr(runner, MARKER) else 0
 
     def traces(runner):
         return attributes(runner), sorted(thread.name for thread in threading.enumerate())

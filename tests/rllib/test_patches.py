@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlinspect.rllib.remote.patches import Patches
+from rlinspect.capture.patches import Patches
 
 
 class Greeter:

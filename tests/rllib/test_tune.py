@@ -6,7 +6,6 @@ from ray.rllib.algorithms.ppo import PPO, PPOConfig
 from ray.tune.schedulers import PopulationBasedTraining
 
 import rlinspect
-from rlinspect.rllib.in_trial import _Outbox
 from tests.support.configs import ppo
 from tests.support.envs import Ledger, Walk, assert_matches_log, ledger
 
@@ -121,11 +120,3 @@ def test_trials_on_a_reused_actor_are_recorded_each_with_its_own_space(ray_clust
         assert (mine["obs[0]"].abs().max() > 1) == (result.config["env_config"]["bound"] == 9)
     assert len(ins.batches) == 4
     assert "outside-space" not in ins.check()
-
-
-def test_a_trial_passes_on_each_different_fault_once():
-    outbox = _Outbox()
-    for text in ("KeyError: 'fuel' at 1", "KeyError: 'heat' at 2", "KeyError: 'fuel' at 3"):
-        outbox.error("driver", text)
-    sent = [message.text for message in outbox.take(1).messages.values()]
-    assert sent == ["KeyError: 'fuel' at 1", "KeyError: 'heat' at 2"]

@@ -47,7 +47,7 @@ def test_any_traffic_keeps_the_bound_and_the_counts(chunks):
     current, numbers, recorded, pinned = {}, iter(range(100)), 0, set()
     for source, length, ends, gap, pin in chunks:
         number, t = current.pop(source, None) or (next(numbers), 0)
-        ins._store.add(packet(number, length, t=t + gap, ending=int(ends), source=str(source)))
+        ins._store.take(packet(number, length, t=t + gap, ending=int(ends), source=str(source)))
         if not ends:
             current[source] = number, t + gap + length
         recorded += length
@@ -66,7 +66,7 @@ def test_what_stays_when_it_is_full():
     ins.episodes[3:5].pin()
     early, taken = ins.episodes, ins.episodes[7]
     for i in range(10, 2000):
-        ins._store.add(packet(i, 20, reward=rewards[i], iteration=1 + i // 200))
+        ins._store.take(packet(i, 20, reward=rewards[i], iteration=1 + i // 200))
     assert_sound(ins, 40_000)
     held = {int(episode.id[1:]) for episode in ins.episodes}
     assert len(held) < 250
@@ -87,7 +87,7 @@ def test_an_endless_episode_keeps_its_end():
     assert_sound(ins, 30_000)
     assert len(ins.episodes[0]) > 2000
     assert ins.episodes[0].observations[-1, 1] == 30_000
-    ins._store.add(packet(0, 1, t=30_000))
+    ins._store.take(packet(0, 1, t=30_000))
     assert ins.learning_curve()["return_mean"].tolist() == [30_001]
 
 
@@ -96,7 +96,7 @@ def test_a_pinned_endless_episode_keeps_its_start():
     ins.episodes.pin()
     later = [packet(0, 100, t=100 * i, ending=0) for i in range(1, 300)]
     with pytest.warns(rlinspect.RLInspectWarning, match="pinned episode e0 keeps its first"):
-        list(map(ins._store.add, later))
+        list(map(ins._store.take, later))
     assert_sound(ins, 30_000)
     assert ins.episodes[0].from_start
 
@@ -133,7 +133,7 @@ def test_the_count_of_bytes_is_honest(length):
 def test_reading_while_another_thread_writes_and_evicts():
     ins = inspector_of([packet(0, 40)], memory=100_000)
     writer = threading.Thread(
-        target=lambda: [ins._store.add(packet(i, 40)) for i in range(1, 1200)]
+        target=lambda: [ins._store.take(packet(i, 40)) for i in range(1, 1200)]
     )
     writer.start()
     while writer.is_alive():

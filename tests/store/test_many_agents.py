@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from rlinspect import Inspector
-from rlinspect.rllib.remote.episode_rows import Decision, EpisodeRows
-from rlinspect.store.packet import Packet
+from rlinspect.capture.episode_rows import Decision, EpisodeRows
+from rlinspect.model.packet import Packet
+from rlinspect.model.values import Copier
 from rlinspect.store.store import Store
-from rlinspect.store.values import Copier
 
 
 def drive(store, episodes, length):
@@ -23,8 +23,7 @@ def drive(store, episodes, length):
             rows.end_if_all_are_done(0)
             car += 1
             if t % 10 == 0:
-                rows.cut(packet := Packet("test", 0, "train", 1), last=False)
-                store.add(packet)
+                store.take(Packet("test", 0, "train", 1, *rows.cut(last=False)))
                 yield rows
 
 

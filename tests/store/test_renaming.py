@@ -1,8 +1,11 @@
 from dataclasses import replace
 
-from rlinspect.store.batches import EPISODE_ID, ModuleBatch, StoredBatch
-from rlinspect.store.columns import blobs
-from rlinspect.store.packet import Block
+import numpy as np
+
+from rlinspect.model.batch import EPISODE_ID, KIND, ModuleBatch, StoredBatch
+from rlinspect.model.columns import blobs, dense
+from rlinspect.model.events import Abandoned, TrainBatches
+from rlinspect.model.packet import Block
 from tests.support.packets import inspector_of, packet
 
 
@@ -23,8 +26,8 @@ def test_trials_and_restarts_that_use_an_id_again():
             chunk("trial b", 3, 0),
         ]
     )
-    ins._store.abandon("trial b")
-    ins._store.add(chunk("trial b", 0, 1))
+    ins._store.take(Abandoned("trial b"))
+    ins._store.take(chunk("trial b", 0, 1))
     assert ins.episodes.summary()[["episode_id", "trial", "length", "status"]].values.tolist() == [
         ["17", "trial a", 6, "terminated"],
         ["17~2", "trial b", 6, "abandoned"],
@@ -32,8 +35,9 @@ def test_trials_and_restarts_that_use_an_id_again():
     ]
     assert len(ins.episodes.to_dataframe()) == 15
 
-    rows = Block({EPISODE_ID: blobs("text", [b"17", None, b"18"])}, 3)
+    rows = Block({EPISODE_ID: blobs("text", [b"17", None, b"18"]), KIND: dense(np.zeros(3))}, 3)
     batch = StoredBatch(1, (ModuleBatch("policy", rows, {}),))
     for trial, name in (("trial a", "17"), ("trial b", "17~3")):
-        (module,) = ins._store.renamed(batch, trial).modules
+        ins._store.take(TrainBatches((batch,), trial))
+        (module,) = ins._store.batches.held[-1].modules
         assert module.block.columns[EPISODE_ID].tolist() == [name, None, "18"]

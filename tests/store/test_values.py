@@ -8,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlinspect.store import values
-from rlinspect.store.columns import concat, from_array
-from rlinspect.store.packet import INFO, Block
-from rlinspect.store.values import Copier, to_columns, to_values
+from rlinspect.model import values
+from rlinspect.model.columns import concat, from_array
+from rlinspect.model.packet import INFO, Block
+from rlinspect.model.values import Copier, to_columns, to_values
 from tests.support.packets import inspector_of, packet
 
 SCALARS = (

@@ -3,10 +3,10 @@
 import numpy as np
 
 from rlinspect import Inspector
-from rlinspect.store.columns import from_array
-from rlinspect.store.packet import ACTION, INFO, OBS, REWARD, TERMINATED, Block, Packet, Segment
+from rlinspect.model.columns import from_array
+from rlinspect.model.packet import ACTION, INFO, OBS, REWARD, TERMINATED, Block, Packet, Segment
+from rlinspect.model.values import Copier, to_columns
 from rlinspect.store.store import Store
-from rlinspect.store.values import Copier, to_columns
 
 
 def packet(
@@ -43,5 +43,5 @@ def packet(
 def inspector_of(packets, memory=10**8):
     store = Store(memory)
     for each in packets:
-        store.add(each)
+        store.take(each)
     return Inspector(store, title="Test")

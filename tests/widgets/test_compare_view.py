@@ -57,7 +57,7 @@ def test_the_sides_fill_in_and_then_wait_for_the_user():
     assert not board.compare_controls["ready"]
     for count, new_steps in ((4, 0), (30, sum(range(21, 47)))):
         while len(ins.episodes) < count:
-            ins._store.add(packets.pop(0))
+            ins._store.take(packets.pop(0))
         board.refresh()
         assert sizes(board) == [("best", "2"), ("worst", "2")]
         assert board.compare_controls["new_steps"] == new_steps

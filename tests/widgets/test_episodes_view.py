@@ -168,7 +168,7 @@ def test_new_episodes_do_not_move_the_page(sort):
         ask(dashboard, "episodes", "sort", column=sort)
     ask(dashboard, "episodes", "page", page=1)
     rows = dashboard.episodes_table["rows"]
-    ins._store.add(packet(30, 5, reward=1000))
+    ins._store.take(packet(30, 5, reward=1000))
     dashboard.refresh()
     assert dashboard.episodes_table["rows"] == rows
     assert (dashboard.episodes_table["total"], dashboard.episodes_table["waiting"]) == (

@@ -31,9 +31,9 @@ def test_the_map_appears_with_the_first_steps_and_then_stays_put():
     ins = inspector_of([])
     board = opened(ins)
     assert board.states_map is None
-    ins._store.add(packet(0, 3))
+    ins._store.take(packet(0, 3))
     assert drawn(board).tolist() == [[1], [1], [1]]
-    ins._store.add(packet(0, 5))
+    ins._store.take(packet(0, 5))
     assert drawn(board).tolist() == [[2], [2], [2]]
     assert board.states_map["outside"] == 2
     ask(board, "states", "fit")
@@ -55,7 +55,7 @@ def test_a_million_steps_cost_the_browser_no_more_and_a_refresh_reads_only_new_o
         return read_columns(decided, *arguments)
 
     monkeypatch.setattr(state_map, "read_columns", counting)
-    ins._store.add(wandering(10, 50))
+    ins._store.take(wandering(10, 50))
     board.refresh(), board.refresh()
     assert read == [50]
     assert board.states_map["steps"] + board.states_map["outside"] == 1_000_050
@@ -65,7 +65,7 @@ def test_evicted_steps_leave_the_map():
     ins = inspector_of([wandering(0, 500)], memory=200_000)
     board = opened(ins)
     for number in range(1, 30):
-        ins._store.add(wandering(number, 500))
+        ins._store.take(wandering(number, 500))
         assert np.nansum(drawn(board)) + board.states_map["outside"] == ins.status.held_steps
     assert ins.status.evicted_steps
 

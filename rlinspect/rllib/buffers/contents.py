@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ...episodes.plain import PlainEpisode
 from ...interrupts import uninterrupted
-from ...store.columns import Array
+from ...model.columns import Array
 from .backup import Backup
 from .departures import Departures
 from .tracks import Held, Track
@@ -156,14 +156,14 @@ class Contents(ABC, Generic[H, T]):
 
     def unpin_overgrown(self, held: H, episode_id: str) -> None:
         self.set_pinned(held, False)
-        self.connection.store.problems.notice(
+        self.connection.store.report.notice(
             "replay-unpinned",
             f"The pinned episode {episode_id} grew past the replay buffer's capacity, and is "
             "pinned no longer. Make room with ins.replay.resize().",
         )
 
     def warn_of_nothing_to_draw(self, why: str) -> None:
-        self.connection.store.problems.notice(
+        self.connection.store.report.notice(
             "replay-empty",
             "The replay buffer had nothing to sample, so training skips its updates until there "
             f"is. {why}",

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...episodes.plain import PlainTrack
-from ...store.columns import Array
-from ...store.packet import Block
+from ...model.columns import Array
+from ...model.packet import Block
 
 UNKNOWN_ITERATION = -1
 NO_FLAGS, NO_NUMBERS = np.zeros(0, bool), np.zeros(0, np.int32)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...store.columns import Array
+from ...model.columns import Array
 from .backup import Backup
 
 TREE_NEEDS = ("value", "operation", "capacity")

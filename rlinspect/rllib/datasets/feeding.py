@@ -58,7 +58,7 @@ class Feed:
         self._stack.feed(datasets)
         if not self._watching:
             self._watching, connection = True, self._connection
-            connection._patches.wrap(connection.algo, "training_step", self._around_training_step)
+            connection.patches.wrap(connection.algo, "training_step", self._around_training_step)
             connection.on_close.append(self._stack.rest)
 
     def _units(self, example: Episode) -> OfflineUnits:

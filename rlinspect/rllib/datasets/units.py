@@ -19,7 +19,7 @@ from ...episodes.fitting import fit, take
 from ...episodes.given import plain_episodes
 from ...episodes.plain import PlainEpisode, PlainTrack
 from ...errors import ArgumentError
-from ...store.packet import MODEL_ACTION
+from ...model.packet import MODEL_ACTION
 from ..conversion import Units
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import TrainIterCtx
 from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
 
+from ...capture.patches import Patches
 from ...errors import DetachedError, UnsupportedError
 from ...interrupts import interruptible, uninterrupted
 from ..connection import Connection
 from ..recovery import recovering
-from ..remote.patches import Patches
 from .halves import Halves
 from .new_stack import EpisodeHalves
 from .old_stack import BatchHalves

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ...tracebacks import Failure
 from ..learners import Learners
 from ..remote import learner_thread
-from ..remote.wire import Failure
 from ..shipping import user_error
 from .new_stack import EpisodeHalves
 

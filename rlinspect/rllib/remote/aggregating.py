@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...store.values import to_numpy
+from ...model.events import Fault
+from ...model.outbox import Events, Outbox
+from ...model.values import to_numpy
 from .connector_hooks import hooked
 from .numbering import ROW
-from .report import Message, Report
 
 MARKER = "_rlinspect_aggregator_tap"
 # A batch's attribute: the chunks, and by module each row's number. Ray's own pickling carries it,
@@ -17,7 +18,7 @@ LINEAGE = "rlinspect_lineage"
 
 class AggregatorTap:
     def __init__(self, actor: Any) -> None:
-        self.report = Report()
+        self.outbox = Outbox()
         self._actor, self._connector = actor, actor._learner_connector
         self._chunks: list[tuple[Any, ...]] = []
         setattr(actor, MARKER, self)
@@ -35,19 +36,19 @@ class AggregatorTap:
         return batch
 
     def _connect(self, *, episodes: list[Any], **rest: Any) -> Any:
-        with hooked(self._connector, episodes, self.report) as chunks:
+        with hooked(self._connector, episodes, self.outbox.report) as chunks:
             self._chunks = list(map(tuple, chunks))
             return self._connector(episodes=episodes, **rest)
 
 
-def exchange(actor: Any) -> list[Message]:
+def exchange(actor: Any) -> Events:
     """What has gone wrong since the last call, putting a tap in if need be."""
     if not hasattr(actor, "_learner_connector"):
         text = "Batch rows name no step: this version's aggregator actors lack _learner_connector."
-        return [Message("notice", "no-lineage", text)]
-    return (getattr(actor, MARKER, None) or AggregatorTap(actor)).report.take()
+        return Events([Fault("notice", "no-lineage", text)])
+    return (getattr(actor, MARKER, None) or AggregatorTap(actor)).outbox.drain()
 
 
-def remove_tap(actor: Any) -> list[Message]:
+def remove_tap(actor: Any) -> Events:
     tap = vars(actor).pop(MARKER, None)
-    return tap.report.take() if tap else []
+    return tap.outbox.drain() if tap else Events()

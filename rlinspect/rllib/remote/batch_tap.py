@@ -5,30 +5,16 @@ from __future__ import annotations
 import threading
 from collections import deque
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any
 
-from ...store.batches import StoredBatch
+from ...capture.patches import Patches
+from ...model.events import TrainBatches
+from ...model.outbox import Events, Outbox
 from .capture import Capture
-from .patches import Patches
-from .report import Message, Report
 
 MARKER = "_rlinspect_learner_tap"
 # Off-policy algorithms make thousands of batches an iteration.
 _MAX_BATCHES_PER_FETCH = 32
-
-
-@dataclass
-class Batches:
-    batches: list[StoredBatch]
-    messages: list[Message]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(batch.nbytes for batch in self.batches)
-
-    def parts(self) -> list[Batches]:
-        return [*(Batches([batch], []) for batch in self.batches), Batches([], self.messages)]
 
 
 class BatchTap:
@@ -36,7 +22,8 @@ class BatchTap:
 
     def __init__(self, target: Any) -> None:
         self.iteration = self.max_bytes = 0
-        self._target, self._patches, self._report = target, Patches(), Report()
+        self._target, self._patches, self._outbox = target, Patches(), Outbox()
+        self._report = self._outbox.report
         self._captures: deque[Capture] = deque(maxlen=_MAX_BATCHES_PER_FETCH)
         self._lock = threading.RLock()
         setattr(target, MARKER, self)
@@ -44,7 +31,7 @@ class BatchTap:
     def relabel(self, iteration: int) -> None:
         self.iteration = iteration
 
-    def drain(self) -> Batches:
+    def drain(self) -> Events:
         with self._lock:
             captures = list(self._captures)
             self._captures.clear()
@@ -52,9 +39,12 @@ class BatchTap:
         while captures:
             with self._guarded():
                 batches.append(captures.pop(0).stored())
-        return Batches([batch for batch in batches if batch.modules], self._report.take())
+        events = self._outbox.drain()
+        if kept := tuple(batch for batch in batches if batch.modules):
+            events.append(TrainBatches(kept))
+        return events
 
-    def remove(self) -> Batches:
+    def remove(self) -> Events:
         self._patches.undo()
         delattr(self._target, MARKER)
         return self.drain()

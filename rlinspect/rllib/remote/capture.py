@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ...store.batches import KIND, STEP, ModuleBatch, StoredBatch, merged, moments
-from ...store.columns import (
+from ...model.batch import KIND, STEP, ModuleBatch, StoredBatch, merged, moments
+from ...model.columns import (
     Array,
     Columns,
     Path,
@@ -24,8 +24,8 @@ from ...store.columns import (
     is_image,
     row_slices,
 )
-from ...store.packet import Block
-from ...store.values import leaves, path_name, to_numpy
+from ...model.packet import Block
+from ...model.values import leaves, path_name, to_numpy
 from .lineage import Chunk, stated_lineage, traced_lineage
 
 # These have one entry for each sequence, whatever their shape suggests.

@@ -15,10 +15,10 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.learner import AddColumnsFromEpisodesToTrainBatch
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
-from ...store.columns import Array
+from ...model.columns import Array
+from ...model.report import Report
 from .lineage import Chunk
 from .numbering import ROW, Numbering, agent_episodes, is_rllibs
-from .report import Report
 
 # A key of an episode's `custom_data`: by name, the default of each column from `add_batch_column`.
 COLUMN_DEFAULTS = "rlinspect_column_defaults"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from .batch_tap import MARKER, Batches
+from ...model.events import Fault
+from ...model.outbox import Events
+from .batch_tap import MARKER
 from .learner_tap import LearnerTap
 from .policy_tap import PolicyTap
-from .report import Message
 
 
-def exchange(target: Any, iteration: int, max_bytes: int) -> Batches:
+def exchange(target: Any, iteration: int, max_bytes: int) -> Events:
     """Take the recent batches and label later ones, putting a tap in if need be."""
     tap = getattr(target, MARKER, None)
     if tap is None:
@@ -18,13 +19,13 @@ def exchange(target: Any, iteration: int, max_bytes: int) -> Batches:
             tap = PolicyTap(target)
         elif missing := [name for name in LearnerTap.NEEDS if not hasattr(target, name)]:
             text = f"Train batches are not captured: this {type(target).__name__} lacks {missing}."
-            return Batches([], [Message("notice", "no-batches", text)])
+            return Events([Fault("notice", "no-batches", text)])
         else:
             tap = LearnerTap(target)
     tap.iteration, tap.max_bytes = iteration, max_bytes
     return tap.drain()
 
 
-def remove_tap(target: Any) -> Batches:
+def remove_tap(target: Any) -> Events:
     tap = getattr(target, MARKER, None)
-    return tap.remove() if tap else Batches([], [])
+    return tap.remove() if tap else Events()

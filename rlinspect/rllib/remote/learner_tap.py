@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...capture.patches import Patches
 from ...interrupts import interruptible, uninterrupted
 from .aggregating import LINEAGE
 from .batch_tap import BatchTap
@@ -19,7 +20,6 @@ from .capture import Q_VALUES, Capture, ModuleCapture
 from .connector_hooks import hooked
 from .lineage import Chunk
 from .numbering import ORIGIN, ROW, chunks_in_order, rows_keep_their_order
-from .patches import Patches
 
 # APPO and IMPALA queue batches and drop some. APPO takes them in any order.
 _MAX_QUEUED = 256

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .patches import Patches
+from ...capture.patches import Patches
 
 _MARKER = "_rlinspect_thread_watch"
 _POLL_SECONDS = 0.001

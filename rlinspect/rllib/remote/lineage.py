@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...store.batches import AGENT_ID, BOOTSTRAP, EPISODE_ID, KIND, PADDING, STEP, T
-from ...store.columns import Array, Column, Columns, Path, blobs, dense, encode
+from ...model.batch import AGENT_ID, BOOTSTRAP, EPISODE_ID, KIND, PADDING, STEP, T
+from ...model.columns import Array, Columns, Path, dense, labels
 
 # The number of a row that is no recorded step, such as one of an episode that a connector made.
 UNTRACED = -1
@@ -21,14 +21,6 @@ class Chunk(NamedTuple):
     agent_id: Hashable
     t: int
     length: int
-
-
-def labels(values: Sequence[Any], rows: Array, present: Array) -> Column:
-    """values[rows] as a column of ids, absent where `present` is false."""
-    if all(isinstance(value, (int, np.integer)) for value in values):
-        return dense(np.array(values)[rows], present)
-    encoded = [encode("text", str(value)) for value in values]
-    return blobs("text", [*encoded, None]).take(np.where(present, rows, len(values)))
 
 
 def traced_lineage(chunks: Sequence[Chunk], numbers: Array, flat: Mapping[Path, Array]) -> Columns:

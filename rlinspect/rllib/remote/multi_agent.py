@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from .episode_rows import Decision
-from .log import RowLog, ongoing_episodes
+from ...capture.episode_rows import Decision
+from .log import RowLog
+from .runner_envs import ongoing_episodes
 
 
 class MultiAgentLog(RowLog):
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
-        for index, extras in enumerate(self._probed([True] * len(infos))):
+        for index, extras in enumerate(self._probe.rows(self._envs, [True] * len(infos))):
             self._rows.start(index, observations[index], infos[index], extras)
         self.started = True
 
     def join(self) -> None:
         vector, theirs = self._runner.env.unwrapped, ongoing_episodes(self._runner)
-        for index, extras in enumerate(self._probed([True] * len(theirs))):
+        for index, extras in enumerate(self._probe.rows(self._envs, [True] * len(theirs))):
             episode = theirs[index]
             if episode.is_reset:
                 own = episode.agent_episodes
@@ -54,7 +55,7 @@ class MultiAgentLog(RowLog):
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
         starting = [not self._rows.is_running(index) for index in range(len(infos))]
-        for index, extras in enumerate(self._probed(starting)):
+        for index, extras in enumerate(self._probe.rows(self._envs, starting)):
             if starting[index]:
                 self._rows.start(index, result[0][index], infos[index], extras)
             else:

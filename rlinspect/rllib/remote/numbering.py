@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...store.columns import Array
+from ...model.columns import Array
 from .lineage import UNTRACED, Chunk
 
 # A key of a replay sample's `custom_data`: (episode id, t) of the stored step that it came from.

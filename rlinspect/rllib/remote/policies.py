@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .patches import Patches
+from ...capture.patches import Patches
 
 
 class _WatchedCache(dict[str, Any]):

@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
-from .batch_tap import Batches, BatchTap
+from ...capture.patches import Patches
+from ...model.outbox import Events
+from .batch_tap import BatchTap
 from .capture import Capture, ModuleCapture
-from .patches import Patches
 from .policies import PolicyHooks
 
 
@@ -22,11 +23,11 @@ class PolicyTap(BatchTap):
         self._patches.wrap(worker, "get_policies_to_train", self._around_choice)
         self._policies = PolicyHooks(worker, self._hook_policy)
 
-    def drain(self) -> Batches:
+    def drain(self) -> Events:
         self._taken_whole = False
         return super().drain()
 
-    def remove(self) -> Batches:
+    def remove(self) -> Events:
         self._policies.undo()
         return super().remove()
 

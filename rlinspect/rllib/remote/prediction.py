@@ -19,8 +19,8 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils.spaces.space_utils import batch as stack
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
-from ...store.columns import Array
-from ...store.values import to_numpy
+from ...model.columns import Array
+from ...model.values import to_numpy
 from .batch_space import space_of
 from .isolation import isolated, scratch_copy
 from .numbering import agent_episodes

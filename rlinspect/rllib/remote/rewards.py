@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...store.columns import Array
-from .wire import Failure
+from ...model.columns import Array
+from ...tracebacks import Failure
 
 RewardFunction = Callable[[float, Any], Any]
 

@@ -6,10 +6,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from ...capture.recorder import Settings
+from ...capture.sub_envs import SubEnvs, has_sub_envs
+from ...model.outbox import Events
+from ...tracebacks import Failure
+from .runner_envs import vector_of
 from .runner_tap import RunnerTap
-from .sub_envs import SubEnvs, has_sub_envs, vector_of
-from .tap import MARKER, Delivery, Settings, Tap
-from .wire import Failure
+from .tap import MARKER, Tap
 from .worker_tap import WorkerTap
 
 
@@ -40,20 +43,20 @@ def tap_of(runner: Any) -> Tap[Any] | None:
     return getattr(runner, MARKER, None)
 
 
-def exchange(runner: Any, settings: Settings) -> Delivery:
-    """Take what the runner has recorded and give it new settings, putting a tap in if need be."""
+def exchange(runner: Any, settings: Settings) -> Events | None:
+    """Take what the runner has recorded and give it new settings. None if it had no tap till now."""
     tap = tap_of(runner)
     if tap is None:
         if runner.env is not None:
             _kind_of_tap(runner)(runner, settings)
-        return Delivery([], 0, [], new_tap=True)
+        return None
     tap.configure(settings)
     return tap.drain()
 
 
-def remove_tap(runner: Any) -> Delivery:
+def remove_tap(runner: Any) -> Events:
     tap = tap_of(runner)
-    return tap.remove() if tap else Delivery([], 0, [])
+    return tap.remove() if tap else Events()
 
 
 def call_on_envs(runner: Any, function: Callable[[Any], Any]) -> list[Any | Failure] | None:

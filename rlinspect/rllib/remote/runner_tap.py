@@ -9,16 +9,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ...capture.recorder import Settings
+from ...capture.sub_envs import SubEnvs, autoreset_mode
+from ...capture.vector_infos import VectorInfos
 from ...interrupts import interruptible, uninterrupted
-from ...store.packet import Packet
-from .log import VectorLog, ongoing_episodes
+from ...model.events import Dropped
+from ...model.outbox import Events
+from ...model.packet import Packet
+from .log import RunnerLog
 from .multi_agent import MultiAgentLog
+from .runner_envs import ongoing_episodes, users_vector
 from .same_step import SameStepLog
 from .single_agent import SingleAgentLog
-from .sub_envs import SubEnvs, autoreset_mode
-from .tap import Delivery, Settings, Tap
+from .tap import Tap
 from .true_infos import TrueInfos
-from .vector_infos import VectorInfos
 
 _MISREAD = {
     "SameStep": "takes the first step of each later episode for its reset, and does not learn from "
@@ -45,7 +49,7 @@ class _Overheard:
         return getattr(self._pipeline, name)
 
 
-class RunnerTap(Tap[VectorLog]):
+class RunnerTap(Tap[RunnerLog]):
     NEEDS = (
         "make_env",
         "_sample",
@@ -63,13 +67,13 @@ class RunnerTap(Tap[VectorLog]):
         self._patches.wrap(runner, "make_env", self._around_make_env)
         self._hook_env()
 
-    def remove(self) -> Delivery:
-        delivery = super().remove()
+    def remove(self) -> Events:
+        events = super().remove()
         self._envs.close()
-        return delivery
+        return events
 
-    def _new_log(self) -> VectorLog:
-        kind: type[VectorLog] = MultiAgentLog
+    def _new_log(self) -> RunnerLog:
+        kind: type[RunnerLog] = MultiAgentLog
         if not self._runner.config.is_multi_agent:
             same_step = autoreset_mode(self._runner.env.unwrapped) == "SameStep"
             kind = SameStepLog if same_step else SingleAgentLog
@@ -89,7 +93,8 @@ class RunnerTap(Tap[VectorLog]):
         # Turns the infos that the env returned into the form that the log takes.
         self._infos: Callable[[Any], Any] = list
         if not self._runner.config.is_multi_agent:
-            self._infos = VectorInfos(env, self._env_patches, self._copier, self._report).take
+            vector = users_vector(self._runner)
+            self._infos = VectorInfos(vector, self._env_patches, self._copier, self._report).take
             if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped)):
                 self._report.notice(
                     "autoreset",
@@ -102,10 +107,6 @@ class RunnerTap(Tap[VectorLog]):
         made = make_env(*args, **kwargs)
         self._guard(self._hook_env)
         return made
-
-    def _end_log(self) -> None:
-        self._cut(last=True)
-        self._restart_log()
 
     def _around_sample(self, sample: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with uninterrupted():
@@ -145,7 +146,7 @@ class RunnerTap(Tap[VectorLog]):
 
     def _around_step(self, step: Callable[[Any], Any], actions: Any) -> Any:
         # This runs at every step, so it spells out what `_guard` would do.
-        log: VectorLog | None = self._log
+        log: RunnerLog | None = self._log
         try:
             assert log is not None
             if self._copier.nbytes > self._max_log_bytes:
@@ -166,5 +167,5 @@ class RunnerTap(Tap[VectorLog]):
                 return result
         except Exception as error:  # noqa: BLE001
             self._fail(error)
-        self._dropped_steps += sum(episode.is_reset for episode in ongoing_episodes(self._runner))
+        self._outbox.take(Dropped(sum(e.is_reset for e in ongoing_episodes(self._runner))))
         return result

@@ -11,18 +11,16 @@ from typing import Any
 
 from ray.rllib.utils.spaces.space_utils import unbatch
 
-from ...store.packet import INFO, under
-from ...store.values import Row
-from .episode_rows import Decision
-from .log import RowLog, ongoing_episodes
+from ...capture.episode_rows import Decision
+from ...capture.vector_infos import split_final
+from .log import RowLog
 from .numbering import MISSED_STEPS
-
-_FINAL_OBS, _FINAL_INFO = (*INFO, "final_obs"), (*INFO, "final_info")
+from .runner_envs import ongoing_episodes
 
 
 class SameStepLog(RowLog):
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
-        probed = self._probed([True] * len(infos))
+        probed = self._probe.rows(self._envs, [True] * len(infos))
         for index, (obs, info) in enumerate(zip(unbatch(observations), infos)):
             self._rows.start(index, obs, None, (info or {}) | probed[index])
         self.started = True
@@ -48,7 +46,7 @@ class SameStepLog(RowLog):
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
         shown, rewards, terminated, truncated, returned = unbatch(result[0]), *result[1:]
         ended = [bool(a or b) for a, b in zip(terminated, truncated)]
-        probed = self._probed(ended)
+        probed = self._probe.rows(self._envs, ended)
         for index, episode in enumerate(ongoing_episodes(self._runner)):
             info, outcome = (
                 infos[index] or {},
@@ -60,7 +58,7 @@ class SameStepLog(RowLog):
                 if self._rows.is_running(index):
                     self._rows.step(index, (shown[index], *outcome, None), info | probed[index])
                 continue
-            final, first = _split(info)
+            final, first = split_final(info)
             if self._rows.is_running(index):
                 if not episode.is_reset:
                     # RLlib misses this whole episode, and gives its id to the next one.
@@ -69,10 +67,3 @@ class SameStepLog(RowLog):
             # The env has already been reset, so its state and frame are the next episode's.
             self._rows.start(index, shown[index], None, first | probed[index])
         return len(ended)
-
-
-def _split(info: Row) -> tuple[Row, Row]:
-    """The info of an episode's last step, and that of the reset."""
-    final = {(*INFO, *path[2:]): v for path, v in info.items() if under(path[:-1], _FINAL_INFO)}
-    first = {path: v for path, v in info.items() if path[:2] not in (_FINAL_OBS, _FINAL_INFO)}
-    return final, first

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from ...store.columns import Array
+from ...capture.patches import Patches
+from ...model.columns import Array
+from ...model.report import Report
 from . import wire
-from .patches import Patches
 from .policies import PolicyHooks
-from .report import Report
 from .rewards import RewardFunction, new_reward
 
 # The keys of the note. Both hold plain values, since Ray's own pickling carries them.

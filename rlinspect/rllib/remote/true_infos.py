@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ...store.packet import INFO, Packet
-from ...store.values import to_values
+from ...model.packet import INFO, Packet
+from ...model.values import to_values
 from .numbering import agent_episodes, first_t
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import io
 import pickle
-from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray import cloudpickle
 
-from ...tracebacks import readable, summary, traceback_text
+from ...model.outbox import Events
+from ...tracebacks import Failure
 
 WORKER_PREFIX = "_rlinspect_"
 _PACKAGE = __name__.partition(".")[0]
@@ -33,24 +33,6 @@ def loads(data: bytes) -> Any:
     return _Unpickler(io.BytesIO(data)).load()
 
 
-@dataclass(frozen=True)
-class Failure:
-    """An exception as data: raised inside a worker, it would take the worker out of service."""
-
-    summary: str
-    traceback: str
-    # The nearest built-in class, since the exception's own may not exist on the driver.
-    kind: type[Exception] = Exception
-
-    @staticmethod
-    def of(error: Exception) -> Failure:
-        kind = next(c for c in type(error).__mro__ if c.__module__ == "builtins")
-        return Failure(summary(error), traceback_text(error), kind)
-
-    def __str__(self) -> str:
-        return f"{self.summary}\n\n{readable(self.traceback)}"
-
-
 class Parts(list[Any]):
     """The ObjectRefs of a large result, which the driver takes in one at a time."""
 
@@ -60,7 +42,7 @@ def serve(target: Any, request: bytes) -> bytes | list[Any]:
     try:
         function, arguments = loads(request)
         result = function(target, *arguments)
-        if hasattr(result, "parts") and result.nbytes > _MAX_WHOLE_BYTES:
+        if isinstance(result, Events) and result.nbytes > _MAX_WHOLE_BYTES:
             return [ray.put(dumps(part)) for part in result.parts()]
         return dumps(result)
     except Exception as error:  # noqa: BLE001 - sent back to the driver

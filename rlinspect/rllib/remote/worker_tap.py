@@ -11,30 +11,22 @@ import tree
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.utils.numpy import convert_to_numpy
 
+from ...capture.episode_rows import Decision, EpisodeRows
+from ...capture.patches import first_call
+from ...capture.recorder import Settings
+from ...capture.sub_envs import SubEnvs
 from ...interrupts import interruptible, uninterrupted
-from ...store.packet import Packet
-from ...store.values import Copier, Row
-from .episode_rows import Decision, EpisodeRows
-from .log import Log
-from .patches import first_call
-from .sub_envs import SubEnvs, vector_of
-from .tap import Settings, Tap
+from ...model.events import Dropped
+from ...model.values import Row
+from .runner_envs import vector_of
+from .tap import Tap
 from .trajectories import shaping
 
 # What the old stack calls the agent of a single-agent env.
 _ONLY_AGENT = "agent0"
 
 
-class _WorkerLog(Log):
-    def __init__(self, copier: Copier, multi_agent: bool) -> None:
-        super().__init__()
-        self.rows, self.started = EpisodeRows(copier, multi_agent=multi_agent), True
-
-    def cut(self, packet: Packet, *, last: bool) -> None:
-        self.rows.cut(packet, last=last)
-
-
-class WorkerTap(Tap[_WorkerLog]):
+class WorkerTap(Tap[EpisodeRows]):
     NEEDS = (
         "async_env",
         "sampler._env_runner_obj._active_episodes",
@@ -57,8 +49,8 @@ class WorkerTap(Tap[_WorkerLog]):
             self._patches.wrap(self._base_env, name, resetting)
         self._guard(self._join)
 
-    def _new_log(self) -> _WorkerLog:
-        return _WorkerLog(self._copier, self._multi_agent)
+    def _new_log(self) -> EpisodeRows:
+        return EpisodeRows(self._copier, multi_agent=self._multi_agent)
 
     def _hearing(
         self,
@@ -87,17 +79,16 @@ class WorkerTap(Tap[_WorkerLog]):
                 for a in episode.get_agents()
                 if episode.has_init_obs(a)
             }
-            self._log.rows.start(
+            self._log.start(
                 index, shown, infos, self._probed(index, True), episode.length + 1, agent_ts
             )
 
     def _probed(self, index: int, starting: bool) -> Row:
-        rows: list[Row | None] = [None] * len(self._base_env.get_sub_environments())
-        if self._probe.active:
-            only = [i == index for i in range(len(rows))]
-            envs = SubEnvs(vector_of(self._runner))
-            self._probe.look(envs, [starting and mine for mine in only], rows, only)
-        return rows[index] or {}
+        if not self._probe.active:
+            return {}
+        vector = vector_of(self._runner)
+        only = [i == index for i in range(vector.num_envs)]
+        return self._probe.rows(SubEnvs(vector), [starting and mine for mine in only], only)[index]
 
     def _around_sample(self, sample: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         options = self._settings.options
@@ -133,17 +124,17 @@ class WorkerTap(Tap[_WorkerLog]):
     def _around_reset(
         self, index: int, reset: Callable[..., Any], *args: Any, **kwargs: Any
     ) -> Any:
-        self._log.rows.leave(index)
+        self._log.leave(index)
         shown, infos = reset(*args, **kwargs)
-        self._guard(lambda: self._log.rows.start(index, shown, infos, self._probed(index, True)))
+        self._guard(lambda: self._log.start(index, shown, infos, self._probed(index, True)))
         return shown, infos
 
     def _around_step(self, index: int, step: Callable[[Any], Any], action: Any) -> Any:
         # After a fault of ours, an env is recorded again from its next reset.
-        ready = self._log.rows.is_running(index) and self._guard(self._before_step, index, action)
+        ready = self._log.is_running(index) and self._guard(self._before_step, index, action)
         answer = step(action)
         if not (ready and self._guard(self._after_step, index, answer)):
-            self._dropped_steps += 1
+            self._outbox.take(Dropped(1))
         return answer
 
     def _before_step(self, index: int, action: Any) -> None:
@@ -154,10 +145,8 @@ class WorkerTap(Tap[_WorkerLog]):
             policy_id, seen, outputs = self._policy_side[index, agent]
             whose = (agent, policy_id) if self._multi_agent else (None, None)
             decisions[whose[0]] = Decision(own, whose[1], seen, outputs)
-        self._log.rows.decide(
-            index, str(self._sampler._active_episodes[index].episode_id), decisions
-        )
+        self._log.decide(index, str(self._sampler._active_episodes[index].episode_id), decisions)
 
     def _after_step(self, index: int, answer: tuple[Any, ...]) -> None:
-        self._log.rows.step(index, answer, self._probed(index, False))
+        self._log.step(index, answer, self._probed(index, False))
         self._log.steps += 1

@@ -9,11 +9,11 @@ from typing import Any
 
 from ray.rllib.core.columns import Columns
 
+from ...capture.options import Options
 from ...errors import ArgumentError, NotFoundError, UnsupportedError, suggestion
-from ...store.problems import Problems
-from ..remote.probe import Options
+from ...model.report import Report
+from ...tracebacks import Failure
 from ..remote.rewards import NotANumber, RewardFunction, as_numbers
-from ..remote.wire import Failure
 from ..shipping import user_error
 from .info_column import InfoColumn, name_taken
 
@@ -35,9 +35,9 @@ _RESERVED = frozenset(
 
 
 class Shaping(ABC):
-    def __init__(self, algo: Any, problems: Problems) -> None:
+    def __init__(self, algo: Any, report: Report) -> None:
         self.reward: RewardFunction | None = None
-        self._algo, self._problems = algo, problems
+        self._algo, self._report = algo, report
         self._columns: dict[str, InfoColumn] = {}
 
     @property
@@ -82,7 +82,7 @@ class Shaping(ABC):
     def warn_of_unseen_keys(self) -> None:
         for column in self._columns.values():
             if column.missed and column.shape is None:
-                self._problems.notice(
+                self._report.notice(
                     f"unseen:{column.name}",
                     f"No info has had a value for the batch column {column.name!r}, so every row "
                     f"holds the default.{suggestion(column.name, column.keys_seen)} The infos had "

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import ArgumentError
-from ...store.columns import Array
+from ...model.columns import Array
+from ...tracebacks import Failure
 from ..remote.rewards import as_numbers
-from ..remote.wire import Failure
 from ..shipping import user_error
 
 _MAX_KEYS_LISTED = 30

@@ -15,15 +15,14 @@ import ray
 from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
+from ...capture.patches import Patches
 from ...errors import RLInspectError
-from ...store.columns import Array
-from ...store.problems import Problems
+from ...model.columns import Array
+from ...model.report import Report
 from ..origins import Origin, origins
 from ..remote.connector_hooks import COLUMN_DEFAULTS
 from ..remote.numbering import ORIGIN, agent_episodes
-from ..remote.patches import Patches
 from ..remote.rewards import new_reward
-from ..remote.wire import Failure
 from .base import Shaping, require_reward
 from .info_column import InfoColumn, name_taken
 
@@ -62,8 +61,8 @@ def _fetched(episode_refs: list[Any]) -> list[Any]:
 class EpisodeShaping(Shaping):
     """It also tells the learner which stored step each replay sample came from."""
 
-    def __init__(self, algo: Any, patches: Patches, problems: Problems) -> None:
-        super().__init__(algo, problems)
+    def __init__(self, algo: Any, patches: Patches, report: Report) -> None:
+        super().__init__(algo, report)
         # Of the latest draws from the replay buffer, by each sample's id(): the sample, its origin.
         self._drawn: ChainMap[int, tuple[Any, Origin]] = ChainMap()
         self._gamma, self._sequences = 1.0, False
@@ -101,10 +100,8 @@ class EpisodeShaping(Shaping):
                     each.custom_data[ORIGIN] = origin.episode_id, origin.t
                     drawn[id(each)] = each, origin
         except Exception as error:  # noqa: BLE001 - this runs inside the user's train step
-            message = (
-                f"rlinspect could not trace replay samples to their steps. {Failure.of(error)}"
-            )
-            self._problems.error("origins", message)
+            consequence = "rlinspect could not trace replay samples to their steps."
+            self._report.error("origins", consequence, error)
         return samples
 
     def _around_update(self, update: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...store.problems import Problems
+from ...capture.options import Options
+from ...capture.patches import Patches
+from ...model.report import Report
 from .. import shipping
 from ..remote import wire
 from ..remote.batch_tap import MARKER
-from ..remote.patches import Patches
-from ..remote.probe import Options
 from ..remote.rewards import RewardFunction
 from ..remote.trajectories import RETURNED, REWARD_FAULT, steps_of
 from .base import Shaping, require_reward
@@ -19,8 +19,8 @@ from .info_column import name_taken
 
 
 class BatchShaping(Shaping):
-    def __init__(self, algo: Any, patches: Patches, problems: Problems) -> None:
-        super().__init__(algo, problems)
+    def __init__(self, algo: Any, patches: Patches, report: Report) -> None:
+        super().__init__(algo, report)
         if tap := getattr(algo.env_runner, MARKER, None):
             tap.prepare = self._prepare
         if algo.local_replay_buffer is not None:
@@ -60,7 +60,7 @@ class BatchShaping(Shaping):
         returned = dict(note[RETURNED] for note in notes if RETURNED in note)
         infos = [returned.get(step) for step in steps_of(batch)]
         if self._columns and any(info is None for info in infos):
-            self._problems.notice(
+            self._report.notice(
                 "unnoted",
                 "Some rows of a train batch were sampled before add_batch_column was called, or "
                 "were added by hand, so they hold the column's default. The old API stack does "

@@ -12,7 +12,7 @@ import numpy as np
 from ....episodes.given import is_sampled, parts_of, start_of
 from ....episodes.plain import PlainEpisode
 from ....errors import ArgumentError
-from ....store.columns import Array
+from ....model.columns import Array
 from ...conversion import Units
 from ...plain_episodes import as_rllib
 from ...remote.numbering import first_t

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from ray.rllib.utils import force_list
 
+from ....capture.patches import Patches
 from ....errors import UnsupportedError
 from ....interrupts import uninterrupted
 from ...origins import origins
-from ...remote.patches import Patches
 from . import states
 from .contents import EpisodeContents
 from .handover import hand_over

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ....store.columns import Array
+from ....model.columns import Array
 from ..backup import Backup
 from ..trees import weigh
 

@@ -13,7 +13,7 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ....episodes.fitting import map_leaves, take
 from ....episodes.given import decision_times, parts_of, start_of
 from ....episodes.plain import PlainTrack
-from ....store.columns import Array
+from ....model.columns import Array
 from ...origins import RECORDED_AS, recorded_as
 from ...plain_episodes import stacked
 from ..backup import attributes_of

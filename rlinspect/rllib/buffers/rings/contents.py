@@ -11,7 +11,7 @@ import numpy as np
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from ....episodes.plain import PlainEpisode
-from ....store.columns import Array
+from ....model.columns import Array
 from ..contents import Contents, Steps
 from ..tracks import UNKNOWN_ITERATION
 from . import batches

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ....capture.patches import Patches
 from ....interrupts import uninterrupted
-from ...remote.patches import Patches
 from . import batches
 from .contents import RingContents
 from .ring import Ring
@@ -92,7 +92,7 @@ class _Hooks:
                     contents.take_in(policy_id, row, slot)
 
     def _warn_of_full(self, policy_id: str) -> None:
-        self._connection.store.problems.notice(
+        self._connection.store.report.notice(
             "replay-full",
             f"Pinned steps fill the replay buffer of {policy_id}, so new ones are dropped. Unpin "
             "some, or make room with ins.replay.resize().",

@@ -8,11 +8,11 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from ....store.columns import Dense
+from ....model.columns import Dense
+from ....model.packet import REWARD
+from ....store.agent_lookup import identify
 from ....store.index import ENV_CLOCK
-from ....store.packet import REWARD
 from ....store.store import Store
-from ...agent_lookup import identify
 from .tracks import RowTrack
 
 # The recording may forget sooner than the buffer, so it is read this often even if no one looks.

@@ -14,7 +14,7 @@ from ray.rllib.utils.compression import unpack_if_needed
 
 from ....episodes.fitting import map_leaves, take
 from ....episodes.plain import PlainTrack
-from ....store.columns import Array
+from ....model.columns import Array
 
 if TYPE_CHECKING:
     from .tracks import RowTrack

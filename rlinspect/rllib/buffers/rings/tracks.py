@@ -9,7 +9,7 @@ import numpy as np
 
 from ....episodes.fitting import map_leaves, take
 from ....episodes.plain import PlainTrack
-from ....store.columns import Array
+from ....model.columns import Array
 from ...remote.trajectories import RETURNED, REWARD_FAULT
 from ..tracks import Held, Track
 from .rows import OWN_COLUMNS, UNSEATED, Row, joined

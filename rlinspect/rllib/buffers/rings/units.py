@@ -110,7 +110,7 @@ class PolicyUnits(Units):
             connector = copy.copy(connector)
             connector.filter = connector.filter.as_serializable()
             if not any(stats.n > 1 for stats in tree.flatten(connector.filter.running_stats)):
-                warn_of_unfitted_filter(self._problems)
+                warn_of_unfitted_filter(self._report)
                 connector.in_training()
                 for track in tracks:
                     _transformed(connector, track)

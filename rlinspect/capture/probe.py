@@ -2,53 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...interrupts import interruptible
-from ...store.columns import Path
-from ...store.packet import FRAME, STATE
-from ...store.values import Copier, Row
+from ..interrupts import interruptible
+from ..model.columns import Path
+from ..model.packet import FRAME, STATE
+from ..model.report import Report
+from ..model.values import Copier, Row
+from ..tracebacks import Failure
 from .drawing import draw, why_not_drawable
-from .report import Report
-from .rewards import RewardFunction
-from .sub_envs import SubEnvs, has_sub_envs, vector_of
-from .wire import Failure
+from .options import Options
+from .sub_envs import SubEnvs, has_sub_envs
 
 
-@dataclass(frozen=True)
-class Options:
-    """What the user gave to `attach`."""
-
-    memory: int
-    state: Callable[[Any], Any] | None = None
-    render: bool | int | str = False
-    sample_rate: float = 1.0
-    # Set while a batch column or a reward function needs the env's own infos.
-    true_infos: bool = False
-    # The reward function, if it is for the runners to apply.
-    reward: RewardFunction | None = None
-
-    def renders(self, phase: str) -> bool:
-        return phase == "eval" if self.render == "eval" else bool(self.render)
-
-
-def objection(runner: Any, options: Options, phase: str) -> str | None:
-    """Why this runner's envs cannot give what `options` asks for, if they cannot."""
-    if runner.env is None or not (options.state or options.renders(phase)):
+def probe_obstacle(vector: Any, options: Options, phase: str) -> str | None:
+    """Why these envs cannot give what `options` asks for, if they cannot."""
+    if not (options.state or options.renders(phase)):
         return None
-    if not has_sub_envs(vector_of(runner)):
+    if not has_sub_envs(vector):
         return (
             "state= and render= need single envs, and a vector_entry_point env has none. Leave "
-            "them out, or use gym_env_vectorize_mode='sync'."
+            "them out, or vectorize it as 'sync': with vectorization_mode in Gymnasium, or "
+            "gym_env_vectorize_mode in RLlib."
         )
     if not options.renders(phase):
         return None
-    envs = SubEnvs(vector_of(runner))
-    reason = envs.call(why_not_drawable, [i == 0 for i in range(vector_of(runner).num_envs)])[0]
+    envs = SubEnvs(vector)
+    reason = envs.call(why_not_drawable, [i == 0 for i in range(vector.num_envs)])[0]
     envs.close()
     return reason and (
         f"render={options.render!r} needs frames, but {reason}. Give the env a render() that "
@@ -96,6 +79,15 @@ class Probe:
                 with interruptible():
                     frames = envs.call(draw, wanted)
                 self._keep(frames, FRAME, rows, consequence)
+
+    def rows(
+        self, envs: SubEnvs, starting: Sequence[bool], only: Sequence[bool] | None = None
+    ) -> list[Row]:
+        """A new row for each env, with just its state and frame."""
+        rows: list[Row | None] = [None] * len(starting)
+        if self.active:
+            self.look(envs, starting, rows, only)
+        return [row or {} for row in rows]
 
     def _keep(
         self, results: list[Any], root: Path, rows: list[Row | None], consequence: str

@@ -1,4 +1,4 @@
-"""What a runner or a file reader hands to the store. Runners import this file too.
+"""The event that carries env steps.
 
 A block's row is an arrival: an observation with its info, state and frame, and the action, reward
 and model outputs that led to it. A segment of n steps takes n + 1 rows; its first row has no action
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -100,18 +100,21 @@ class Segment(NamedTuple):
     module: Hashable = None
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Packet:
-    """Segments, ordered by when their episodes began, with the blocks that they point into."""
+    """Segments, ordered by when their episodes began, with the blocks that they point into.
+
+    An episode's last segment says how it ended, so its last step and its end arrive together.
+    """
 
     # Names the sender. Its episodes that are neither finished nor in `running` are abandoned.
     source: str
     runner: int
     phase: str
     iteration: int
-    blocks: list[Block] = field(default_factory=list)
-    segments: list[Segment] = field(default_factory=list)
-    running: list[str] = field(default_factory=list)
+    blocks: Sequence[Block]
+    segments: Sequence[Segment]
+    running: Sequence[str]
     # The Tune trial that it comes from.
     trial: str = ""
 

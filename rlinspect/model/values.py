@@ -1,7 +1,4 @@
-"""Copies of users' nested values, and the way from them to columns and back.
-
-Runners import this file too.
-"""
+"""Copies of users' nested values, and the way from them to columns and back."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Immutable columns. Runners import this file too, so it needs only numpy and pyarrow."""
+"""Immutable columns."""
 
 from __future__ import annotations
 
@@ -163,6 +163,14 @@ def from_array(values: Array, present: Array | None = None) -> Column:
         codec = "text"
     wanted = np.ones(len(values), bool) if present is None else present
     return blobs(codec, [encode(codec, v) if w else None for v, w in zip(values, wanted)])
+
+
+def labels(values: Sequence[Any], rows: Array, present: Array) -> Column:
+    """values[rows] as a column of ids, absent where `present` is false."""
+    if all(isinstance(value, (int, np.integer)) for value in values):
+        return dense(np.array(values)[rows], present)
+    encoded = [encode("text", str(value)) for value in values]
+    return blobs("text", [*encoded, None]).take(np.where(present, rows, len(values)))
 
 
 def common_dtype(arrays: Sequence[Array]) -> np.dtype[Any] | None:

@@ -7,28 +7,23 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-import gymnasium as gym
-from ray import cloudpickle
+import cloudpickle
 
-from .wire import Failure
+from ..tracebacks import Failure
 
 
-def vector_of(runner: Any) -> Any:
-    """The runner's vector env. For the old API stack, a stand-in that lists the single envs."""
-    if not hasattr(runner, "async_env"):
-        return runner.env.unwrapped
-    envs = runner.async_env.get_sub_environments()
-    local = envs and all(isinstance(env, gym.Env) for env in envs)
-    return SimpleNamespace(envs=envs, num_envs=len(envs)) if local else SimpleNamespace()
+def as_vector(envs: Sequence[Any]) -> Any:
+    """A stand-in for a vector env, which only lists these single ones."""
+    return SimpleNamespace(envs=envs, num_envs=len(envs))
 
 
 def has_sub_envs(vector: Any) -> bool:
     return hasattr(vector, "envs") or hasattr(vector, "parent_pipes")
 
 
-def has_vector_wrappers(env: Any) -> bool:
-    """Whether a single-agent runner's env has any below RLlib's own, which is the outermost."""
-    return getattr(env, "env", env) is not env.unwrapped
+def is_bare(env: Any) -> bool:
+    """Whether this is one of Gymnasium's own vector envs, with no wrapper around it."""
+    return env is env.unwrapped and has_sub_envs(env)
 
 
 def autoreset_mode(vector: Any) -> str:

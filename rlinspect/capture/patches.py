@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ...interrupts import uninterrupted
+from ..interrupts import uninterrupted
 
 _ABSENT = object()
 # What the names of the attributes that rlinspect gives to RLlib's objects start with.

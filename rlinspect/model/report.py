@@ -1,19 +1,13 @@
-"""What went wrong inside a worker, kept until the driver asks."""
+"""Sends each different fault to a sink, once."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from ...tracebacks import Faults
-from .wire import Failure
+from ..tracebacks import Failure, Faults
+from .events import Fault, Sink
 
 _MAX_NOTICES = 200
-
-
-class Message(NamedTuple):
-    kind: Literal["error", "notice"]
-    key: str
-    text: str
 
 
 class _Guard(NamedTuple):
@@ -31,24 +25,20 @@ class _Guard(NamedTuple):
 
 
 class Report:
-    def __init__(self) -> None:
-        self._messages: list[Message] = []
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
         self._faults, self._noticed = Faults(), set[str]()
 
     def error(self, key: str, consequence: str, cause: Exception | Failure) -> None:
         text = f"{consequence} {cause if isinstance(cause, Failure) else Failure.of(cause)}"
         if self._faults.is_new(key, text):
-            self._messages.append(Message("error", key, text))
+            self._sink.take(Fault("error", key, text))
 
     def guarded(self, key: str, consequence: str) -> _Guard:
-        """A block whose exception is reported, since nothing of ours may reach a worker."""
+        """A block whose exception is reported, since nothing of ours may reach the user's run."""
         return _Guard(self, key, consequence)
 
     def notice(self, key: str, text: str) -> None:
         if key not in self._noticed and len(self._noticed) < _MAX_NOTICES:
             self._noticed.add(key)
-            self._messages.append(Message("notice", key, text))
-
-    def take(self) -> list[Message]:
-        messages, self._messages = self._messages, []
-        return messages
+            self._sink.take(Fault("notice", key, text))

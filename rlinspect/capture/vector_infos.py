@@ -5,37 +5,43 @@ Merging casts a key's values to the type of the first, and loses keys that start
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...store.packet import INFO
-from ...store.values import Copier, Row
+from ..model.packet import INFO, under
+from ..model.report import Report
+from ..model.values import Copier, Row
 from .patches import Patches
-from .report import Report
-from .sub_envs import has_sub_envs, has_vector_wrappers
+from .sub_envs import has_sub_envs, is_bare
 
 _NUMBERS = (int, float, np.number, np.bool_, np.ndarray)
+_FINAL_OBS, _FINAL_INFO = (*INFO, "final_obs"), (*INFO, "final_info")
 
 
 class VectorInfos:
-    """For a single-agent runner's env. Call `take` after each reset and step."""
+    """Call `take` after each reset and step of the vector env."""
 
     def __init__(self, env: Any, patches: Patches, copier: Copier, report: Report) -> None:
         self._copier, self._report = copier, report
         self._none: list[Row | None] = [None] * env.num_envs
         self._own, self._merging = self._none.copy(), False
-        self._complete = has_sub_envs(env.unwrapped) and not has_vector_wrappers(env)
+        self._complete = is_bare(env)
         if has_sub_envs(env.unwrapped):
             patches.wrap(env.unwrapped, "_add_info", self._around_add_info)
 
-    def take(self, returned: Sequence[Any]) -> list[Row | None]:
-        """A row for each env, given the infos that the runner got."""
+    def take(self, returned: Any) -> list[Row | None]:
+        """A row for each env, given the infos that the env's caller got."""
         own, self._own = self._own, self._none.copy()
         if self._complete:
             return own
-        return [_restored(self._copy(info, {}), row or {}) for info, row in zip(returned, own)]
+        infos = by_env(returned, len(own))
+        return [_restored(self._copy(info, {}), row or {}) for info, row in zip(infos, own)]
+
+    def forget(self) -> None:
+        """A call that raised, or that went past the recorder, may have left some."""
+        self._own = self._none.copy()
 
     def _around_add_info(self, add: Callable[..., Any], merged: Any, info: Any, index: int) -> Any:
         if not info:
@@ -57,6 +63,31 @@ class VectorInfos:
         except Exception as error:  # noqa: BLE001 - infos hold the user's objects
             self._report.error("info", "An info could not be copied, so it is missing.", error)
             return {}
+
+
+def by_env(infos: Any, num_envs: int) -> Sequence[Any]:
+    """Each env's part of a vector env's infos. What is not given by env goes to all of them."""
+    if not isinstance(infos, Mapping):
+        return infos
+    split: list[dict[Any, Any]] = [{} for _ in range(num_envs)]
+    masks = {f"_{key}" for key in infos}
+    for key, values in infos.items():
+        if key in masks:
+            continue
+        own = by_env(values, num_envs) if isinstance(values, Mapping) else values
+        has_rows = isinstance(own, (list, tuple)) or getattr(own, "shape", None)
+        has_rows = has_rows and len(own) == num_envs
+        present = infos.get(f"_{key}")
+        for index in range(num_envs) if present is None else np.flatnonzero(present).tolist():
+            split[index][key] = own[index] if has_rows else own
+    return split
+
+
+def split_final(info: Row) -> tuple[Row, Row]:
+    """Where one call both ends an episode and resets: the last step's info, and the reset's."""
+    final = {(*INFO, *path[2:]): v for path, v in info.items() if under(path[:-1], _FINAL_INFO)}
+    first = {path: v for path, v in info.items() if path[:2] not in (_FINAL_OBS, _FINAL_INFO)}
+    return final, first
 
 
 def _restored(returned: Row, own: Row) -> Row | None:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...interrupts import uninterrupted
-from ...store.columns import Path
-from ...store.packet import (
+from ..interrupts import uninterrupted
+from ..model.columns import Path
+from ..model.packet import (
     ACTION,
     ENV_T,
     FRAME,
@@ -22,12 +22,12 @@ from ...store.packet import (
     PROVISIONAL,
     REWARD,
     Block,
-    Packet,
     Segment,
     ending,
     under,
 )
-from ...store.values import Copier, Row, to_columns
+from ..model.values import Copier, Row, to_columns
+from .log import Cut, Log
 
 _COMMON = "__common__"
 _ALL = "__all__"
@@ -83,13 +83,14 @@ class _Episode:
                 self.gone[agent] = self.agents.pop(agent)
 
 
-class EpisodeRows:
+class EpisodeRows(Log):
     """Takes what envs show and answer as they give it: dicts by agent if they are multi-agent.
 
     `extras` is a row with the env's state and frame.
     """
 
     def __init__(self, copier: Copier, *, multi_agent: bool) -> None:
+        super().__init__()
         self._copier, self._multi_agent = copier, multi_agent
         self._current: dict[int, _Episode] = {}
         # In the order they began.
@@ -146,16 +147,20 @@ class EpisodeRows:
             episode.decided.append((track, row))
 
     def step(self, index: int, answer: tuple[Any, ...], extras: Row) -> None:
-        with uninterrupted():
-            self._step(self._current[index], answer, extras)
-
-    def _step(self, episode: _Episode, answer: tuple[Any, ...], extras: Row) -> None:
-        shown, rewards, terminated, truncated, infos = answer
-        if not self._multi_agent:
-            row = {**episode.decided[0][1], **extras, REWARD: float(rewards)}
-            episode.env.rows.append(self._copier.copy(shown, OBS, self._told(infos, row)))
-            episode.env.ending = ending(terminated, truncated)
+        episode = self._current[index]
+        if self._multi_agent:
+            with uninterrupted():
+                self._step_agents(episode, answer, extras)
             return
+        shown, reward, terminated, truncated, info = answer
+        row = {**episode.decided[0][1], **extras, REWARD: as_reward(reward)}
+        self._copier.copy(shown, OBS, self._told(info, row))
+        # No call comes between these two, so neither does a Ctrl-C.
+        episode.env.ending = ending(terminated, truncated)
+        episode.env.rows += (row,)
+
+    def _step_agents(self, episode: _Episode, answer: tuple[Any, ...], extras: Row) -> None:
+        shown, rewards, terminated, truncated, infos = answer
         for track, row in episode.decided:
             row[REWARD], track.owed, track.open = track.owed, 0.0, row
         infos = infos or {}
@@ -190,7 +195,8 @@ class EpisodeRows:
         tracks = *episode.agents.values(), *episode.gone.values()
         episode.env.ending = min((track.ending for track in tracks if track.rows), default=0)
 
-    def cut(self, packet: Packet, *, last: bool) -> None:
+    def cut(self, *, last: bool) -> Cut:
+        segments = []
         groups: dict[Hashable, tuple[int, list[Row]]] = {}
         going_on = [
             e for e in self._episodes if self._current.get(e.env_index) is e and not e.env.ending
@@ -210,13 +216,14 @@ class EpisodeRows:
                     )
                     block, held = groups.setdefault(key, (len(groups), []))
                     place = episode.id, episode.env_index, block, len(held), len(rows) - 1
-                    packet.segments.append(Segment(*place, t, paid, end, agent, track.module))
+                    segments.append(Segment(*place, t, paid, end, agent, track.module))
                     held.extend(rows)
-        packet.blocks.extend(_block(rows) for _, rows in groups.values())
+        blocks = tuple(_block(rows) for _, rows in groups.values())
         self._episodes = going_on
         for episode in going_on:
             episode.set_aside_gone()
-        packet.running = [] if last else [episode.id for episode in going_on if episode.id]
+        running = () if last else tuple(episode.id for episode in going_on if episode.id)
+        return Cut(blocks, tuple(segments), running)
 
     def _told(self, info: Any, row: Row, *below: str) -> Row:
         return self._copier.copy(info, (*INFO, *below), row) if info else row
@@ -226,6 +233,11 @@ class EpisodeRows:
         row.update(item for item in episode.env.rows[-1].items() if item[0] not in (FRAME, REWARD))
         row[ENV_T] = episode.env_t
         return row if obs is None else self._copier.copy(obs, OBS, row)
+
+
+def as_reward(reward: Any) -> float:
+    """Some envs pay an array with one number in it."""
+    return float(reward.item() if isinstance(reward, np.ndarray) else reward)
 
 
 def _pieces(track: _Track, closing: bool) -> list[tuple[list[Row], int, float, int]]:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
-from ...store.columns import Array, Path
-from ...store.packet import ACTION, OBS
-from ...store.values import leaves, path_name
+from ..model.columns import Array, Path
+from ..model.packet import ACTION, OBS
+from ..model.values import leaves, path_name
 
 # JSON has no infinity.
 _HUGE = 1e308
@@ -39,28 +38,12 @@ def _bounds(space: Any, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     yield path_name(path), {"low": _plain(low), "high": _plain(high), "continuous": continuous}
 
 
-def env_spaces(runner: Any) -> dict[str, Any]:
-    """By agent, with "" for a single-agent env."""
-    env = runner.env
-    if env is None:
-        return {}
-    if hasattr(runner, "async_env"):
-        if isinstance(env, MultiAgentEnv):
-            pairs = {
-                str(a): (env.get_observation_space(a), env.get_action_space(a))
-                for a in env.possible_agents
-            }
-        else:
-            pairs = {"": (env.observation_space, env.action_space)}
-    elif runner.config.is_multi_agent:
-        shown, taken = env.single_observation_space.spaces, env.single_action_space.spaces
-        pairs = {str(agent): (shown[agent], taken.get(agent)) for agent in shown}
-    else:
-        pairs = {"": (env.single_observation_space, env.single_action_space)}
+def described(pairs: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
+    """From each agent's observation and action space. A single-agent env's agent is ""."""
     # Thousands of agents may share their spaces, and then they share the description too.
     distinct = {(id(shown), id(taken)): (shown, taken) for shown, taken in pairs.values()}
-    described = {
+    bounds = {
         key: {**dict(_bounds(shown, OBS)), **dict(_bounds(taken, ACTION))}
         for key, (shown, taken) in distinct.items()
     }
-    return {agent: described[id(shown), id(taken)] for agent, (shown, taken) in pairs.items()}
+    return {agent: bounds[id(shown), id(taken)] for agent, (shown, taken) in pairs.items()}

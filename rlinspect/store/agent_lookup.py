@@ -14,11 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..store.batches import AGENT_ID, EPISODE_ID, ModuleBatch, StoredBatch, T
-from ..store.columns import Array, Dense, dense
-from ..store.packet import ENV_T, MODEL, TERMINATED, TRUNCATED, Block
-from ..store.store import Store
-from .remote.lineage import labels
+from ..model.batch import AGENT_ID, EPISODE_ID, ModuleBatch, StoredBatch, T
+from ..model.columns import Array, Dense, dense, labels
+from ..model.packet import ENV_T, MODEL, TERMINATED, TRUNCATED, Block
+from .episode_store import EpisodeStore
 
 _AGENT_INDEX = (*MODEL, "agent_index")
 _KEYS = EPISODE_ID, ("agent_index",), T
@@ -32,21 +31,21 @@ class _Decision(NamedTuple):
 
 
 def identify(
-    store: Store, episode_ids: Sequence[Any], agent_indexes: Sequence[int], env_ts: Sequence[int]
+    store: EpisodeStore,
+    episode_ids: Sequence[Any],
+    agent_indexes: Sequence[int],
+    env_ts: Sequence[int],
 ) -> list[tuple[Hashable, int] | None]:
     """For each row, its agent and that agent's own t. None if the recording lacks the step."""
     found = _decisions(store, episode_ids, agent_indexes, env_ts)
     return [decision and (decision.agent_id, decision.t) for decision in found]
 
 
-def with_agents(store: Store, batches: Sequence[StoredBatch], trial: str = "") -> list[StoredBatch]:
+def with_agents(store: EpisodeStore, batches: Sequence[StoredBatch]) -> list[StoredBatch]:
     """The batches, with `agent_id`, `t` and `env_t` on the rows that only number their agent."""
-    # A multi-agent env may run with a single-agent config.
-    multi_agent = store.facts.get("multi_agent") or len(store.agents.values) > 1
-    if not (multi_agent and any(_is_numbered(m) for batch in batches for m in batch.modules)):
-        return list(batches)
-    batches = [store.renamed(batch, trial) for batch in batches]
     numbered = [m for batch in batches for m in batch.modules if _is_numbered(m)]
+    if not numbered:
+        return list(batches)
     keys = (
         [value for module in numbered for value in module.block.columns[path].tolist()]
         for path in _KEYS
@@ -71,7 +70,10 @@ def _named(module: ModuleBatch, found: list[_Decision | None]) -> ModuleBatch:
 
 
 def _decisions(
-    store: Store, episode_ids: Sequence[Any], agent_indexes: Sequence[int], env_ts: Sequence[int]
+    store: EpisodeStore,
+    episode_ids: Sequence[Any],
+    agent_indexes: Sequence[int],
+    env_ts: Sequence[int],
 ) -> list[_Decision | None]:
     ids = [str(episode_id) for episode_id in episode_ids]
     tracks = _tracks(store, np.array(list(set(ids)), "S"))
@@ -84,7 +86,7 @@ def _decisions(
     return found
 
 
-def _tracks(store: Store, ids: Array) -> dict[tuple[str, int], list[_Decision]]:
+def _tracks(store: EpisodeStore, ids: Array) -> dict[tuple[str, int], list[_Decision]]:
     """By episode id and agent number, the recorded decisions in order."""
     with store.lock:
         snapshot = store.snapshot(store.episodes["serial"][np.isin(store.episodes["id"], ids)])

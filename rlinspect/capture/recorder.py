@@ -1,0 +1,121 @@
+"""A guarded log of env steps, cut into packets that wait in an outbox."""
+
+from __future__ import annotations
+
+import threading
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from ..interrupts import uninterrupted
+from ..model.events import Dropped
+from ..model.outbox import Events, Outbox
+from ..model.packet import Packet
+from ..model.values import Copier
+from .log import Log
+from .options import Options
+from .patches import Patches
+from .probe import Probe
+
+_MAX_LOG_BYTES = 8_000_000
+
+AnyLog = TypeVar("AnyLog", bound=Log)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to record, and the labels that its packets get."""
+
+    source: str
+    options: Options
+    phase: str
+    iteration: int
+
+
+class Recorder(ABC, Generic[AnyLog]):
+    """It records at the env's boundary, and never raises into the code that steps the env."""
+
+    def __init__(self, settings: Settings, runner_index: int = 0) -> None:
+        # Held while the log changes, since the dashboard fetches from a thread of its own.
+        self._lock = threading.RLock()
+        self._runner_index = runner_index
+        self._outbox = Outbox()
+        self._report = self._outbox.report
+        self._copier = Copier(self._report.notice)
+        self._probe = Probe(self._copier, self._report)
+        self._env_patches = Patches()
+        self._adopt(settings)
+        self._log = self._new_log()
+
+    def configure(self, settings: Settings) -> None:
+        with self._lock:
+            self._guard(self._cut)
+            self._adopt(settings)
+
+    def drain(self) -> Events:
+        """Hand over everything recorded so far."""
+        with self._lock:
+            self._guard(self._cut)
+            return self._outbox.drain()
+
+    def remove(self) -> Events:
+        """Take the hooks out, and hand over what is left."""
+        events = self.drain()
+        self._env_patches.undo()
+        return events
+
+    @abstractmethod
+    def _new_log(self) -> AnyLog: ...
+
+    def _adopt(self, settings: Settings) -> None:
+        self._settings, self._outbox.memory = settings, settings.options.memory
+        self._max_log_bytes = min(_MAX_LOG_BYTES, settings.options.memory // 16)
+        self._probe.configure(settings.options, settings.phase)
+
+    def _restart_log(self) -> None:
+        self._log, self._copier.nbytes = self._new_log(), 0
+
+    def _end_log(self) -> None:
+        self._cut(last=True)
+        self._restart_log()
+
+    def _guard(self, action: Callable[..., None], *arguments: Any) -> bool:
+        with uninterrupted():
+            try:
+                action(*arguments)
+            except Exception as error:  # noqa: BLE001 - nothing of ours may reach the env's caller
+                self._fail(error)
+                return False
+        return True
+
+    def _fail(self, error: Exception) -> None:
+        self._report.error(
+            "hook",
+            "rlinspect failed while recording; the steps it lost count in dropped_steps.",
+            error,
+        )
+        self._outbox.take(Dropped(self._log.steps))
+        self._restart_log()
+
+    def _on_cut(self, packet: Packet) -> None:
+        """Sees each packet whole, before `sample_rate` thins it."""
+
+    def _has_news(self) -> bool:
+        return self._log.steps > 0
+
+    def _cut(self, last: bool = False) -> None:
+        if not (last or self._has_news()):
+            return
+        log, settings = self._log, self._settings
+        labels = settings.source, self._runner_index, settings.phase, settings.iteration
+        packet = Packet(*labels, *log.cut(last=last))
+        self._on_cut(packet)
+        # Ctrl-C may come between logging a step and counting it.
+        self._outbox.take(Dropped(max(log.steps - packet.steps, 0)))
+        log.steps = self._copier.nbytes = 0
+        if (rate := settings.options.sample_rate) < 1:
+            # The id decides, so every chunk of an episode gets the same answer.
+            packet = packet.only(lambda episode_id: zlib.crc32(episode_id.encode()) < rate * 2**32)
+        self._outbox.take(packet)

@@ -1,0 +1,66 @@
+"""The event that carries whole episodes in bulk, from a file or from another store."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .batch import StoredBatch
+from .columns import Array
+from .packet import Block
+
+
+class Point(NamedTuple):
+    """The episodes that finished in a span of iterations, of which `iteration` is the last."""
+
+    iteration: int
+    episodes: int
+    return_sum: float
+    return_min: float
+    return_max: float
+    length_sum: int
+
+    def merge(self, other: Point) -> Point:
+        return Point(
+            max(self.iteration, other.iteration),
+            self.episodes + other.episodes,
+            self.return_sum + other.return_sum,
+            min(self.return_min, other.return_min),
+            max(self.return_max, other.return_max),
+            self.length_sum + other.length_sum,
+        )
+
+
+@dataclass(frozen=True)
+class History:
+    """What a run's held episodes do not tell of it."""
+
+    # By the summary's column name: each episode's value, and whether it has one.
+    last_infos: Mapping[str, tuple[Array, Array]]
+    curve: Sequence[tuple[str, Point]]
+    batches: Sequence[StoredBatch]
+    batches_added: int
+    statistics: Mapping[Any, Array]
+    # recorded_steps, evicted_steps, dropped_steps and budget.
+    counts: Mapping[str, int]
+    facts: Mapping[str, Any]
+    errors: Sequence[str]
+    notices: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Episodes and their segments as arrays, by the fields of `store/index.py`. Others are zero.
+
+    Segments are ordered by `episode`. That field, `block`, `agent` and `module` are positions in
+    the sequences here, where the first agent and the first module are None. Only a store with no
+    episodes takes a recording.
+    """
+
+    episodes: Mapping[str, Array]
+    segments: Mapping[str, Array]
+    blocks: Sequence[Block]
+    agents: Sequence[Hashable]
+    modules: Sequence[Hashable]
+    history: History | None = None

@@ -1,0 +1,94 @@
+"""The held episodes: their two indexes, the blocks that those point into, and the counts."""
+
+from __future__ import annotations
+
+import threading
+
+import numpy as np
+
+from ..model.columns import Array
+from .curve import Curve
+from .heap import Heap
+from .index import ENV_CLOCK, EPISODE_FIELDS, REPLACED, SEGMENT_FIELDS, Fields, Index, Labels
+from .last_infos import LastInfos
+from .snapshot import Snapshot
+
+MAX_PINNED_SHARE = 0.6
+_MAX_CURVE_SHARE = 0.05
+
+
+class EpisodeStore:
+    """Hold `lock` while reading `episodes`, `segments`, `last_infos` or `curve` directly."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.lock = threading.RLock()
+        self.episodes = Index(EPISODE_FIELDS)
+        self.segments = Index(SEGMENT_FIELDS)
+        self.agents, self.modules = Labels(), Labels()
+        self.last_infos = LastInfos(self.episodes)
+        self.curve = Curve(int(min(budget * _MAX_CURVE_SHARE, 10**7)))
+        self.heap = Heap(self.segments)
+        self.recorded_steps = self.evicted_steps = self.dropped_steps = 0
+        # The next episode's serial, and the number of the last packet with steps.
+        self.next_serial = self.packets = 0
+
+    def positions(self, serials: Array) -> Array:
+        """Where those of `serials` that are still held stand in `episodes`."""
+        held = self.episodes["serial"]
+        places = np.searchsorted(held, serials)
+        return places[held[places % len(held)] == serials] if len(held) else places[:0]
+
+    def segments_of(self, positions: Array) -> tuple[Array, Array]:
+        """The episodes' segments in order of arrival, and each one's index into `positions`."""
+        if not len(positions):
+            return positions, positions
+        first = self.episodes["first_packet"][positions].min()
+        last = self.episodes["last_packet"][positions].max()
+        packets = self.segments["packet"]
+        start, stop = packets.searchsorted(first), packets.searchsorted(last, "right")
+        serials, owners = self.episodes["serial"][positions], self.segments["episode"][start:stop]
+        order = np.argsort(serials, kind="stable")
+        places = order[np.searchsorted(serials[order], owners) % len(serials)]
+        found = np.flatnonzero(serials[places] == owners)
+        return found + start, places[found]
+
+    def snapshot(self, serials: Array) -> Snapshot:
+        with self.lock:
+            positions = self.positions(serials)
+            rows, owners = self.segments_of(positions)
+            order = np.lexsort((self.segments["agent"][rows], owners))
+            segments = self.segments.take(rows[order], SEGMENT_FIELDS) | {"owner": owners[order]}
+            blocks = {n: self.heap.blocks[n] for n in np.unique(segments["block"]).tolist()}
+            episodes = self.episodes.take(positions, EPISODE_FIELDS)
+            return Snapshot(episodes, segments, blocks, self.agents.values, self.modules.values)
+
+    def tally(self, segments: Fields, owners: Array) -> None:
+        """Add segments to their episodes' totals."""
+        on_env_clock = segments["agent"] == ENV_CLOCK
+        np.add.at(self.episodes["bytes"], owners, segments["bytes"])
+        for total, part in (("length", "length"), ("return", "reward")):
+            np.add.at(self.episodes[total], owners[on_env_clock], segments[part][on_env_clock])
+
+    def discard(self, rows: Array) -> None:
+        """Take segments away from episodes that stay."""
+        episodes, segments = self.episodes, self.segments
+        self.evicted_steps += int(
+            segments["length"][rows][segments["agent"][rows] == ENV_CLOCK].sum()
+        )
+        positions = self.positions(np.unique(segments["episode"][rows]))
+        segments["episode"][rows] = REPLACED
+        # Summed afresh, since subtracting would leave rounding errors and NaNs behind.
+        for total in ("bytes", "length", "return"):
+            episodes[total][positions] = 0
+        rest, owners = self.segments_of(positions)
+        self.tally(segments.take(rest, SEGMENT_FIELDS), positions[owners])
+        episodes["from_start"][positions] = False
+
+    def costs(self) -> Array:
+        """The bytes that each episode takes."""
+        return self.episodes["bytes"] + self.episodes.row_bytes
+
+    def can_pin_more(self, nbytes: int) -> bool:
+        pinned = self.costs()[self.episodes["pinned"]].sum()
+        return pinned + nbytes <= self.budget * MAX_PINNED_SHARE
