@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .magic import load_ipython_extension
     from .offline import Dataset, Datasets, Offline
     from .opening import browse, load, read
+    from .recording import record
     from .replay import Edit, Replay
     from .status import Status
     from .training import Run
@@ -67,6 +68,7 @@ __all__ = [
     "load",
     "load_ipython_extension",
     "read",
+    "record",
 ]
 
 # A name's module is loaded on first use, so that importing rlinspect loads no other library.
@@ -83,6 +85,7 @@ _NAMES_BY_MODULE = {
     "magic": "load_ipython_extension",
     "offline": "Dataset Datasets Offline",
     "opening": "browse load read",
+    "recording": "record",
     "replay": "Edit Replay",
     "status": "Status",
     "training": "Run",

@@ -5,26 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
 import pandas as pd
 
 from .breakpoints import breakpoint_on
-from .checks import Checker, Findings
+from .checks import Findings
 from .checks.finding import Place
 from .checks.own import OwnCheck
 from .episodes import Episode, Episodes
 from .episodes.batches import Batches
 from .episodes.predicting import prediction_table
-from .errors import ArgumentError, DetachedError
+from .errors import ArgumentError
 from .formats import save_recording
 from .offline import Offline
 from .replay import Replay
 from .status import Status
 from .store.store import Store
 from .tables.summary import curve_table
-from .training import Run, Trainer
+from .training import Run
+from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .rllib.connection import Connection
@@ -32,47 +32,30 @@ if TYPE_CHECKING:
 
 
 class Inspector:
-    """A recording, with the algorithm that it comes from while that is attached.
+    """A recording, with the algorithm or the envs that it comes from while they are attached.
 
-    `rlinspect.attach` makes one. In a notebook it shows as the dashboard.
+    `rlinspect.attach`, `record` and `load` make one. In a notebook it shows as the dashboard.
     """
 
-    def __init__(
-        self,
-        store: Store,
-        connection: Connection | None = None,
-        *,
-        title: str = "",
-    ) -> None:
-        self._store, self._connection = store, connection
-        self._title = title
-        self._selection = Episodes(store, np.zeros(0, np.int64))
-        # The step that the dashboard's cursor goes to when it next follows the selection.
-        self._focus: Place | None = None
-        self._checker = Checker(store)
-        self._on_select: list[Callable[[], None]] = []
-        if connection is not None:
-            self._title = connection.title
-            self._replay, self._offline = Replay(connection), Offline(connection)
-            self._trainer = Trainer(connection)
-            connection.on_close.append(self._let_go)
+    def __init__(self, store: Store, *, title: str = "") -> None:
+        self._store, self._workspace = store, Workspace(store, title)
 
     @property
     def episodes(self) -> Episodes:
         """The held episodes in the order they began, running ones included."""
-        self._catch_up()
+        self._workspace.catch_up()
         return Episodes(self._store)
 
     @property
     def status(self) -> Status:
         """How many steps were recorded, evicted and dropped, the memory in use, and any errors."""
-        self._catch_up()
+        self._workspace.catch_up()
         return Status.of(self._store)
 
     @property
     def selection(self) -> Episodes:
         """The episodes selected in the dashboard. Assigning to it moves the dashboard."""
-        return self._selection
+        return self._workspace.selection
 
     @selection.setter
     def selection(self, episodes: Episodes | Episode | list[Any] | None) -> None:
@@ -87,14 +70,12 @@ class Inspector:
                 "The selection takes episodes of this inspector, such as ins.episodes.best(5), and "
                 f"was given {given}."
             )
-        self._selection = episodes
-        for listener in self._on_select:
-            listener()
+        self._workspace.select(episodes)
 
     @property
     def batches(self) -> Batches:
         """The recent train batches as the loss saw them, oldest first."""
-        self._catch_up()
+        self._workspace.catch_up()
         return Batches(self._store)
 
     def add_batch_column(
@@ -131,8 +112,8 @@ class Inspector:
 
     def check(self) -> Findings:
         """Look for the classic silent bugs in all that was recorded. Findings come worst first."""
-        self._catch_up()
-        return self._checker.run()
+        self._workspace.catch_up()
+        return self._workspace.checker.run()
 
     def add_check(
         self,
@@ -145,13 +126,13 @@ class Inspector:
 
         Its name becomes the code, and its docstring the advice. This works as a decorator too.
         """
-        self._checker.add(OwnCheck(fn, code, severity))
+        self._workspace.checker.add(OwnCheck(fn, code, severity))
         self._store.changed()
         return fn
 
     def learning_curve(self) -> pd.DataFrame:
         """Returns and lengths by the iteration in which episodes finished, evicted ones included."""
-        self._catch_up()
+        self._workspace.catch_up()
         with self._store.lock:
             return curve_table(self._store)
 
@@ -162,14 +143,12 @@ class Inspector:
     @property
     def replay(self) -> Replay:
         """The algorithm's replay buffer, to list and to edit."""
-        self._live("replay")
-        return self._replay._require()
+        return self._workspace.attached("replay").replay._require()
 
     @property
     def offline(self) -> Offline:
         """The datasets that a BC, MARWIL or CQL trains on, to add to and remove from."""
-        self._live("offline")
-        return self._offline._require()
+        return self._workspace.attached("offline").offline._require()
 
     def train(
         self,
@@ -179,8 +158,7 @@ class Inspector:
         background: bool = False,
     ) -> Run:
         """Train for `iterations`, or until `until` holds or the run is stopped."""
-        self._live("train")
-        return self._trainer.train(
+        return self._workspace.attached("train").trainer.train(
             iterations, until=self._stop_condition(until), background=background
         )
 
@@ -189,30 +167,29 @@ class Inspector:
 
         Returns RLlib's episodes, or on its old stack a batch.
         """
-        self._live("sample")
-        return self._trainer.sample(steps, episodes)
+        return self._workspace.attached("sample").trainer.sample(steps, episodes)
 
     def learn(self, episodes: Any = None) -> dict[str, Any]:
         """One update on these episodes, or on a draw from the replay buffer. Returns RLlib's metrics."""
-        self._live("learn")
-        return self._trainer.learn(episodes)
+        return self._workspace.attached("learn").trainer.learn(episodes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole recording to one file, which `rlinspect.load` opens."""
-        self._catch_up()
-        save_recording(self._store, path, title=self._title, iteration=self._iteration)
+        self._workspace.catch_up()
+        save_recording(
+            self._store, path, title=self._workspace.title, iteration=self._workspace.iteration
+        )
 
     def detach(self) -> None:
-        """Take every hook out of the algorithm. The recording stays readable."""
-        if self._connection is not None:
-            self._connection.close()
+        """Take every hook out of the algorithm or the envs. The recording stays readable."""
+        self._workspace.detach()
 
     @cached_property
     def dashboard(self) -> Dashboard:
         """The widget that the inspector shows as."""
         from .widgets.dashboard import Dashboard
 
-        return Dashboard(self)
+        return Dashboard(self._workspace, self)
 
     def __enter__(self) -> Inspector:
         return self
@@ -220,32 +197,29 @@ class Inspector:
     def __exit__(self, *_: object) -> None:
         self.detach()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "An inspector cannot be copied or sent to another process. Use ins.save(path) and "
+            "rlinspect.load(path), or record a vector env as a whole in the process that owns it."
+        )
+
     def __repr__(self) -> str:
-        state = "" if self._connection else ", not attached"
+        workspace = self._workspace
+        state = "" if workspace.source else ", not attached"
         counts = repr(self.status).replace("\n", "\n  ")
-        return f"Inspector of {self._title}, iteration {self._iteration}{state}\n  {counts}"
+        return f"Inspector of {workspace.title}, iteration {workspace.iteration}{state}\n  {counts}"
 
     def _repr_mimebundle_(self, **_: Any) -> Bundle:
         return self.dashboard.bundle(repr(self))
 
-    @property
-    def _iteration(self) -> int:
-        connection = self._connection
-        return self._store.iteration if connection is None else connection.iteration
-
     def _live(self, call: str) -> Connection:
-        if self._connection is None:
-            raise DetachedError(
-                f"{call} needs a live algorithm, and this inspector has none: it was detached, or "
-                "its algorithm was stopped. Call rlinspect.attach(algo) for a new one."
-            )
-        return self._connection
+        return self._workspace.attached(call).connection
 
     def _stop_condition(self, until: Any) -> Callable[[], object] | None:
         if until is None:
             return None
         if isinstance(until, str):
-            return breakpoint_on(until, self._checker, self._store, self._select_step)
+            return breakpoint_on(until, self._workspace.checker, self._store, self._select_step)
         if not callable(until):
             raise ArgumentError(
                 f"until={until!r} is not understood. Give a function of the inspector, such as "
@@ -254,12 +228,4 @@ class Inspector:
         return lambda: until(self)
 
     def _select_step(self, place: Place) -> None:
-        self._focus = place
-        self.selection = Episodes(self._store)[[place.episode_id]]
-
-    def _catch_up(self) -> None:
-        if (connection := self._connection) is not None:
-            connection.catch_up()
-
-    def _let_go(self) -> None:
-        self._connection = None
+        self._workspace.select(Episodes(self._store)[[place.episode_id]], place)

@@ -7,10 +7,12 @@ import shlex
 from typing import Any, NoReturn
 
 from .attaching import attach, attached_to
+from .capture.wrappers import Recorded
 from .episodes import Episodes
 from .errors import ArgumentError, suggestion
+from .exporting import export_table, require_variable_name
 from .inspector import Inspector
-from .namespace import export_table, require_variable_name, variables
+from .namespace import variables
 from .opening import browse
 from .rllib.recognise import is_algorithm
 
@@ -20,7 +22,7 @@ _USAGE = """\
 %rlinspect export [NAME] [-o VAR]                            the selection's step table
 %rlinspect status|check|detach [NAME]
 
-NAME is an Algorithm, an Inspector or Episodes. It can be left out if the notebook has only one."""
+NAME is an Algorithm, a recorded env, an Inspector or Episodes. It can be left out if there is one."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,13 +47,18 @@ def _parse(line: str) -> argparse.Namespace:
     return parser.parse_args(words, argparse.Namespace(command=command))
 
 
+def _as_target(value: Any) -> Any:
+    if is_algorithm(value):
+        return attached_to(value) or value
+    if isinstance(value, Recorded):
+        return value.inspector
+    return value if isinstance(value, Inspector) else None
+
+
 def _target(name: str | None, namespace: dict[str, Any]) -> Any:
     """The Inspector meant, or the Algorithm if it has none yet."""
-    found = {
-        key: (attached_to(value) or value) if is_algorithm(value) else value
-        for key, value in variables(namespace).items()
-        if isinstance(value, Inspector) or is_algorithm(value)
-    }
+    targets = {key: _as_target(value) for key, value in variables(namespace).items()}
+    found = {key: target for key, target in targets.items() if target is not None}
     if name in found:
         return found[name]
     if name in namespace:
@@ -66,7 +73,7 @@ def _target(name: str | None, namespace: dict[str, Any]) -> Any:
             "Name an Algorithm or an Inspector."
         )
     # An inspector that has been detached gives way to anything live.
-    live = {k: v for k, v in found.items() if not isinstance(v, Inspector) or v._connection}
+    live = {k: v for k, v in found.items() if not isinstance(v, Inspector) or v._workspace.source}
     candidates = {id(value): (key, value) for key, value in (live or found).items()}
     if not candidates:
         raise ArgumentError(

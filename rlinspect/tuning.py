@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .attaching import DEFAULTS, checked_options
-from .capture.options import Options
 from .inspector import Inspector
+from .options import checked_options, with_defaults
 from .rllib.trials import TrialGatherer
 from .store.store import Store
 
@@ -20,7 +19,7 @@ class TuneCallback(TrialGatherer):
 
     def __init__(self, **attach_options: Any) -> None:
         self._given = attach_options
-        options = Options(**checked_options({**DEFAULTS, **attach_options}))
+        options = with_defaults(checked_options("TuneCallback", **attach_options))
         self.inspector = Inspector(Store(options.memory), title="Tune trials")
         super().__init__(self.inspector._store, options)
 

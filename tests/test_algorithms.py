@@ -109,16 +109,16 @@ def columns_and_rewards(ins, _):
     ins.add_batch_column("cost")
     # Batches that were already queued come first.
     rows = next(rows for rows in (next_batch(ins) for _ in range(50)) if any(rows.get("cost", ())))
-    if not ins._connection.new_stack:
+    if not ins._workspace.source.new_stack:
         # Its buffer's earlier rows stay as they were.
         rows = rows.query("cost > 0")
     return rows["cost"].tolist() == (-rows["rewards"]).tolist() == (rows["t"] + 1).tolist() != []
 
 
 def own_loop(ins, _):
-    before = configs.weights(ins._connection.algo)
+    before = configs.weights(ins._workspace.source.algo)
     ins.learn(ins.sample())
-    return (configs.weights(ins._connection.algo) != before).any()
+    return (configs.weights(ins._workspace.source.algo) != before).any()
 
 
 def add_offline(ins, folder):

@@ -4,7 +4,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import rlinspect
-from rlinspect.namespace import export_table, free_name
+from rlinspect.exporting import export_table, free_name
 from tests.support.configs import ppo
 from tests.support.envs import Ledger
 from tests.support.packets import inspector_of, packet

@@ -30,7 +30,7 @@ from ..model.values import Copier, Row, to_columns
 from .log import Cut, Log
 
 _COMMON = "__common__"
-_ALL = "__all__"
+ALL = "__all__"
 
 
 class Decision(NamedTuple):
@@ -166,7 +166,7 @@ class EpisodeRows(Log):
         infos = infos or {}
         extras[REWARD] = float(sum(rewards.values()))
         episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
-        over = episode.env.ending = ending(terminated.get(_ALL), truncated.get(_ALL))
+        over = episode.env.ending = ending(terminated.get(ALL), truncated.get(ALL))
         named = episode.agents if over else (*terminated, *truncated, *infos)
         for agent in dict.fromkeys((*(a for a in named if a in episode.agents), *shown, *rewards)):
             track, paid = episode.track(agent), float(rewards.get(agent, 0.0))

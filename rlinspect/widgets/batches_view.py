@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -11,13 +10,10 @@ from ..figures.batches import distribution_figure, history_figure, values_figure
 from ..model.batch import KINDS, ModuleBatch, StoredBatch
 from ..model.columns import Dense
 from ..tables.batches import batch_table, describe, statistics_table, value_columns
+from ..workspace import Workspace
 from .payload import figure_payload, shorten
 from .table import PAGE_ROWS, FrameTable
-from .view import View
-
-if TYPE_CHECKING:
-    from ..inspector import Inspector
-    from .dashboard import Dashboard
+from .view import Host, View
 
 _ORIGIN = ["episode_id", "t"]
 
@@ -27,8 +23,8 @@ class BatchesView(View):
     title = "Batches"
     parts = ("choices", "columns", "distribution", "history", "values", "rows")
 
-    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
-        super().__init__(dashboard, inspector)
+    def __init__(self, dashboard: Host, workspace: Workspace) -> None:
+        super().__init__(dashboard, workspace)
         # The batch that is shown stays, with its number, even after the store lets it go.
         self._number = -1
         self._batch: StoredBatch | None = None
@@ -38,7 +34,7 @@ class BatchesView(View):
         self._picked: list[int] = []
 
     def available(self) -> bool:
-        return self.inspector._connection is not None or bool(self.store.batches.held)
+        return self.workspace.attachment is not None or bool(self.store.batches.held)
 
     def refresh(self) -> None:
         if self._batch is None and (held := self._held()):

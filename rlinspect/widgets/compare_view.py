@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,10 @@ from ..store.index import is_ranked
 from ..tables.differences import LAST
 from ..tables.state_map import numeric
 from ..tables.step_columns import step_count
+from ..workspace import Workspace
 from .payload import MAX_CHOICES, agent_choices, cell_text, figure_payload, shorten
 from .table import FrameTable
-from .view import View
-
-if TYPE_CHECKING:
-    from ..inspector import Inspector
-    from .dashboard import Dashboard
+from .view import Host, View
 
 # Each preset's title, and what to do when one of its sides is empty.
 _PRESETS = {
@@ -49,18 +46,18 @@ class CompareView(View):
     title = "Compare"
     parts = ("controls", "summary", "table", "plots")
 
-    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
-        super().__init__(dashboard, inspector)
+    def __init__(self, dashboard: Host, workspace: Workspace) -> None:
+        super().__init__(dashboard, workspace)
         self._preset, self._queries, self._agent_code = "extremes", ["", ""], 0
         self._table = FrameTable()
         self._sides: _Sides | None = None
         self._error = self._column = ""
         self._across = "t"
         # The store's count of steps and the selection, when the sides were chosen.
-        self._steps_then, self._selection_then = -1, inspector.selection
+        self._steps_then, self._selection_then = -1, workspace.selection
 
     def refresh(self) -> None:
-        moved = self._preset == "selection" and self.inspector.selection is not self._selection_then
+        moved = self._preset == "selection" and self.workspace.selection is not self._selection_then
         if moved or (self._sides is None and self._steps_then != self.store.recorded_steps):
             self.on_update()
         self._publish_controls()
@@ -78,7 +75,7 @@ class CompareView(View):
         self.on_update()
 
     def on_update(self) -> None:
-        self._steps_then, self._selection_then = self.store.recorded_steps, self.inspector.selection
+        self._steps_then, self._selection_then = self.store.recorded_steps, self.workspace.selection
         self._sides, self._error = None, ""
         try:
             sides = self._choose()
@@ -108,7 +105,7 @@ class CompareView(View):
     def _choose(self) -> _Sides:
         episodes = Episodes(self.store)
         if self._preset == "selection":
-            chosen = self.inspector.selection
+            chosen = self.workspace.selection
             rest = Episodes(self.store, np.setdiff1d(episodes._held(), chosen._held()))
             others = "{ins}.episodes.filter(lambda e: e not in {ins}.selection)"
             return _Sides(chosen, rest, ("selected", "rest"), ("{ins}.selection", others))

@@ -9,16 +9,19 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anywidget
 import pandas as pd
 import traitlets
 
+from ..capture.wrappers import Recorded
 from ..errors import ArgumentError, NotFoundError, RLInspectError, suggestion
 from ..model.batch import StoredBatch
 from ..namespace import running_shell, variables
+from ..rllib.gap import Gap
 from ..tracebacks import traceback_text
+from ..workspace import Workspace
 from .batches_view import BatchesView
 from .compare_view import CompareView
 from .datasets_view import DatasetsView
@@ -31,10 +34,6 @@ from .replay_view import ReplayView
 from .states_view import StatesView
 from .training_view import TrainingView
 from .view import View
-
-if TYPE_CHECKING:
-    from ..inspector import Inspector
-    from ..rllib.gap import Gap
 
 VIEWS: tuple[type[View], ...] = (
     HeaderView,
@@ -80,19 +79,20 @@ class Dashboard(_Parts):
     # These are state, not answers to requests, because a busy kernel answers none.
     modules, plotly, shell, failure = _part(), _part(), _part(), _part()
 
-    def __init__(self, inspector: Inspector) -> None:
+    def __init__(self, workspace: Workspace, inspector: object) -> None:
         modules = {file.name: file.read_text("utf-8") for file in _STATIC.glob("*.js")}
         super().__init__(modules=modules, plotly=_packed_plotly())
         # anywidget gives each instance a subclass of its own, which has no docstring.
         type(self).__doc__ = Dashboard.__doc__
         self._lock, self._pacer = threading.RLock(), Pacer(self._catch_up, self.refresh)
-        self._inspector = inspector
+        # The inspector is only looked for among the notebook's variables.
+        self._workspace, self._inspector = workspace, inspector
         # The labelled actions that wait for the gap, in the order they were asked for.
         self.pending: list[tuple[str, Callable[[], object]]] = []
-        self.views = {view.name: view(self, inspector) for view in VIEWS}
+        self.views = {view.name: view(self, workspace) for view in VIEWS}
         self._tab = EpisodesView.name
         self.on_msg(self._on_request)
-        inspector._store.listeners.append(self._on_change)
+        workspace.store.listeners.append(self._on_change)
         self.refresh()
 
     def bundle(self, text: str) -> Bundle:
@@ -137,6 +137,14 @@ class Dashboard(_Parts):
             self._tab = BatchesView.name
             self.refresh()
 
+    def compare_selection(self) -> None:
+        """Switch to the Compare view, with the selected episodes against the rest."""
+        compare = self.views[CompareView.name]
+        assert isinstance(compare, CompareView)
+        with self._lock:
+            compare.on_preset("selection")
+            self.show(CompareView.name)
+
     def inspector_name(self) -> str:
         """How the notebook's code can refer to the inspector."""
         shell = running_shell()
@@ -144,9 +152,13 @@ class Dashboard(_Parts):
         for name, value in names.items():
             if value is self._inspector:
                 return name
-        connection = self._inspector._connection
-        algos = [name for name, value in names.items() if connection and value is connection.algo]
-        return f"rlinspect.attach({algos[0]})" if algos else "ins"
+        attachment = self._workspace.attachment
+        for name, value in names.items():
+            if attachment is not None and value is attachment.connection.algo:
+                return f"rlinspect.attach({name})"
+            if isinstance(value, Recorded) and value.inspector is self._inspector:
+                return f"{name}.inspector"
+        return "ins"
 
     def refresh(self) -> None:
         """Bring the views that are on show up to date."""
@@ -165,15 +177,15 @@ class Dashboard(_Parts):
 
     def in_gap(self, label: str, action: Callable[[], Any]) -> None:
         """Run an action that touches the algorithm: now, or as pending if a train step is under way."""
-        connection = self._inspector._connection
+        attachment = self._workspace.attachment
         with self._lock:
-            if connection is None:
+            if attachment is None:
                 action()
-            elif self.pending or not connection.gap.run_if_free(action):
+            elif self.pending or not attachment.connection.gap.run_if_free(action):
                 self.pending.append((label, action))
                 if len(self.pending) == 1:
                     threading.Thread(
-                        target=self._land, args=[connection.gap], name="rlinspect-edits"
+                        target=self._land, args=[attachment.connection.gap], name="rlinspect-edits"
                     ).start()
             self.refresh()
 
@@ -187,10 +199,10 @@ class Dashboard(_Parts):
                 self.failure = _failure_text(error)
 
     def __repr__(self) -> str:
-        return f"<Dashboard of {self._inspector._title}, showing {self._tab}>"
+        return f"<Dashboard of {self._workspace.title}, showing {self._tab}>"
 
     def _repr_mimebundle_(self, **_: Any) -> Bundle:
-        self._inspector._catch_up()
+        self._workspace.catch_up()
         return self.bundle(repr(self))
 
     def _land(self, gap: Gap) -> None:
@@ -211,8 +223,7 @@ class Dashboard(_Parts):
             self._pacer.ask()
 
     def _catch_up(self) -> None:
-        if (connection := self._inspector._connection) is not None:
-            connection.catch_up(_PATIENCE_SECONDS)
+        self._workspace.catch_up(_PATIENCE_SECONDS)
 
     def _on_request(self, _: Any, request: dict[str, Any], __: Any) -> None:
         with self.acting():

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from ..errors import ArgumentError, RLInspectError
-from ..offline import Dataset
+from ..offline import Dataset, Offline
+from ..workspace import Workspace
 from .episode_panel import EpisodePanel
 from .payload import shorten
 from .table import FrameTable
-from .view import View
-
-if TYPE_CHECKING:
-    from ..inspector import Inspector
-    from .dashboard import Dashboard
+from .view import Host, View
 
 _MAX_NAME = 26
 _HIDDEN = ["iteration", "phase", "runner", "env_index", "pinned"]
@@ -26,10 +23,10 @@ class DatasetsView(View):
     title = "Datasets"
     parts = ("state", "sources", "episodes", *EpisodePanel.parts)
 
-    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
-        super().__init__(dashboard, inspector)
+    def __init__(self, dashboard: Host, workspace: Workspace) -> None:
+        super().__init__(dashboard, workspace)
         self._sources, self._episodes = FrameTable(), FrameTable()
-        self._panel = EpisodePanel(inspector, self.publish)
+        self._panel = EpisodePanel(workspace, self.publish)
         self._listed: list[Dataset] = []
         self._chosen: Dataset | None = None
         self._row: int | None = None
@@ -41,7 +38,7 @@ class DatasetsView(View):
     def refresh(self) -> None:
         try:
             # Files that could not be read are tried again only when the user asks.
-            datasets = None if self._problem else self.inspector.offline.datasets
+            datasets = None if self._problem else self._offline.datasets
         except RLInspectError as error:
             datasets, self._problem = None, shorten(str(error), 2000)
         if datasets is not None and list(datasets) != self._listed:
@@ -80,15 +77,19 @@ class DatasetsView(View):
     def on_add(self, path: str) -> None:
         if not path.strip():
             raise ArgumentError("Type the path of a file or folder, or a glob, and then press Add.")
-        self.dashboard.in_gap("add a dataset", lambda: self.inspector.offline.add(path.strip()))
+        self.dashboard.in_gap("add a dataset", lambda: self._offline.add(path.strip()))
 
     def on_add_selection(self) -> None:
-        selection = self.inspector.selection
-        self.dashboard.in_gap("add episodes", lambda: self.inspector.offline.add(selection))
+        selection = self.workspace.selection
+        self.dashboard.in_gap("add episodes", lambda: self._offline.add(selection))
 
     def on_remove(self) -> None:
         if (chosen := self._chosen) is not None:
-            self.dashboard.in_gap("remove a dataset", lambda: self.inspector.offline.remove(chosen))
+            self.dashboard.in_gap("remove a dataset", lambda: self._offline.remove(chosen))
+
+    @property
+    def _offline(self) -> Offline:
+        return self.workspace.attached("offline").offline._require()
 
     def _choose(self, dataset: Dataset | None) -> None:
         self._chosen, self._row, self._episodes = dataset, None, FrameTable()
@@ -105,7 +106,7 @@ class DatasetsView(View):
                 "problem": self._problem,
                 "chosen": chosen and shorten(chosen.name, 300),
                 "removable": chosen is not None and len(self._listed) > 1,
-                "selected": len(self.inspector.selection),
+                "selected": len(self.workspace.selection),
             },
         )
         self.publish("sources", self._sources.page(selected=places) if self._listed else None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +16,10 @@ from ..model.columns import Column
 from ..tables.batch_values import batch_values
 from ..tables.steps import is_image_column, within
 from ..tables.timeline import Timeline
+from ..workspace import Workspace
 from .payload import MAX_CHOICES, figure_payload, shorten
 from .pictures import picture_payload
 from .step_values import values_payload
-
-if TYPE_CHECKING:
-    from ..inspector import Inspector
 
 _MAX_POINTS = 5600
 _MAX_PREDICTED_STEPS = 5000
@@ -31,8 +29,8 @@ _FRAME = "frame"
 class EpisodePanel:
     parts = ("episode", "figure", "values", "picture")
 
-    def __init__(self, inspector: Inspector, publish: Callable[[str, Any], None]) -> None:
-        self._inspector, self._publish = inspector, publish
+    def __init__(self, workspace: Workspace, publish: Callable[[str, Any], None]) -> None:
+        self._workspace, self._publish = workspace, publish
         self._openings = itertools.count()
         self._episode: Episode | None = None
         # What the user ticked or unticked holds for the next episode too.
@@ -46,7 +44,7 @@ class EpisodePanel:
 
     def open(self, episode: Episode, t: int | None = None, agent_id: Hashable = None) -> None:
         predicted, why_not = self._predicted(episode)
-        extra = {**batch_values(self._inspector._store, episode._snapshot), **predicted}
+        extra = {**batch_values(self._workspace.store, episode._snapshot), **predicted}
         timeline = Timeline.of(episode._snapshot, extra=extra)
         if not len(timeline.time):
             self.close()
@@ -132,9 +130,9 @@ class EpisodePanel:
 
     def _predicted(self, episode: Episode) -> tuple[dict[str, Column], list[str]]:
         """What today's policy says about the episode, or a note on why that is not shown."""
-        connection, found = self._inspector._connection, dict[str, Column]()
-        if connection is None:
+        if (attachment := self._workspace.attachment) is None:
             return {}, []
+        connection, found = attachment.connection, dict[str, Column]()
         if len(episode) > _MAX_PREDICTED_STEPS:
             return {}, ["too long to show today's policy: use predict()"]
         try:

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..episodes import Episodes
 from ..errors import NotFoundError, RLInspectError, UnsupportedError
+from ..exporting import export_table, free_name, holds_export
 from ..figures.overview import endings_of, in_traces, overview_figure, series_of, time_axis
 from ..figures.style import floats
 from ..model.columns import Array
-from ..namespace import export_table, free_name, holds_export, running_shell
+from ..namespace import running_shell
 from ..store.index import has_trials
 from ..tables.summary import BASE_COLUMNS, curve_table, summary_column, summary_names, summary_table
+from ..workspace import Workspace
 from .episode_panel import EpisodePanel
 from .payload import figure_payload
 from .table import PAGE_ROWS, Table
-from .view import View
-
-if TYPE_CHECKING:
-    from ..inspector import Inspector
-    from .dashboard import Dashboard
+from .view import Host, View
 
 _FIRST_COLUMNS = ("episode_id", "iteration", "phase", "status", "length", "episode_return")
 _MAX_MARKS = 600
@@ -34,18 +32,18 @@ class EpisodesView(View):
     title = "Episodes"
     parts = ("overview", "marks", "table", "export", *EpisodePanel.parts)
 
-    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
-        super().__init__(dashboard, inspector)
+    def __init__(self, dashboard: Host, workspace: Workspace) -> None:
+        super().__init__(dashboard, workspace)
         self._table = Table()
         self._metric = "episode_return"
-        self._panel = EpisodePanel(inspector, self.publish)
+        self._panel = EpisodePanel(workspace, self.publish)
         self._exported: dict[str, str] = {}
         self._anchor: int | None = None
         self._selecting = False
         # Those that pass the filter, and the table's list of them, which may lag behind.
         self._matching = self._listed = Episodes(self.store)
         self._top: int | None = None
-        inspector._on_select.append(self._follow_selection)
+        workspace.on_select.append(self._follow_selection)
         self._follow_selection()
 
     def refresh(self) -> None:
@@ -89,7 +87,7 @@ class EpisodesView(View):
 
     def on_pick(self, key: int, mode: str = "only", reveal: bool = False) -> None:
         """`mode` is "only", "toggle", or "range" for all rows from the one picked before."""
-        picked, current = np.array([key]), self.inspector.selection._held()
+        picked, current = np.array([key]), self.workspace.selection._held()
         if reveal:
             self._reveal(key)
         if mode == "range" and self._anchor is not None:
@@ -111,22 +109,22 @@ class EpisodesView(View):
             times = time_axis(self._matching._column("iteration"), serials)
             inside = in_traces(*self._kinds(self._matching), traces)
         inside &= (times >= min(x)) & (times <= max(x)) & (values >= min(y)) & (values <= max(y))
-        self.inspector.selection = Episodes(self.store, serials[inside])
+        self.workspace.select(Episodes(self.store, serials[inside]))
 
     def on_select_all(self) -> None:
         self._relist()
         self._select(self._listed._held())
 
     def on_clear(self) -> None:
-        self.inspector.selection = None
+        self.workspace.select(self.workspace.selection[:0])
 
     def on_pin(self, pinned: bool) -> None:
-        selection = self.inspector.selection
+        selection = self.workspace.selection
         (selection.pin if pinned else selection.unpin)()
         self._publish_table()
 
     def on_export(self, name: str, typed: bool = False) -> None:
-        name, shell, selection = name.strip(), running_shell(), self.inspector.selection
+        name, shell, selection = name.strip(), running_shell(), self.workspace.selection
         if shell is None:
             raise UnsupportedError(
                 "There is no notebook to export to. Use selection.to_dataframe()."
@@ -185,19 +183,19 @@ class EpisodesView(View):
     def _select(self, serials: Array) -> None:
         self._selecting = True
         try:
-            self.inspector.selection = Episodes(self.store, serials)
+            self.workspace.select(Episodes(self.store, serials))
         finally:
             self._selecting = False
 
     def _follow_selection(self) -> None:
         with self.dashboard.acting():
-            serials = self.inspector.selection._held()
+            serials = self.workspace.selection._held()
             if not self._selecting and len(serials):
                 self._anchor = int(serials[0])
                 self._reveal(self._anchor)
                 self._open(self._anchor)
-                focus, self.inspector._focus = self.inspector._focus, None
-                if focus is not None and focus.episode_id in self.inspector.selection:
+                focus, self.workspace.focus = self.workspace.focus, None
+                if focus is not None and focus.episode_id in self.workspace.selection:
                     self.go_to(*focus)
             elif not len(serials):
                 self._panel.close()
@@ -245,7 +243,7 @@ class EpisodesView(View):
 
     def _publish_selection(self) -> None:
         with self.store.lock:
-            selection = self.inspector.selection
+            selection = self.workspace.selection
             marked = selection[:: max(-(-len(selection) // _MAX_MARKS), 1)]
             x = time_axis(marked._column("iteration"), marked._held())
             self.publish("marks", figure_payload({"x": x, "y": self._values(marked)}))
@@ -257,7 +255,7 @@ class EpisodesView(View):
             total = len(self._listed)
             shown = self._listed[self._table.window(total)]
             keys, page = shown._held(), summary_table(self.store, shown._positions())
-            selected = keys[np.isin(keys, self.inspector.selection._held())].tolist()
+            selected = keys[np.isin(keys, self.workspace.selection._held())].tolist()
             waiting = len(self._matching) - total
         self._top = int(keys[0]) if len(keys) else None
         extra = [name for name in page if name not in BASE_COLUMNS]
@@ -271,6 +269,6 @@ class EpisodesView(View):
         if not holds_export(namespace, name):
             name = free_name(namespace, "df")
         with self.store.lock:
-            lengths = self.inspector.selection._column("length")
+            lengths = self.workspace.selection._column("length")
         counts = {"episodes": len(lengths), "steps": int(lengths.sum())}
         self.publish("export", {**self._exported, "name": name, **counts})

@@ -17,7 +17,7 @@ class FindingsView(View):
     _shown: tuple[Finding, ...] = ()
 
     def refresh(self) -> None:
-        self._shown = tuple(self.inspector._checker.run()[:_MAX_SHOWN])
+        self._shown = tuple(self.workspace.checker.run()[:_MAX_SHOWN])
         self.publish(
             "list",
             [

@@ -18,11 +18,11 @@ class HeaderView(View):
         self.dashboard.show("findings")
 
     def refresh(self) -> None:
-        findings = self.inspector._checker.run()
+        findings = self.workspace.checker.run()
         self.publish("findings", [len(findings), findings[0].severity if findings else "note"])
-        inspector, status = self.inspector, Status.of(self.store)
+        workspace, status = self.workspace, Status.of(self.store)
         facts = [
-            ("iteration", f"{inspector._iteration:,}"),
+            ("iteration", f"{workspace.iteration:,}"),
             ("episodes", f"{status.held_episodes:,}"),
             ("steps held", f"{status.held_steps:,}"),
         ]
@@ -34,9 +34,9 @@ class HeaderView(View):
                 f"{format_bytes(status.memory_bytes)} of {format_bytes(status.memory_limit)}",
             )
         )
-        live = inspector._connection is not None
+        live = workspace.source is not None
         self.publish(
-            "counts", {"title": shorten(inspector._title, 80), "live": live, "facts": facts}
+            "counts", {"title": shorten(workspace.title, 80), "live": live, "facts": facts}
         )
 
         problems = [("error", m) for m in status.errors] + [("notice", m) for m in status.notices]

@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from ..interrupts import uninterrupted
+
 _MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.4, 5.0
 # Slow refreshes come less often, so that they take at most this share of the time.
 _MAX_SHARE = 0.01
@@ -20,7 +22,10 @@ class Pacer:
         self._next = 0.0
 
     def ask(self) -> None:
-        with self._lock:
+        # A recorded env asks at every step.
+        if self._timer is not None:
+            return
+        with uninterrupted(), self._lock:
             if self._timer is None:
                 self._timer = threading.Timer(max(self._next - time.monotonic(), 0.02), self._run)
                 self._timer.name, self._timer.daemon = "rlinspect-refresh", True

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..episodes import Episodes
 from ..errors import ArgumentError, NotFoundError, RLInspectError
 from ..figures import replay as figures
 from ..figures.style import floats
 from ..model.columns import Array
 from ..replay import Edit, Replay
 from ..replay.table import ReplayTable
+from ..workspace import Workspace
 from .payload import figure_payload, shorten
 from .replay_targets import NO_EFFECT, PINNING, UNDOING, Effect, Target
 from .table import Table
-from .view import View
+from .view import Host, View
 
 if TYPE_CHECKING:
-    from ..inspector import Inspector
     from ..rllib.buffers.contents import AnyContents
-    from .dashboard import Dashboard
 
 _FIRST = (
     "episode_id",
@@ -45,8 +45,8 @@ class ReplayView(View):
     name, title = "replay", "Replay"
     parts = ("plots", "table", "controls", "history")
 
-    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
-        super().__init__(dashboard, inspector)
+    def __init__(self, dashboard: Host, workspace: Workspace) -> None:
+        super().__init__(dashboard, workspace)
         self._table = Table()
         # The rows that pass the filter, in the order shown, and the buffer's version at the time.
         self._listing: ReplayTable | None = None
@@ -60,7 +60,8 @@ class ReplayView(View):
         self._usual_alpha = 0.6
 
     def available(self) -> bool:
-        return self.inspector._connection is not None and self.inspector._replay._usable
+        attachment = self.workspace.attachment
+        return attachment is not None and attachment.replay._usable
 
     def refresh(self) -> None:
         with self._looking() as contents:
@@ -117,8 +118,8 @@ class ReplayView(View):
         with self._looking():
             row = (self._chosen() if key is None else self._row(key)).take(slice(1)).keys()
         for step in row.to_dict("records"):
-            held = self.inspector.episodes
-            if step["episode_id"] not in held:
+            self.workspace.catch_up()
+            if step["episode_id"] not in Episodes(self.store):
                 raise NotFoundError(
                     f"The recording does not hold the episode {step['episode_id']}: it was added or "
                     "loaded, came before attach, or was evicted to save memory."
@@ -154,7 +155,7 @@ class ReplayView(View):
         self._do_to(self._target(), "pin" if pinned else "unpin", change, PINNING)
 
     def on_add(self, pin: bool) -> None:
-        episodes = self.inspector.selection
+        episodes = self.workspace.selection
         self._do("add episodes", lambda: _told(self._replay.add(episodes, pin=pin)))
 
     def on_prioritize(self, enabled: bool) -> None:
@@ -172,7 +173,7 @@ class ReplayView(View):
 
     @property
     def _replay(self) -> Replay:
-        return self.inspector.replay
+        return self.workspace.attached("replay").replay
 
     def _set_alpha(self, alpha: Any) -> None:
         self._do("set prioritization", lambda: _told(self._replay.set_prioritization(alpha)))
@@ -248,7 +249,7 @@ class ReplayView(View):
     ) -> None:
         count, pinned = len(everything.rows), int(everything.column("pinned").sum())
         removed = sum(track.size for track in contents.tracks()) - count
-        iterations, now = floats(everything.column("iteration")), self.inspector._iteration
+        iterations, now = floats(everything.column("iteration")), self.workspace.iteration
         free = max(contents.capacity - contents.size, 0)
         plots = {
             "fill": figures.fill_figure(count - pinned, pinned, removed, free),
@@ -289,7 +290,7 @@ class ReplayView(View):
             "controls",
             {
                 "selected": int(np.isin(self._identities, self._selected).sum()),
-                "episodes": len(self.inspector.selection),
+                "episodes": len(self.workspace.selection),
                 "settable": settable,
                 "size": contents.size,
                 "capacity": contents.capacity,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..episodes import Episodes
 from ..errors import ArgumentError
@@ -12,13 +12,9 @@ from ..tables.live_map import LiveMap
 from ..tables.state_map import BATCH_COLORS, Bins, StateMap, color_names, numeric, passing_through
 from ..tables.step_columns import Kind, column_kinds, decisions_of, step_count
 from ..tables.steps import within
-from .compare_view import CompareView
+from ..workspace import Workspace
 from .payload import MAX_CHOICES, agent_choices, figure_payload
-from .view import View
-
-if TYPE_CHECKING:
-    from ..inspector import Inspector
-    from .dashboard import Dashboard
+from .view import Host, View
 
 # The first two columns in this order make the first map.
 _AXIS_GROUPS = ("state", "obs", "info", "action", "t", "reward", "next_obs")
@@ -33,8 +29,8 @@ class StatesView(View):
     title = "States"
     parts = ("controls", "map", "box", "empty")
 
-    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
-        super().__init__(dashboard, inspector)
+    def __init__(self, dashboard: Host, workspace: Workspace) -> None:
+        super().__init__(dashboard, workspace)
         self._kinds: dict[str, Kind] = {}
         self._chosen = {"x": "", "y": "", "color": "visits"}
         self._agent_code = 0
@@ -103,17 +99,18 @@ class StatesView(View):
         box, scope = {grid.x: sides[0]}, self._scope()
         box.setdefault(grid.y, sides[1])
         serials = passing_through(Episodes(self.store)._snapshot(), box, **scope)
-        self._boxed = self.inspector.selection = Episodes(self.store, serials)
+        self._boxed = Episodes(self.store, serials)
+        self.workspace.select(self._boxed)
         name = self.dashboard.inspector_name()
         code = f"{name}.selection = {name}.episodes.passing_through({box!r}{_keywords(scope)})"
         self._box = {"x": sides[0], "y": sides[1], "episodes": len(serials), "code": code}
         self._publish()
 
     def on_show(self, view: str) -> None:
-        compare = self.dashboard.views[view]
-        if isinstance(compare, CompareView):
-            compare.on_preset("selection")
-        self.dashboard.show(view)
+        if view == "compare":
+            self.dashboard.compare_selection()
+        else:
+            self.dashboard.show(view)
 
     def _scope(self) -> dict[str, Any]:
         first = max(self._last - self._span + 1, 0)
@@ -180,7 +177,7 @@ class StatesView(View):
                 "code": f"{self.dashboard.inspector_name()}.{call}",
             },
         )
-        self.publish("box", self._box if self.inspector.selection is self._boxed else None)
+        self.publish("box", self._box if self.workspace.selection is self._boxed else None)
 
 
 def _tidied(low: float, high: float, bins: Bins) -> tuple[float, float]:

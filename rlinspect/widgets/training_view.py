@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..errors import ArgumentError
 from ..tracebacks import summary, traceback_text
-from ..training import Run
+from ..training import Run, Trainer
 from ..training.progress import facts, status_text
 from .payload import shorten
 from .view import View
@@ -25,10 +25,10 @@ class TrainingView(View):
     parts = ("run",)
 
     def available(self) -> bool:
-        return self.inspector._connection is not None
+        return self.workspace.attachment is not None
 
     def refresh(self) -> None:
-        run = self.inspector._trainer.run
+        run = self._trainer.run
         if run is None:
             self.publish("run", {"status": "", "facts": [], "actions": _ACTIONS["ended"]})
             return
@@ -54,7 +54,7 @@ class TrainingView(View):
                 f"{shorten(text, 40)!r} is not a number of iterations. Give a whole number, or "
                 "leave the field empty to train until you stop."
             )
-        self.inspector.train(int(text) if text else None, background=True)
+        self._trainer.train(int(text) if text else None, until=None, background=True)
         self.refresh()
 
     def on_pause(self) -> None:
@@ -66,7 +66,7 @@ class TrainingView(View):
         if run := self._unfinished():
             run.step(wait=False)
         else:
-            self.inspector.train(1, background=True)
+            self._trainer.train(1, until=None, background=True)
         self.refresh()
 
     def on_resume(self) -> None:
@@ -79,8 +79,12 @@ class TrainingView(View):
             run.stop(wait=False)
         self.refresh()
 
+    @property
+    def _trainer(self) -> Trainer:
+        return self.workspace.attached("train").trainer
+
     def _unfinished(self) -> Run | None:
-        run = self.inspector._trainer.run
+        run = self._trainer.run
         return run if run is not None and run.reason is None else None
 
 

@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, Protocol
 
-if TYPE_CHECKING:
-    from ..inspector import Inspector
-    from .dashboard import Dashboard
+import pandas as pd
+
+from ..model.batch import StoredBatch
+from ..workspace import Workspace
+
+
+class Host(Protocol):
+    """What a view may ask of the `Dashboard`, which describes each call."""
+
+    def show(self, view: str) -> None: ...
+    def show_step(self, episode_id: str, t: int = 0, agent_id: Hashable = None) -> None: ...
+    def show_row(self, row: pd.Series) -> None: ...
+    def show_batch_row(self, batch: StoredBatch, module_id: Hashable, row: int) -> None: ...
+    def compare_selection(self) -> None: ...
+    def inspector_name(self) -> str: ...
+    def in_gap(self, label: str, action: Callable[[], Any]) -> None: ...
+    def acting(self) -> AbstractContextManager[None]: ...
 
 
 class View:
@@ -21,8 +37,8 @@ class View:
     title: ClassVar[str | None] = None
     parts: ClassVar[tuple[str, ...]]
 
-    def __init__(self, dashboard: Dashboard, inspector: Inspector) -> None:
-        self.dashboard, self.inspector, self.store = dashboard, inspector, inspector._store
+    def __init__(self, dashboard: Host, workspace: Workspace) -> None:
+        self.dashboard, self.workspace, self.store = dashboard, workspace, workspace.store
 
     def available(self) -> bool:
         """Whether the view has a place in this dashboard now."""
@@ -33,11 +49,14 @@ class View:
         raise NotImplementedError
 
     def trains_offline(self) -> bool:
-        return self.inspector._connection is not None and self.inspector._offline._applies
+        attachment = self.workspace.attachment
+        return attachment is not None and attachment.offline._applies
 
     def how_to_get_episodes(self) -> str:
         """The advice for a view that has none to show."""
-        if self.inspector._connection is None:
+        if self.workspace.envs is not None:
+            return "Reset and step the env that rlinspect.record returned."
+        if self.workspace.attachment is None:
             return "This recording is not attached, so no more will come."
         if self.trains_offline():
             return (

@@ -49,7 +49,7 @@ def test_data_is_converted_as_the_runner_would_and_its_filter_learns_nothing(bui
 
     recorded = ins.episodes[[episode.id_ for episode in sampled]]
     data = recorded if form == "episodes" else recorded.to_dataframe()
-    converted = to_rllib_episodes(ins._connection, data)
+    converted = to_rllib_episodes(ins._workspace.source, data)
 
     assert [e.custom_data[RECORDED_AS] for e in converted] == [(e.id_, 0) for e in sampled]
     for mine, theirs in zip(converted, sampled):
@@ -58,7 +58,7 @@ def test_data_is_converted_as_the_runner_would_and_its_filter_learns_nothing(bui
         assert mine.is_terminated
     np.testing.assert_equal(running.get_state(), before)
     # What a runner made is not converted a second time.
-    again = to_rllib_episodes(ins._connection, sampled)
+    again = to_rllib_episodes(ins._workspace.source, sampled)
     np.testing.assert_array_equal(again[0].get_observations(), sampled[0].get_observations())
     np.testing.assert_array_equal(again[0].get_actions(), sampled[0].get_actions())
 
@@ -70,7 +70,7 @@ def test_a_filter_that_has_seen_nothing_is_fitted_to_the_data(build):
         observations=observations, actions=[[0, 15]] * 2, rewards=[1, 1], len_lookback_buffer=0
     )
     with pytest.warns(RLInspectWarning, match="its own mean"):
-        (converted,) = to_rllib_episodes(ins._connection, episode)
+        (converted,) = to_rllib_episodes(ins._workspace.source, episode)
     np.testing.assert_allclose(converted.get_observations()[:, 3], [-1, 0, 1], atol=1e-4)
     np.testing.assert_allclose(converted.get_actions(0), [-1, 0.5])
 
@@ -89,7 +89,7 @@ def test_each_agent_keeps_its_own_steps(build, script, form):
     algo.env_runner.sample(num_episodes=1)
     recorded = ins.episodes[0]
     data = recorded if form == "episodes" else recorded.to_dataframe().drop(columns="module_id")
-    (converted,) = to_rllib_episodes(ins._connection, data)
+    (converted,) = to_rllib_episodes(ins._workspace.source, data)
     assert converted.is_terminated
     assert len(converted) == 5
     for agent, truth in recorded.agents.items():
@@ -115,7 +115,7 @@ def test_tables_are_cut_at_gaps_and_refused_when_they_do_not_fit(build):
     algo = build(configs.dqn(Ledger))
     ins = rlinspect.attach(algo)
     algo.env_runner.sample(num_episodes=1)
-    table, read = ins.episodes.to_dataframe(), Units(ins._connection).read
+    table, read = ins.episodes.to_dataframe(), Units(ins._workspace.source).read
 
     def runs(data):
         return [(t.t, len(t), t.terminated) for episode in read(data) for t in episode.tracks]

@@ -333,7 +333,7 @@ def test_an_edit_waits_for_the_gap(attached):
     _, ins = attached(dqn())
     replay = ins.replay
     editor = threading.Thread(target=replay.clear)
-    with ins._connection.gap:
+    with ins._workspace.source.gap:
         editor.start()
         editor.join(0.2)
         assert len(replay) == 30

@@ -73,7 +73,7 @@ def test_a_runner_that_is_not_asked_or_does_not_answer(build, tmp_path):
         algo.train()
     assert not ray.wait([hanging], timeout=0)[0]
     assert ins._store.recorded_steps == 120
-    assert ins._connection._runners["eval"]._mailbox.unanswered(1) == 16
+    assert ins._workspace.source._runners["eval"]._mailbox.unanswered(1) == 16
     (tmp_path / "release").touch()
 
     logs = on_remote(group, lambda runner: runner.env.unwrapped.envs[0].unwrapped.log)
@@ -242,7 +242,7 @@ def test_no_thread_outlives_a_background_run_with_a_pending_edit(build):
     threads = set(threading.enumerate())
     ins, edited = rlinspect.attach(algo), threading.Event()
     run = ins.train(background=True)
-    with ins._connection.gap:
+    with ins._workspace.source.gap:
         click = threading.Thread(target=ins.dashboard.in_gap, args=["edit", edited.set])
         click.start()
         click.join()

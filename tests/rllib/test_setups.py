@@ -18,7 +18,7 @@ from tests.support.envs import Ledger, assert_matches_log, env_log, ledger
 
 def assert_recorded_up_to_detach(ins):
     """An asynchronous runner samples on, so the log is cut where the recording ends."""
-    algo = ins._connection.algo
+    algo = ins._workspace.source.algo
     ins.detach()
     logs = algo.env_runner_group.foreach_env_runner(
         lambda r: r.env.unwrapped.envs[0].unwrapped.log, local_env_runner=False

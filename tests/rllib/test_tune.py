@@ -49,7 +49,9 @@ def test_tune(ray_cluster, tmp_path):
     assert (steps["state"] == steps["t"]).all()
     assert len(ins.learning_curve().groupby(["trial", "iteration"])) == len(ins.batches) == 4
     assert not {"targets-mismatch", "rllib-differs"} & {finding.code for finding in ins.check()}
-    assert len(ins.dashboard.episodes_overview["figure"]["data"]) == 4
+    drawn = {trace["name"] for trace in ins.dashboard.episodes_overview["figure"]["data"]}
+    trials = [f"train {result.metrics['trial_id']}" for result in results]
+    assert drawn == {trial + kind for trial in trials for kind in ("", " abandoned", " mean")}
     ins.save(tmp_path / "sweep.rlinspect")
     assert (
         rlinspect.load(tmp_path / "sweep.rlinspect")

@@ -24,7 +24,12 @@ def ask(dashboard, view, action, **arguments):
 @contextmanager
 def mid_run(ins, step=lambda: None):
     """A run whose train step, `step`, ends with the block. The next one notes what is still pending."""
-    gap, holding, release, left = ins._connection.gap, threading.Event(), threading.Event(), []
+    gap, holding, release, left = (
+        ins._workspace.source.gap,
+        threading.Event(),
+        threading.Event(),
+        [],
+    )
 
     def run():
         with gap:

@@ -183,6 +183,11 @@ def env_log(ins):
     return pd.DataFrame([row for log in ins.foreach_env(lambda env: env.log) for row in log])
 
 
+def logs_of(envs):
+    """What these envs say happened."""
+    return pd.DataFrame([row for env in envs for row in env.unwrapped.log])
+
+
 def assert_matches_log(steps, log):
     """The step table holds exactly the log's rows."""
     mine = steps.assign(uid=steps["obs[0]"].astype(int), episode=steps["obs[1]"].astype(int))

@@ -142,7 +142,7 @@ def test_calls_wait_for_the_gap(ins):
     assert gate.reached.wait(60)
     caller = threading.Thread(target=lambda: seen.extend(ins.foreach_env(lambda e: len(e.log))))
     caller.start()
-    eventually(lambda: len(ins._connection.gap.waiting) == 1)
+    eventually(lambda: len(ins._workspace.source.gap.waiting) == 1)
     ins.dashboard.in_gap("my edit", lambda: seen.append("edited"))
     assert (ins.dashboard.shell["pending"], seen) == (["my edit"], [])
     gate.opened.set()
@@ -170,7 +170,7 @@ def test_an_interrupt_lets_the_iteration_finish(ins, algo):
     at_step(ins, 25, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         ins.train()
-    assert (ins._trainer.run.reason, algo.iteration) == ("interrupted", 2)
+    assert (ins._workspace.attachment.trainer.run.reason, algo.iteration) == ("interrupted", 2)
     assert signal.getsignal(signal.SIGINT) is usual
     algo.train()
     assert "abandoned" not in set(ins.episodes.summary()["status"])
@@ -188,7 +188,7 @@ def test_training_goes_on_after_a_second_interrupt_cut_it_short(build, config):
     at_step(ins, 5, lambda: [signal.raise_signal(signal.SIGINT) for _ in range(2)])
     with pytest.raises(KeyboardInterrupt):
         ins.train()
-    assert (ins._trainer.run.reason, algo.iteration) == ("interrupted", 0)
+    assert (ins._workspace.attachment.trainer.run.reason, algo.iteration) == ("interrupted", 0)
     assert algo.train()["training_iteration"] == 1
     assert ins.episodes[0].status == "abandoned"
     assert ins.status.recorded_steps > 20
@@ -216,7 +216,9 @@ def test_detaching_or_stopping_the_algorithm_ends_the_run(ins, algo, ending, pau
 
 
 def test_until_can_pause_the_run_like_a_breakpoint(ins):
-    run = ins.train(until=lambda ins: ins._trainer.run.pause(), background=True)
+    run = ins.train(
+        until=lambda ins: ins._workspace.attachment.trainer.run.pause(), background=True
+    )
     assert (run.wait().state, len(run.results)) == ("paused", 1)
     run.stop()
 
@@ -227,11 +229,11 @@ def test_the_bar(ins, algo):
         ask(board, "training", late_click)
     assert board.training_run["actions"] == ["train", "step"]
     ask(board, "training", "train", iterations=" 2 ")
-    ins._trainer.run.wait()
+    ins._workspace.attachment.trainer.run.wait()
     board.refresh()
     assert (board.training_run["status"], board.training_run["done"]) == ("Finished", 2)
     ask(board, "training", "step")
-    ins._trainer.run.wait()
+    ins._workspace.attachment.trainer.run.wait()
     assert algo.iteration == 3
     with pytest.raises(AssertionError, match="not a number of iterations"):
         ask(board, "training", "train", iterations="many")

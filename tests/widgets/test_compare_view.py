@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -37,8 +38,7 @@ def sizes(board):
 )
 def test_each_preset_shows_what_its_python_gives(preset, expected):
     packets = growing(30)
-    for each in packets[-3:]:
-        each.phase = "eval"
+    packets[-3:] = [replace(each, phase="eval") for each in packets[-3:]]
     ins = inspector_of(packets)
     ins.selection = ins.episodes[2:6]
     board = opened(ins)

@@ -1,6 +1,7 @@
 import base64
 import json
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -66,8 +67,7 @@ def test_a_box_selects_what_thinning_left_undrawn():
 
 
 def test_unfinished_episodes_are_marked_and_a_box_takes_only_what_the_legend_shows():
-    evaluation = packet(1, 5)
-    evaluation.phase = "eval"
+    evaluation = replace(packet(1, 5), phase="eval")
     ins = inspector_of(
         [
             packet(0, 5),

@@ -1,0 +1,84 @@
+"""The envs that `record` has wrapped for one inspector. It fetches their steps and counts iterations."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ..interrupts import uninterrupted
+from ..model.events import IterationEnded, Sink
+from .options import Options
+from .recorder import Recorder
+
+# An env has no iterations, and the learning curve and the plots need some.
+CALLS_PER_ITERATION = 1000
+
+
+class EnvGroup:
+    def __init__(
+        self,
+        sink: Sink,
+        options: Options,
+        lock: AbstractContextManager[Any],
+        on_activity: Callable[[], None],
+    ) -> None:
+        """`lock` is the sink's own, so that it always comes before a recorder's.
+
+        `on_activity` hears of each reset and step, and may then ask for them with `catch_up`.
+        """
+        self.options, self.process = options, os.getpid()
+        # The iteration of the latest step.
+        self.iteration, self.closed = 1, False
+        self._sink, self._lock, self._on_activity = sink, lock, on_activity
+        self._calls = self._envs = 0
+        self._members: weakref.WeakSet[Recorder[Any]] = weakref.WeakSet()
+        # Those with something to send, which must outlive their envs until they have.
+        self._active: dict[Recorder[Any], None] = {}
+
+    def reserve(self, num_envs: int) -> int:
+        """The first of that many new values of `env_index`."""
+        with self._lock:
+            self._envs += num_envs
+            return self._envs - num_envs
+
+    def add(self, recorder: Recorder[Any]) -> None:
+        self._members.add(recorder)
+        self.note(recorder, share_used=1)
+
+    def count_call(self) -> None:
+        """Call this before each step."""
+        if self._calls >= CALLS_PER_ITERATION:
+            with uninterrupted(), self._lock:
+                self.catch_up()
+                self._sink.take(IterationEnded(self.iteration))
+                self.iteration, self._calls = self.iteration + 1, 0
+        self._calls += 1
+
+    def keep(self, recorder: Recorder[Any]) -> None:
+        """Have the next `catch_up` fetch this recorder's news."""
+        self._active[recorder] = None
+
+    def note(self, recorder: Recorder[Any], share_used: float) -> None:
+        """A recorder has news. All of them share the room that one log may take."""
+        self.keep(recorder)
+        if share_used * len(self._active) >= 1:
+            self.catch_up()
+        self._on_activity()
+
+    def catch_up(self) -> None:
+        with uninterrupted(), self._lock:
+            for recorder in list(self._active):
+                del self._active[recorder]
+                recorder.drain().move_to(self._sink)
+
+    def close(self) -> None:
+        with uninterrupted(), self._lock:
+            if not self.closed:
+                self.closed = True
+                self.catch_up()
+                for recorder in list(self._members):
+                    recorder.remove().move_to(self._sink)
+                self._sink.take(IterationEnded(self.iteration))

@@ -1,0 +1,150 @@
+"""The recorder behind a wrapper that `record` returns."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..errors import UnsupportedError
+from ..model.events import Dropped, RunSettings
+from ..model.outbox import Events
+from .env_group import EnvGroup
+from .options import Options
+from .probe import probe_obstacle
+from .recorder import AnyLog, Recorder, Settings
+from .spaces import described
+from .sub_envs import SubEnvs
+
+_PHASE = "train"
+
+
+class EnvRecorder(Recorder[AnyLog]):
+    """Its subclasses say how one kind of env starts, steps and ends episodes."""
+
+    def __init__(self, env: Any, group: EnvGroup, options: Options) -> None:
+        self._env, self.group = env, group
+        self._vector = self._as_vector()
+        self._require(options)
+        self._envs = SubEnvs(self._vector)
+        self._first_index = group.reserve(self._vector.num_envs)
+        # A call has reached the env, and its answer has not been logged. If that is still so at
+        # the next call, the env raised or was interrupted, and may be in any state.
+        self._unanswered = False
+        self._news = self._closed = False
+        super().__init__(Settings(f"env {self._first_index}", options, _PHASE, group.iteration))
+        with self._report.guarded("spaces", "The env's spaces could not be read for the checks."):
+            self._outbox.take(RunSettings({"spaces": described(self._spaces())}))
+        group.add(self)
+
+    @property
+    def options(self) -> Options:
+        return self._settings.options
+
+    def set_options(self, options: Options) -> None:
+        self._require(options)
+        self.configure(replace(self._settings, options=options))
+
+    def reset(self, arguments: Mapping[str, Any]) -> Any:
+        if self.group.closed:
+            return self._env.reset(**arguments)
+        self._record(self._before_reset, arguments)
+        answer = self._env.reset(**arguments)
+        self._record(self._after_reset, answer, answered=True)
+        if os.getpid() != self.group.process:
+            self._report.notice(
+                "process",
+                "This env runs in another process than the one that called record(), so that "
+                "process's inspector gets none of its steps. Record the vector env as a whole.",
+            )
+        self._tell_group()
+        return answer
+
+    def step(self, action: Any) -> Any:
+        if self.group.closed:
+            return self._env.step(action)
+        self.group.count_call()
+        self._record(self._before_step, action)
+        answer = self._env.step(action)
+        if not self._record(self._after_step, answer, answered=True):
+            self._outbox.take(Dropped(self._vector.num_envs))
+        self._tell_group()
+        return answer
+
+    def end(self) -> None:
+        """The env is being closed, so its running episodes are abandoned.
+
+        Gymnasium closes vector envs from `__del__`, which may run anywhere, so this does no work.
+        """
+        if not self.group.closed:
+            self._closed = self._unanswered = self._news = True
+            self.group.keep(self)
+
+    def remove(self) -> Events:
+        events = super().remove()
+        self._envs.close()
+        return events
+
+    @abstractmethod
+    def _as_vector(self) -> Any:
+        """What `SubEnvs` reaches the single envs through."""
+
+    @abstractmethod
+    def _spaces(self) -> Mapping[str, tuple[Any, Any]]: ...
+
+    def _before_reset(self, arguments: Mapping[str, Any]) -> None:
+        """Note what the env may take out of the arguments."""
+
+    @abstractmethod
+    def _after_reset(self, answer: Any) -> None: ...
+
+    @abstractmethod
+    def _before_step(self, action: Any) -> None: ...
+
+    @abstractmethod
+    def _after_step(self, answer: Any) -> None: ...
+
+    def _skip(self, steps: int) -> None:
+        """Count steps that belong to no episode whose start is known."""
+        self._outbox.take(Dropped(steps))
+        self._report.notice(
+            "no-episode",
+            "Steps are recorded only from a reset on, so those before the first reset, past an "
+            "episode's end, or after a step that raised or was interrupted count in dropped_steps. "
+            "Recording resumes with the next episode.",
+        )
+
+    def _record(self, log: Callable[[Any], None], value: Any, *, answered: bool = False) -> bool:
+        # `_guard` would hold Ctrl-C back, which costs more than a small env's step.
+        with self._lock:
+            try:
+                if self._unanswered and not answered:
+                    self._guard(self._end_log)
+                self._news, self._unanswered, self._closed = True, True, False
+                log(value)
+            except Exception as error:  # noqa: BLE001 - nothing of ours may reach the env's caller
+                self._fail(error)
+                self._unanswered = False
+                return False
+            self._unanswered = not answered
+        return True
+
+    def _tell_group(self) -> None:
+        # A fault must not wait for the next read.
+        used = 1 if self._outbox else self._copier.nbytes / max(self._max_log_bytes, 1)
+        self.group.note(self, used)
+
+    def _require(self, options: Options) -> None:
+        if obstacle := probe_obstacle(self._vector, options, _PHASE):
+            raise UnsupportedError(obstacle)
+
+    def _has_news(self) -> bool:
+        return self._news
+
+    def _cut(self, last: bool = False) -> None:
+        if self._settings.iteration != self.group.iteration:
+            self._settings = replace(self._settings, iteration=self.group.iteration)
+        super()._cut(last or self._closed)
+        self._news = False

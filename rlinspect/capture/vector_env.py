@@ -1,0 +1,137 @@
+"""Records a `gymnasium.vector.VectorEnv`, in any of its three autoreset modes."""
+
+from __future__ import annotations
+
+import copy
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..model.columns import Array
+from ..model.values import Row, to_numpy
+from .env_group import EnvGroup
+from .env_recorder import EnvRecorder
+from .options import Options
+from .sub_envs import autoreset_mode
+from .vector_infos import VectorInfos, by_env, split_final
+from .vector_steps import OUTCOME_TYPES, VectorSteps
+
+_ARRAY_SPACES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
+
+
+class VectorEnvRecorder(EnvRecorder[VectorSteps]):
+    def __init__(self, env: Any, group: EnvGroup, options: Options) -> None:
+        self._mode = autoreset_mode(env.unwrapped)
+        self._observation_space, self._action_space = (
+            env.single_observation_space,
+            env.single_action_space,
+        )
+        super().__init__(env, group, options)
+        self._infos = VectorInfos(env, self._env_patches, self._copier, self._report)
+
+    def _as_vector(self) -> Any:
+        return self._env.unwrapped
+
+    def _spaces(self) -> Mapping[str, tuple[Any, Any]]:
+        return {"": (self._observation_space, self._action_space)}
+
+    def _new_log(self) -> VectorSteps:
+        num_envs = self._vector.num_envs
+        # Each env's episode. It is None from an episode's end to the reset, and if that was missed.
+        self._ids: list[str | None] = [None] * num_envs
+        # The envs whose next step is a reset.
+        self._resetting = np.zeros(num_envs, bool)
+        return VectorSteps(self._copier, num_envs, self._first_index)
+
+    def _before_reset(self, arguments: Mapping[str, Any]) -> None:
+        self._infos.forget()
+        mask = (arguments.get("options") or {}).get("reset_mask")
+        self._reset = np.ones(len(self._ids), bool) if mask is None else np.array(mask, bool)
+
+    def _after_reset(self, answer: Any) -> None:
+        self._resetting &= ~self._reset
+        self._log_reset(self._reset, answer[0], self._infos.take(answer[1]))
+
+    def _before_step(self, actions: Any) -> None:
+        self._infos.forget()
+        self._actions = _copied(self._action_space, actions)
+
+    def _after_step(self, answer: Any) -> None:
+        obs, extras = _copied(self._observation_space, answer[0]), self._infos.take(answer[4])
+        outcomes: list[Array] = [
+            to_numpy(values).astype(dtype, copy=False).reshape(len(extras))
+            for values, dtype in zip(answer[1:4], OUTCOME_TYPES)
+        ]
+        ended = outcomes[1] | outcomes[2]
+        if self._mode == "SameStep" and ended.any():
+            self._end_and_reset(answer, obs, outcomes, extras, ended)
+            return
+        if self._probe.active:
+            self._probe.look(self._envs, self._resetting.tolist(), extras)
+        self._log_step(obs, outcomes, extras, ended)
+        self._begin(self._resetting)
+        if self._mode == "NextStep":
+            self._resetting = ended
+
+    def _end_and_reset(
+        self, answer: Any, obs: Any, outcomes: list[Array], extras: list[Row | None], ended: Array
+    ) -> None:
+        """The ended envs have been reset already, so their last step has no state or frame."""
+        returned, firsts = by_env(answer[4], len(extras)), list(extras)
+        for index in ended.nonzero()[0].tolist():
+            extras[index], firsts[index] = split_final(extras[index] or {})
+            _put(self._observation_space, obs, index, returned[index]["final_obs"])
+        if self._probe.active:
+            self._probe.look(self._envs, [False] * len(extras), extras, (~ended).tolist())
+        self._log_step(obs, outcomes, extras, ended)
+        self._log_reset(ended, answer[0], firsts)
+
+    def _log_step(
+        self, obs: Any, outcomes: list[Array], extras: list[Row | None], ended: Array
+    ) -> None:
+        ids, idle = self._ids, self._ids.count(None)
+        if self._log.started:
+            self._log.add(ids, self._actions, obs, outcomes, extras)
+        else:
+            self._log.start(obs, extras)
+        self._log.steps += len(ids) - idle
+        if idle and (missed := idle - np.count_nonzero(self._resetting)):
+            self._skip(int(missed))
+        for index in ended.nonzero()[0].tolist():
+            ids[index] = None
+
+    def _log_reset(self, reset: Array, shown: Any, extras: list[Row | None]) -> None:
+        if self._probe.active:
+            self._probe.look(self._envs, reset.tolist(), extras, reset.tolist())
+        obs = _copied(self._observation_space, shown)
+        if self._log.started:
+            self._log.add_reset(reset, obs, extras)
+        else:
+            self._log.start(obs, extras)
+        self._begin(reset)
+
+    def _begin(self, reset: Array) -> None:
+        for index in reset.nonzero()[0].tolist():
+            self._ids[index] = uuid.uuid4().hex
+
+
+def _copied(space: Any, batch: Any) -> Any:
+    """A batch of a single env's space, as new arrays with a row for each env."""
+    if isinstance(space, _ARRAY_SPACES):
+        return to_numpy(batch).copy()
+    if isinstance(space, spaces.Dict):
+        return {key: _copied(part, batch[key]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_copied, space, batch))
+    return np.fromiter(copy.deepcopy(batch), object, len(batch))
+
+
+def _put(space: Any, batch: Any, index: int, value: Any) -> None:
+    if isinstance(space, (spaces.Dict, spaces.Tuple)):
+        for key in space if isinstance(space, spaces.Dict) else range(len(space)):
+            _put(space[key], batch[key], index, value[key])
+    else:
+        batch[index] = to_numpy(value) if isinstance(space, _ARRAY_SPACES) else copy.deepcopy(value)

@@ -1,0 +1,90 @@
+"""What an inspector and its dashboard both work on: a store, its live source and the selection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .capture.env_group import EnvGroup
+from .checks import Checker
+from .checks.finding import Place
+from .episodes import Episodes
+from .errors import DetachedError
+from .offline import Offline
+from .replay import Replay
+from .store.store import Store
+from .training import Trainer
+
+if TYPE_CHECKING:
+    from .rllib.connection import Connection
+
+
+class Attachment:
+    """A live algorithm, with the parts that act on it."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.replay, self.offline = Replay(connection), Offline(connection)
+        self.trainer = Trainer(connection)
+
+
+class Workspace:
+    def __init__(self, store: Store, title: str) -> None:
+        self.store, self.title = store, title
+        self.checker = Checker(store)
+        # At most one of these is set, and only until it is detached.
+        self.attachment: Attachment | None = None
+        self.envs: EnvGroup | None = None
+        self.selection = Episodes(store, np.zeros(0, np.int64))
+        # The step that the dashboard's cursor goes to when it next follows the selection.
+        self.focus: Place | None = None
+        self.on_select: list[Callable[[], None]] = []
+
+    @property
+    def source(self) -> Connection | EnvGroup | None:
+        """Where new steps come from, if any still do."""
+        attachment = self.attachment
+        return self.envs if attachment is None else attachment.connection
+
+    @property
+    def iteration(self) -> int:
+        source = self.source
+        return self.store.iteration if source is None else source.iteration
+
+    def attach(self, connection: Connection) -> None:
+        self.attachment = Attachment(connection)
+        connection.on_close.append(self._let_go)
+
+    def detach(self) -> None:
+        if (source := self.source) is not None:
+            source.close()
+            self._let_go()
+
+    def attached(self, call: str) -> Attachment:
+        """Raises an error that names `call` if there is no live algorithm."""
+        if (attachment := self.attachment) is not None:
+            return attachment
+        reason = "it was detached, or its algorithm was stopped"
+        if self.envs is not None:
+            reason = "it records an env, and knows nothing of what trains on it"
+        raise DetachedError(
+            f"{call} needs a live algorithm, and this inspector has none: {reason}. Call "
+            "rlinspect.attach(algo) for a new one."
+        )
+
+    def catch_up(self, patience: float = 60.0) -> None:
+        """Fetch the steps that are still on their way, waiting this many seconds for a runner."""
+        if (attachment := self.attachment) is not None:
+            attachment.connection.catch_up(patience)
+        elif (envs := self.envs) is not None:
+            envs.catch_up()
+
+    def select(self, episodes: Episodes, focus: Place | None = None) -> None:
+        self.selection, self.focus = episodes, focus
+        for listener in self.on_select:
+            listener()
+
+    def _let_go(self) -> None:
+        self.attachment = self.envs = None
