@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each test process starts a Ray of its own, which takes about 2 GB.
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install lab test lint bench examples compat
+.PHONY: install lab test lint messages bench examples compat
 
 install: .venv/installed
 
@@ -24,6 +24,10 @@ lint: install node_modules/.package-lock.json
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	npx eslint rlinspect
+	npx tsc
+
+messages: install
+	$(BIN)/python -m tests.support.messages
 
 node_modules/.package-lock.json: package.json package-lock.json
 	npm ci --no-audit --no-fund

@@ -11,7 +11,6 @@ import pandas as pd
 
 from .breakpoints import breakpoint_on
 from .checks import Findings
-from .checks.finding import Place
 from .checks.own import OwnCheck
 from .episodes import Episode, Episodes
 from .episodes.batches import Batches
@@ -70,7 +69,7 @@ class Inspector:
                 "The selection takes episodes of this inspector, such as ins.episodes.best(5), and "
                 f"was given {given}."
             )
-        self._workspace.select(episodes)
+        self._workspace.select(episodes._set)
 
     @property
     def batches(self) -> Batches:
@@ -143,12 +142,12 @@ class Inspector:
     @property
     def replay(self) -> Replay:
         """The algorithm's replay buffer, to list and to edit."""
-        return self._workspace.attached("replay").replay._require()
+        return self._workspace.replay
 
     @property
     def offline(self) -> Offline:
         """The datasets that a BC, MARWIL or CQL trains on, to add to and remove from."""
-        return self._workspace.attached("offline").offline._require()
+        return self._workspace.offline
 
     def train(
         self,
@@ -219,13 +218,12 @@ class Inspector:
         if until is None:
             return None
         if isinstance(until, str):
-            return breakpoint_on(until, self._workspace.checker, self._store, self._select_step)
+            return breakpoint_on(
+                until, self._workspace.checker, self._store, self._workspace.select_step
+            )
         if not callable(until):
             raise ArgumentError(
                 f"until={until!r} is not understood. Give a function of the inspector, such as "
                 "lambda ins: len(ins.episodes) > 100, or a finding's code, such as 'non-finite'."
             )
         return lambda: until(self)
-
-    def _select_step(self, place: Place) -> None:
-        self._workspace.select(Episodes(self._store)[[place.episode_id]], place)

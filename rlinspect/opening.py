@@ -57,6 +57,6 @@ def browse(episodes: Episodes) -> Inspector:
             f"browse() takes Episodes, and was given a {type(episodes).__name__}. For example: "
             "rlinspect.browse(rlinspect.read(path).best(10))."
         )
-    recording = recording_of(episodes._store, episodes._held())
+    recording = recording_of(episodes._store, episodes._set.serials)
     last = IterationEnded(int(recording.episodes["iteration"].max(initial=0)))
     return Inspector(Store.of(recording, last), title=f"{len(episodes):,} episodes")

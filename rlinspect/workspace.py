@@ -14,7 +14,9 @@ from .episodes import Episodes
 from .errors import DetachedError
 from .offline import Offline
 from .replay import Replay
+from .replay.live_buffer import LiveBuffer
 from .store.store import Store
+from .tables.episode_set import EpisodeSet
 from .training import Trainer
 
 if TYPE_CHECKING:
@@ -26,7 +28,8 @@ class Attachment:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.replay, self.offline = Replay(connection), Offline(connection)
+        self.buffer = LiveBuffer(connection)
+        self.replay, self.offline = Replay(connection, self.buffer), Offline(connection)
         self.trainer = Trainer(connection)
 
 
@@ -37,7 +40,9 @@ class Workspace:
         # At most one of these is set, and only until it is detached.
         self.attachment: Attachment | None = None
         self.envs: EnvGroup | None = None
-        self.selection = Episodes(store, np.zeros(0, np.int64))
+        # The same episodes twice: for the views to read, and for public calls.
+        self.selected = EpisodeSet(store, np.zeros(0, np.int64))
+        self.selection = Episodes(self.selected)
         # The step that the dashboard's cursor goes to when it next follows the selection.
         self.focus: Place | None = None
         self.on_select: list[Callable[[], None]] = []
@@ -52,6 +57,16 @@ class Workspace:
     def iteration(self) -> int:
         source = self.source
         return self.store.iteration if source is None else source.iteration
+
+    @property
+    def replay(self) -> Replay:
+        attachment = self.attached("replay")
+        attachment.buffer.contents()
+        return attachment.replay
+
+    @property
+    def offline(self) -> Offline:
+        return self.attached("offline").offline._require()
 
     def attach(self, connection: Connection) -> None:
         self.attachment = Attachment(connection)
@@ -81,10 +96,17 @@ class Workspace:
         elif (envs := self.envs) is not None:
             envs.catch_up()
 
-    def select(self, episodes: Episodes, focus: Place | None = None) -> None:
-        self.selection, self.focus = episodes, focus
+    def select(self, episodes: EpisodeSet, focus: Place | None = None) -> None:
+        self.selected, self.selection, self.focus = episodes, Episodes(episodes), focus
         for listener in self.on_select:
             listener()
+
+    def select_step(self, place: Place) -> None:
+        self.select(self.with_id(place.episode_id), place)
+
+    def with_id(self, episode_id: str) -> EpisodeSet:
+        """Just that episode. Raises `NotFoundError` if it is not held."""
+        return Episodes(self.store)[[episode_id]]._set
 
     def _let_go(self) -> None:
         self.attachment = self.envs = None

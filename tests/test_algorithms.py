@@ -18,6 +18,7 @@ from tests.support.envs import Ledger
 from tests.support.local_ray import ROOT
 
 ENV = {"uid": 1, "action_space": spaces.Box(-1, 1, (1,))}
+NOT_OFFERED = object()
 
 
 def tqc(_):
@@ -98,10 +99,10 @@ def episodes(ins, _):
 
 def rows_traced(ins, _):
     rows = next_batch(ins)
-    if not rows["episode_id"].isin(ins.episodes.summary()["episode_id"]).all():
-        return False
-    assert (rows["obs[2]"] == rows["t"]).all()
-    return True
+    if rows["t"].isna().all():
+        return NOT_OFFERED
+    recorded = rows["episode_id"].isin(ins.episodes.summary()["episode_id"])
+    return recorded.all() and (rows["obs[2]"] == rows["t"]).all()
 
 
 def columns_and_rewards(ins, _):
@@ -150,9 +151,8 @@ def test_features(build, tmp_path, name):
         try:
             result = works(ins, tmp_path)
         except rlinspect.UnsupportedError:
-            found[feature] = "no"
-        else:
-            found[feature] = "yes" if result else "no" if feature == "Rows traced" else "wrong"
+            result = NOT_OFFERED
+        found[feature] = "no" if result is NOT_OFFERED else "yes" if result else "wrong"
     assert found == documented()[name]
     if name == "DreamerV3":
         # Its buffer lacks the steps that the loop sampled.

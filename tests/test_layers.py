@@ -34,12 +34,11 @@ FILES = {
 }
 
 
-def imports(module):
-    """The modules that one imports when it runs, inside functions too."""
+def imports(module, *, for_types=True):
+    """The modules that one imports, inside functions too. `for_types` adds the typing-only ones."""
     tree = ast.parse(FILES[module].read_text("utf-8"))
-    tree.body = [
-        n for n in tree.body if not (isinstance(n, ast.If) and "TYPE_CHECKING" in ast.dump(n.test))
-    ]
+    if not for_types:
+        tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING")]
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -53,8 +52,8 @@ def imports(module):
                 )
 
 
-def own_imports(module):
-    return {name for name in imports(module) if name.startswith("rlinspect.")}
+def own_imports(module, **options):
+    return {name for name in imports(module, **options) if name.startswith("rlinspect.")}
 
 
 def test_imports_run_down_the_layers():
@@ -84,5 +83,7 @@ def test_heavy_libraries_stay_in_their_packages():
 def test_shipped_code_needs_only_what_is_shipped(to_trial):
     shipped = {f"rlinspect.{name}" for name in sources(to_trial=to_trial)}
     assert "rlinspect.capture.recorder" in shipped
-    assert {other for module in shipped for other in own_imports(module)} <= shipped
+    assert {
+        other for module in shipped for other in own_imports(module, for_types=False)
+    } <= shipped
     assert not [module for module in shipped if module.startswith("rlinspect.store.")]

@@ -43,7 +43,7 @@ class Decision(NamedTuple):
 
 
 @dataclass
-class _Track:
+class _Trajectory:
     """One clock's rows since the last cut. `rows[0]` is what the first of its steps began with."""
 
     t: int
@@ -59,27 +59,32 @@ class _Track:
 @dataclass
 class _Episode:
     env_index: int
-    env: _Track
+    env: _Trajectory
     id: str = ""
-    agents: dict[Hashable, _Track] = field(default_factory=dict)
+    agents: dict[Hashable, _Trajectory] = field(default_factory=dict)
     # Those that were done by the last cut. An episode may see any number of agents come and go.
-    gone: dict[Hashable, _Track] = field(default_factory=dict)
+    gone: dict[Hashable, _Trajectory] = field(default_factory=dict)
     # These count only once the env's step has succeeded.
-    decided: list[tuple[_Track, Row]] = field(default_factory=list)
+    decided: list[tuple[_Trajectory, Row]] = field(default_factory=list)
 
     @property
     def env_t(self) -> int:
         return self.env.t + len(self.env.rows) - 1
 
-    def track(self, agent: Hashable) -> _Track:
+    def trajectory(self, agent: Hashable) -> _Trajectory:
         if agent not in self.agents:
-            self.agents[agent] = self.gone.pop(agent, _Track(0))
+            self.agents[agent] = self.gone.pop(agent, _Trajectory(0))
         return self.agents[agent]
 
     def set_aside_gone(self) -> None:
-        for agent, track in list(self.agents.items()):
-            if track.ending and track.rows and track.open is None and not track.owed:
-                track.rows = [{ENV_T: track.rows[-1][ENV_T]}]
+        for agent, trajectory in list(self.agents.items()):
+            if (
+                trajectory.ending
+                and trajectory.rows
+                and trajectory.open is None
+                and not trajectory.owed
+            ):
+                trajectory.rows = [{ENV_T: trajectory.rows[-1][ENV_T]}]
                 self.gone[agent] = self.agents.pop(agent)
 
 
@@ -110,14 +115,14 @@ class EpisodeRows(Log):
     ) -> None:
         """Begin an episode, or with `env_t` and `agent_ts` join one that is under way."""
         infos = infos or {}
-        episode = _Episode(index, _Track(env_t))
+        episode = _Episode(index, _Trajectory(env_t))
         if self._multi_agent:
             episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
             for agent, obs in shown.items():
                 row = self._arrive(episode, self._told(infos.get(agent), {}), obs)
-                episode.track(agent).rows.append(row)
+                episode.trajectory(agent).rows.append(row)
             for agent, t in (agent_ts or {}).items():
-                episode.track(agent).t = t
+                episode.trajectory(agent).t = t
         else:
             episode.env.rows.append(self._copier.copy(shown, OBS, self._told(infos, extras)))
         self._current[index] = episode
@@ -135,16 +140,16 @@ class EpisodeRows(Log):
         episode, copy = self._current[index], self._copier.copy
         episode.id, episode.decided = episode_id, []
         for agent, (action, module, seen, outputs) in decisions.items():
-            track = episode.env if agent is None else episode.track(agent)
-            track.module = module
-            if not track.rows:
-                track.rows.append({ENV_T: episode.env_t})
+            trajectory = episode.env if agent is None else episode.trajectory(agent)
+            trajectory.module = module
+            if not trajectory.rows:
+                trajectory.rows.append({ENV_T: episode.env_t})
             if seen is not None:
-                copy(seen, MODEL_OBS, track.rows[-1])
+                copy(seen, MODEL_OBS, trajectory.rows[-1])
             row = copy(action, ACTION, {})
             for key, value in outputs.items():
                 copy(value, MODEL_ACTION if key == "actions" else (*MODEL, key), row)
-            episode.decided.append((track, row))
+            episode.decided.append((trajectory, row))
 
     def step(self, index: int, answer: tuple[Any, ...], extras: Row) -> None:
         episode = self._current[index]
@@ -161,29 +166,29 @@ class EpisodeRows(Log):
 
     def _step_agents(self, episode: _Episode, answer: tuple[Any, ...], extras: Row) -> None:
         shown, rewards, terminated, truncated, infos = answer
-        for track, row in episode.decided:
-            row[REWARD], track.owed, track.open = track.owed, 0.0, row
+        for trajectory, row in episode.decided:
+            row[REWARD], trajectory.owed, trajectory.open = trajectory.owed, 0.0, row
         infos = infos or {}
         extras[REWARD] = float(sum(rewards.values()))
         episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
         over = episode.env.ending = ending(terminated.get(ALL), truncated.get(ALL))
         named = episode.agents if over else (*terminated, *truncated, *infos)
         for agent in dict.fromkeys((*(a for a in named if a in episode.agents), *shown, *rewards)):
-            track, paid = episode.track(agent), float(rewards.get(agent, 0.0))
+            trajectory, paid = episode.trajectory(agent), float(rewards.get(agent, 0.0))
             done = ending(terminated.get(agent), truncated.get(agent)) or over
-            if track.open is not None:
-                track.open[REWARD] += paid
-                self._told(infos.get(agent), track.open)
+            if trajectory.open is not None:
+                trajectory.open[REWARD] += paid
+                self._told(infos.get(agent), trajectory.open)
                 if done or agent in shown:
-                    track.rows.append(self._arrive(episode, track.open, shown.get(agent)))
-                    track.open = None
+                    trajectory.rows.append(self._arrive(episode, trajectory.open, shown.get(agent)))
+                    trajectory.open = None
             else:
                 # After a late attach, pay for a decision that was not recorded is left out.
-                track.owed += paid if track.rows or not track.t else 0.0
-                if agent in shown and not track.rows:
+                trajectory.owed += paid if trajectory.rows or not trajectory.t else 0.0
+                if agent in shown and not trajectory.rows:
                     row = self._told(infos.get(agent), {})
-                    track.rows.append(self._arrive(episode, row, shown[agent]))
-            track.ending = track.ending or done
+                    trajectory.rows.append(self._arrive(episode, row, shown[agent]))
+            trajectory.ending = trajectory.ending or done
 
     def end_if_all_are_done(self, index: int) -> None:
         episode = self._current[index]
@@ -192,8 +197,10 @@ class EpisodeRows(Log):
             t.rows and not t.ending for t in reversed(episode.agents.values())
         ):
             return
-        tracks = *episode.agents.values(), *episode.gone.values()
-        episode.env.ending = min((track.ending for track in tracks if track.rows), default=0)
+        trajectories = *episode.agents.values(), *episode.gone.values()
+        episode.env.ending = min(
+            (trajectory.ending for trajectory in trajectories if trajectory.rows), default=0
+        )
 
     def cut(self, *, last: bool) -> Cut:
         segments = []
@@ -205,18 +212,18 @@ class EpisodeRows(Log):
             if len(episode.env.rows) == 1:
                 continue
             closing = last or not any(episode is other for other in going_on)
-            for agent, track in ((None, episode.env), *episode.agents.items()):
-                for rows, t, paid, end in _pieces(track, closing):
+            for agent, trajectory in ((None, episode.env), *episode.agents.items()):
+                for rows, t, paid, end in _pieces(trajectory, closing):
                     # Agents with other spaces get other blocks, so that a column keeps one shape.
                     key = (
                         agent is None,
-                        track.module,
+                        trajectory.module,
                         _shapes(rows[0], OBS),
                         _shapes(rows[-1], ACTION),
                     )
                     block, held = groups.setdefault(key, (len(groups), []))
                     place = episode.id, episode.env_index, block, len(held), len(rows) - 1
-                    segments.append(Segment(*place, t, paid, end, agent, track.module))
+                    segments.append(Segment(*place, t, paid, end, agent, trajectory.module))
                     held.extend(rows)
         blocks = tuple(_block(rows) for _, rows in groups.values())
         self._episodes = going_on
@@ -240,19 +247,31 @@ def as_reward(reward: Any) -> float:
     return float(reward.item() if isinstance(reward, np.ndarray) else reward)
 
 
-def _pieces(track: _Track, closing: bool) -> list[tuple[list[Row], int, float, int]]:
-    """Take a track's segments out of it, as rows, first step, reward and ending."""
+def _pieces(trajectory: _Trajectory, closing: bool) -> list[tuple[list[Row], int, float, int]]:
+    """Take a trajectory's segments out of it, as rows, first step, reward and ending."""
     pieces = []
-    if len(track.rows) > 1:
+    if len(trajectory.rows) > 1:
         pieces.append(
-            (track.rows, track.t, sum(row[REWARD] for row in track.rows[1:]), track.ending)
+            (
+                trajectory.rows,
+                trajectory.t,
+                sum(row[REWARD] for row in trajectory.rows[1:]),
+                trajectory.ending,
+            )
         )
-        track.t += len(track.rows) - 1
-        track.rows = [dict(track.rows[-1])]
-    if track.open is not None:
-        pieces.append(([track.rows[-1], track.open], track.t, track.open[REWARD], PROVISIONAL))
-    elif closing and track.owed:
-        pieces.append(([{}], track.t, track.owed, 0))
+        trajectory.t += len(trajectory.rows) - 1
+        trajectory.rows = [dict(trajectory.rows[-1])]
+    if trajectory.open is not None:
+        pieces.append(
+            (
+                [trajectory.rows[-1], trajectory.open],
+                trajectory.t,
+                trajectory.open[REWARD],
+                PROVISIONAL,
+            )
+        )
+    elif closing and trajectory.owed:
+        pieces.append(([{}], trajectory.t, trajectory.owed, 0))
     return pieces
 
 

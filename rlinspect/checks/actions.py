@@ -11,8 +11,8 @@ from ..model.packet import ACTION, INFO, OBS
 from ..model.values import path_name
 from ..store.index import PHASES, Fields, is_ranked
 from .evidence import Check, Marks, Verdict, Window
-from .facts import Facts
 from .new_steps import GroupKey, NewSteps
+from .run_settings import Facts
 from .words import channels, plural
 
 _WINDOW, _MIN_STEPS = 1000, 200

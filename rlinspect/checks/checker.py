@@ -22,7 +22,6 @@ from .actions import ActionSaturation, EntropyCollapse, MaskViolation
 from .differences import RLlibDiffers
 from .endings import NoEpisodeEnds, NoReward, TimeoutAsTermination
 from .evidence import Check
-from .facts import Facts
 from .finding import Finding, Findings
 from .learning import StaleSamples, TargetsMismatch, ValueClipping
 from .new_batch import new_batches
@@ -31,6 +30,7 @@ from .non_finite import NonFinite
 from .observations import ConstantObservation, ObservationScale, OutsideSpace
 from .own import OwnCheck
 from .pieces import by_agent
+from .run_settings import Facts
 
 # Among findings of one severity, likely causes stand before their effects.
 _BUILT_IN: tuple[type[Check], ...] = (

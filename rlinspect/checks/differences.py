@@ -12,9 +12,9 @@ from ..model.packet import REWARD, TERMINATED, TRUNCATED
 from ..store.index import ENV_CLOCK, PHASES
 from ..store.snapshot import Steps
 from .evidence import Check, Marks, Verdict
-from .facts import Facts
 from .new_batch import NewBatch
 from .pieces import row_pieces, step_keys, steps_at
+from .run_settings import Facts
 from .words import plural
 
 _WINDOW_STEP_BYTES = 300

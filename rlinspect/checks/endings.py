@@ -10,8 +10,8 @@ from ..model.columns import Array
 from ..model.packet import REWARD
 from ..store.index import ENDED_TERMINATED, Fields, is_finished
 from .evidence import Check, Marks, Verdict, Window
-from .facts import Facts
 from .new_steps import NewSteps
+from .run_settings import Facts
 from .words import plural
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..model.columns import Array
 from ..store.index import Fields
-from .facts import Facts
 from .new_batch import MAX_MARKS, BatchRow, NewBatch
 from .new_steps import NewSteps
+from .run_settings import Facts
 
 _NO_KEYS: Array = np.zeros((0, 3), np.int64)
 

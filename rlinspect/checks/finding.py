@@ -78,19 +78,24 @@ class Finding:
         steps, places = _held(self._store, self._keys)
         return frame_of(steps).take(np.sort(places)).reset_index(drop=True)
 
-    @property
-    def _row(self) -> tuple[StoredBatch, Hashable, int] | None:
-        """The batch, module and row of the first offence, while that batch is held."""
-        if self._batch_row is None:
-            return None
-        number, module_id, row = self._batch_row
-        with self._store.lock:
-            log = self._store.batches
-            position = number - (log.added - len(log.held))
-            return (log.held[position], module_id, row) if position >= 0 else None
-
     def __repr__(self) -> str:
         return f"{self.severity} [{self.code}] {self.message}"
+
+
+def place_of(finding: Finding) -> Place | None:
+    """The first offending step that was held when the finding was made."""
+    return finding._place
+
+
+def batch_row_of(finding: Finding) -> tuple[StoredBatch, Hashable, int] | None:
+    """The batch, module and row of the first offence, while that batch is held."""
+    if finding._batch_row is None:
+        return None
+    number, module_id, row = finding._batch_row
+    with finding._store.lock:
+        log = finding._store.batches
+        position = number - (log.added - len(log.held))
+        return (log.held[position], module_id, row) if position >= 0 else None
 
 
 class Findings(Sequence[Finding]):

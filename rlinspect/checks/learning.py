@@ -9,9 +9,9 @@ import numpy as np
 from ..model.batch import BOOTSTRAP, EPISODE_ID, PADDING
 from ..model.columns import Array
 from .evidence import Check, Marks, Verdict
-from .facts import Facts
 from .new_batch import NewBatch
 from .pieces import row_pieces
+from .run_settings import Facts
 from .words import plural
 
 

@@ -16,8 +16,8 @@ from ..model.columns import Array, Blobs
 from ..model.packet import Block
 from ..store.store import Store
 from ..tables.batch_values import StepFinder
-from .facts import Facts
 from .pieces import row_pieces, step_keys, steps_at
+from .run_settings import Facts
 
 MAX_MARKS = 100_000
 

@@ -13,8 +13,8 @@ from ..model.packet import under
 from ..model.values import path_name
 from ..store.index import PHASES
 from ..store.snapshot import Rows, Steps
-from .facts import Facts, Spaces
 from .pieces import pieces, step_keys, steps_in
+from .run_settings import Facts, Spaces
 from .words import indexed
 
 # The first agents are followed one by one. An env may bring new ones for ever, so all later ones

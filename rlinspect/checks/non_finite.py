@@ -8,12 +8,12 @@ import numpy as np
 
 from ..model.columns import Array, Blobs, Column, Dense, decode, image_dtype
 from ..model.packet import ACTION, INFO, OBS, REWARD, STATE
-from ..tables.batches import value_columns
+from ..tables.batch_table import value_columns
 from .evidence import Check, Marks, Verdict
-from .facts import Facts
 from .new_batch import NewBatch
 from .new_steps import NewSteps
 from .pieces import row_pieces
+from .run_settings import Facts
 from .words import indexed, plural
 
 

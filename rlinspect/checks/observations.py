@@ -11,8 +11,8 @@ from ..model.columns import Array, Blobs, Dense, Path
 from ..model.packet import ACTION, MODEL_OBS, OBS, TERMINATED, TRUNCATED
 from ..model.values import path_name
 from .evidence import Check, Marks, Verdict, Window, any_in_row
-from .facts import Facts
 from .new_steps import GroupKey, NewSteps, Space
+from .run_settings import Facts
 from .words import channels, plural
 
 _MIN_STEPS = 200

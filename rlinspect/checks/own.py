@@ -16,9 +16,9 @@ from ..store.snapshot import Steps
 from ..tables.cells import to_pandas
 from ..tables.steps import GROUPS, frame_of, key_columns, named_columns, within
 from .evidence import Check, Marks, Verdict
-from .facts import Facts
 from .finding import SEVERITIES
 from .pieces import pieces, step_keys
+from .run_settings import Facts
 from .words import plural
 
 _KEY = ["episode_id", "t"]

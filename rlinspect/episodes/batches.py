@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..errors import ArgumentError, NotFoundError, UnsupportedError, suggestion
-from ..figures.batches import distribution_figure, history_figure, values_figure
+from ..figures.batch_figures import distribution_figure, history_figure, values_figure
 from ..figures.style import as_plotly
 from ..model.batch import ModuleBatch, StoredBatch
 from ..store.store import Store
-from ..tables.batches import (
+from ..tables.batch_table import (
     batch_table,
     describe,
     explained_variance,

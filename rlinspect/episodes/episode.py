@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -15,12 +16,12 @@ from ..figures.episode import channels, default_channels, episode_figure
 from ..figures.style import as_plotly
 from ..model.columns import Array, Columns, Dense, Path
 from ..model.packet import ACTION, ENV_T, FRAME, INFO, OBS, REWARD, STATE, TERMINATED, TRUNCATED
+from ..model.sequences import as_sequence
 from ..model.values import to_values
 from ..store.index import ENV_CLOCK, PHASES, STATUSES
 from ..store.snapshot import Rows, Snapshot, Steps
 from ..tables.steps import step_table
 from ..tables.timeline import Timeline
-from .sequences import as_sequence
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -80,7 +81,7 @@ class _Record:
 
     @cached_property
     def _steps(self) -> Steps:
-        return self._snapshot.track(self._clock)
+        return self._snapshot.on_clock(self._clock)
 
     @cached_property
     def _arrivals(self) -> Rows:
@@ -149,7 +150,7 @@ class AgentEpisode(_Record):
         # Frames are kept once, on the env's clock.
         if ENV_T not in self._arrivals.paths:
             return {}
-        env, clock = self._snapshot.track(ENV_CLOCK), self._arrivals.column(ENV_T)
+        env, clock = self._snapshot.on_clock(ENV_CLOCK), self._arrivals.column(ENV_T)
         assert isinstance(clock, Dense)
         rows = np.where(clock.mask(), clock.values - env.segments["t"][0], len(env)).clip(0)
         return {path: c.take(rows) for path, c in env.arrivals().columns(FRAME).items()}
@@ -186,6 +187,11 @@ class Episode(_Record):
         """False if its first steps came before `attach`, or were evicted."""
         return self._field("from_start")
 
+    @property
+    def t_started(self) -> int:
+        """The number of its first held step, which is 0 if it is held `from_start`."""
+        return int(self._steps.segments["t"][0]) if len(self._steps) else 0
+
     @cached_property
     def agents(self) -> Mapping[Hashable, AgentEpisode]:
         """Each agent's record. Empty for a single-agent episode."""
@@ -197,7 +203,13 @@ class Episode(_Record):
         return self._field("length")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Episode) and (self.id, len(self)) == (other.id, len(other))
+        # Files may number their episodes 0, 1, 2, so an id alone says little.
+        return (
+            isinstance(other, Episode)
+            and (self.id, len(self)) == (other.id, len(other))
+            and np.array_equal(self.rewards, other.rewards, equal_nan=True)
+            and self._digest == other._digest
+        )
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -208,6 +220,17 @@ class Episode(_Record):
             f"<Episode {self.id}: {len(self)} steps, return {self.episode_return:g}, "
             f"{self.status}, {self.phase} iteration {self.iteration}{agents}>"
         )
+
+    @cached_property
+    def _digest(self) -> bytes:
+        """Of its observations and actions. Their dtype does not count, and NaN equals NaN."""
+        digest = hashlib.sha256()
+        table = self.to_dataframe(["obs", "action"]).filter(regex="^(obs|action)")
+        for value in table.to_numpy(object).flat:
+            cell = np.asarray(value)
+            numeric = cell.dtype.kind in "biuf"
+            digest.update(cell.astype(float).tobytes() if numeric else repr(value).encode())
+        return digest.digest()
 
     def _field(self, name: str) -> Any:
         return self._snapshot.episodes[name][0].item()

@@ -1,11 +1,9 @@
-"""Checks users' values against a Gymnasium space, and stacks them into a batch.
-
-A batch has the space's nesting, with one array for each leaf and one row for each step.
-"""
+"""Checks users' values against a Gymnasium space, and stacks them into a batch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -13,21 +11,31 @@ import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
 from ..model.columns import Array
+from ..model.trajectory import Trajectory, unbatched
 
+# An agent's observation and action space.
+SpacesOf = Callable[[Hashable], tuple[gym.Space[Any], gym.Space[Any]]]
 # Rounding may carry a value this far past a bound, relative to the bound.
 _SLACK = 1e-5
 
 
-def map_leaves(function: Callable[[Array], Any], batch: Any) -> Any:
-    if isinstance(batch, Mapping):
-        return {key: map_leaves(function, part) for key, part in batch.items()}
-    if isinstance(batch, tuple):
-        return tuple(map_leaves(function, part) for part in batch)
-    return function(batch)
-
-
-def take(batch: Any, rows: Any) -> Any:
-    return map_leaves(lambda leaf: leaf[rows], batch)
+def fitted(
+    trajectory: Trajectory, spaces_of: SpacesOf, episode_id: str, *, bounded: bool = True
+) -> Trajectory:
+    """A checked copy in the spaces' types. `bounded` holds its actions to their bounds."""
+    agent = trajectory.agent
+    observation_space, action_space = spaces_of(agent)
+    where = f"episode {episode_id}" + ("" if agent is None else f", agent {agent!r},")
+    seen, acted = (
+        unbatched(values) if isinstance(values, (Mapping, tuple)) else values
+        for values in (trajectory.observations, trajectory.actions)
+    )
+    return replace(
+        trajectory,
+        observations=fit(seen, observation_space, "obs", where, bounded=False),
+        actions=fit(acted, action_space, "action", where, bounded=bounded),
+        rewards=fit_rewards(trajectory.rewards, where),
+    )
 
 
 def fit(values: Any, space: gym.Space[Any], name: str, where: str, *, bounded: bool) -> Any:

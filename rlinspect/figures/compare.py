@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..model.columns import Array
 from ..store.snapshot import Snapshot
-from ..tables.differences import Pair, shares, track_starts
+from ..tables.differences import Pair, shares, trajectory_starts
 from ..tables.state_map import Bins
 from ..tables.step_columns import Kind, narrowed, read_columns
 from .style import COLORS, Figure, axis, label, thin
@@ -29,14 +29,14 @@ def trajectories_figure(
     """Up to `lines` episodes of each side, evenly spread. A line's `meta` is its id and agent code."""
     data = []
     for side, name, color in zip(sides, names, COLORS):
-        starts = track_starts(side)
+        starts = trajectory_starts(side)
         stops = np.append(starts[1:], len(side.segments["t"]))
         picks = np.linspace(0, len(starts) - 1, min(lines, len(starts))).round().astype(int)
         title = label(name) + f" ({len(picks)} of {len(starts):,})" * (len(picks) < len(starts))
         points = max(_POINTS_PER_SIDE // len(picks), 100)
         for number, pick in enumerate(picks):
-            track = narrowed(side, slice(starts[pick], stops[pick]))
-            line = _line(track, kinds, y, x, points)
+            trajectory = narrowed(side, slice(starts[pick], stops[pick]))
+            line = _line(trajectory, kinds, y, x, points)
             style = {"line": {"color": color, "width": 1.3}, "marker": {"color": color, "size": 4}}
             group = {"name": title, "legendgroup": color, "showlegend": number == 0}
             data.append(line | style | group | {"opacity": 0.9 if len(picks) < 4 else 0.6})
@@ -54,14 +54,14 @@ def trajectories_figure(
 
 
 def _line(
-    track: Snapshot, kinds: Mapping[str, Kind], y: str, x: str, points: int
+    trajectory: Snapshot, kinds: Mapping[str, Kind], y: str, x: str, points: int
 ) -> dict[str, Any]:
-    columns = read_columns(track, {x, y, "t"}, kinds)
+    columns = read_columns(trajectory, {x, y, "t"}, kinds)
     axes = {x, y} - {"t"} or {"t"}
     kept = np.unique(np.concatenate([thin(columns[name], points // len(axes)) for name in axes]))
-    episode_id = track.episodes["id"][track.segments["owner"][0]].decode()
-    code = int(track.segments["agent"][0])
-    who = label(episode_id[:8]) + (f", {label(track.agents[code])}" if code else "")
+    episode_id = trajectory.episodes["id"][trajectory.segments["owner"][0]].decode()
+    code = int(trajectory.segments["agent"][0])
+    who = label(episode_id[:8]) + (f", {label(trajectory.agents[code])}" if code else "")
     # A value between two gaps would be invisible as a line.
     dotted = len(kept) < 2 or bool(np.isnan(columns[y][kept] + columns[x][kept]).any())
     return {

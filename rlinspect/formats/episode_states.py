@@ -11,6 +11,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from ..model.trajectory import Trajectory
 from . import limits
 from .errors import ContentError, located
 from .pickles import Pickles
@@ -19,9 +20,42 @@ from .records import add_together
 from .transitions import Transitions
 
 # The key in `custom_data` under which `write` keeps the actions that the env received.
-ENV_ACTIONS = "env_actions"
+_ENV_ACTIONS = "env_actions"
+# RLlib's reader wants these, and takes None for each.
+_EMPTY_FIELDS = (
+    "agent_id",
+    "module_id",
+    "multi_agent_episode_id",
+    "_observation_space",
+    "_action_space",
+    "_start_time",
+    "_last_step_time",
+)
 
 _dtype = functools.lru_cache(64)(data_dtype)
+
+
+def state_of(episode_id: str, trajectory: Trajectory) -> dict[str, Any]:
+    """RLlib trains on a file's actions as they are, so the module's own take the env's place."""
+    outputs = {name: _buffer(values) for name, values in trajectory.model_outputs.items()}
+    chosen, received = outputs.pop("action", None), _buffer(trajectory.actions)
+    return {
+        "id_": episode_id,
+        "observations": _buffer(trajectory.observations),
+        "actions": chosen or received,
+        "rewards": _buffer(trajectory.rewards),
+        "infos": _buffer(trajectory.infos, finalized=False),
+        "extra_model_outputs": outputs or None,
+        "is_terminated": trajectory.terminated,
+        "is_truncated": trajectory.truncated,
+        "t_started": trajectory.t,
+        "t": trajectory.t + len(trajectory),
+        "custom_data": {_ENV_ACTIONS: received} if chosen else {},
+    } | dict.fromkeys(_EMPTY_FIELDS)
+
+
+def _buffer(data: Any, finalized: bool = True) -> dict[str, Any]:
+    return {"data": data, "lookback": 0, "finalized": finalized, "space": None}
 
 
 def add_states(packed: Sequence[bytes], into: Transitions, where: Callable[[int], str]) -> None:
@@ -79,7 +113,7 @@ def _as_batch(state: dict[str, Any]) -> dict[str, list[Any]]:
     observations, steps = _rows(state["observations"]), len(rewards)
     infos = _rows(state["infos"]) or [None] * (steps + 1)
     outputs = {k: _rows(v) for k, v in (state.get("extra_model_outputs") or {}).items() if v}
-    received = (state.get("custom_data") or {}).get(ENV_ACTIONS)
+    received = (state.get("custom_data") or {}).get(_ENV_ACTIONS)
     if received is not None:
         outputs["action"], actions = actions, _rows(received)
     if not steps:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
+from tqdm import tqdm
+
+from ..model.trajectory import EpisodeData, transition_columns
 from ..store.store import Store
 from .arrow_files import PARQUET_MAGIC
 from .compressed import copies_among
@@ -13,10 +17,17 @@ from .errors import FileError, located
 from .files import Paths, data_files
 from .json_lines import read_json
 from .parquet_files import read_parquet
-from .progress import Progress
 from .recording import is_recording
 from .stitching import stitch
 from .transitions import Transitions
+
+# A read that is over by then shows no progress.
+_QUIET_SECONDS = 2.0
+
+
+class _Bar(tqdm):
+    # By default tqdm starts a thread, and takes a lock that fixes multiprocessing's start method.
+    monitor_interval, _lock = 0, threading.RLock()
 
 
 def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
@@ -30,33 +41,35 @@ def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
     files = [file for file in files if file not in copies]
     transitions = Transitions(store.report.notice, names or {})
     sizes = [file.stat().st_size for file in files]
-    progress, done, steps = Progress(sum(sizes)), 0, None
     folders: dict[Path, int] = {}
     whole = f"{files[0]}" + (f" and {len(files) - 1:,} more files" if len(files) > 1 else "")
-    try:
-        for number, (file, size) in enumerate(zip(files, sizes), 1):
+    with _Bar(
+        desc="Reading", total=sum(sizes), unit="B", unit_scale=True, delay=_QUIET_SECONDS
+    ) as bar:
+        for number, (file, end) in enumerate(zip(files, itertools.accumulate(sizes)), 1):
             transitions.file = number
             transitions.folder = folders.setdefault(file.parent, len(folders))
+            start = bar.n
             for position in _read_file(file, transitions):
-                progress.show(done + position, transitions.count)
-            done += size
-        steps = transitions.count
-    finally:
-        progress.close(steps)
-    if not steps:
+                bar.set_postfix_str(f"{transitions.count:,} steps", refresh=False)
+                bar.update(start + int(position) - bar.n)
+            bar.update(end - bar.n)
+    if not transitions.count:
         raise FileError(f"There are no steps in {whole}. Sample first, or check the path.")
     with located(whole):
         store.take(stitch(transitions, store.report))
     return store
 
 
-def store_of(batches: Iterable[Mapping[str, Any]]) -> Store:
-    """A store with the episodes in batches that have RLlib's column names."""
+def store_of(episodes: Iterable[EpisodeData]) -> Store:
+    """A store with these single-agent episodes, as if they had been read from a file."""
     store = Store()
     transitions = Transitions(store.report.notice, {})
     with located("The data"):
-        for batch in batches:
-            transitions.add(batch)
+        for episode in episodes:
+            (trajectory,) = episode.trajectories
+            others = {"infos": list(trajectory.infos), "eps_id": [episode.id] * len(trajectory)}
+            transitions.add(transition_columns(trajectory) | others)
         store.take(stitch(transitions, store.report))
     return store
 

@@ -24,9 +24,9 @@ _TABLES = ("steps", "arrivals", "recorded")
 
 
 class Part(NamedTuple):
-    """Some tracks of one agent. For each, `steps` has T rows and the other tables T + 1."""
+    """Some trajectories of one agent. For each, `steps` has T rows and the other tables T + 1."""
 
-    tracks: list[dict[str, Any]]
+    trajectories: list[dict[str, Any]]
     steps: Columns
     arrivals: Columns
     recorded: Columns
@@ -40,7 +40,7 @@ def write_replay(
     with replacing(target) as file, zipfile.ZipFile(file, "w") as archive:
         listed = []
         for number, part in enumerate(parts):
-            listed.append(part.tracks)
+            listed.append(part.trajectories)
             for name in _TABLES:
                 table, sink = to_table(getattr(part, name), as_text), pa.BufferOutputStream()
                 options = pa.ipc.IpcWriteOptions(compression="zstd")
@@ -63,8 +63,11 @@ def read_replay(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Part
                 raise ValueError(f"its format is {header['format']!r}")
             if header["version"] == VERSION:
                 return header, [
-                    Part(tracks, *(_table(archive, f"{number}/{name}.arrow") for name in _TABLES))
-                    for number, tracks in enumerate(header["parts"])
+                    Part(
+                        trajectories,
+                        *(_table(archive, f"{number}/{name}.arrow") for name in _TABLES),
+                    )
+                    for number, trajectories in enumerate(header["parts"])
                 ]
     except MemoryError:
         raise

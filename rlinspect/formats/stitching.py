@@ -15,12 +15,12 @@ from ..model.recording import Recording
 from ..model.report import Report
 from ..store.index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, ENV_CLOCK, PHASES, Labels
 from .limits import require_size
-from .tracks import Track, find_tracks, follows, numbers, shared_episodes
+from .linking import LinkedRows, find_trajectories, follows, numbers, shared_episodes
 from .transitions import INFO_BEFORE, NEXT_OBS, ORDER, TIME, UNKNOWN_TIME, Owner, Transitions
 
 
 class _Piece(NamedTuple):
-    """The fields of a segment that a track decides."""
+    """The fields of a segment that a trajectory decides."""
 
     block: int
     row: int
@@ -32,7 +32,7 @@ class _Piece(NamedTuple):
 
 @dataclass(slots=True)
 class _Part:
-    """A track once it is in a block of arrivals."""
+    """A trajectory once it is in a block of arrivals."""
 
     owner: Owner
     order: int
@@ -51,8 +51,8 @@ def stitch(transitions: Transitions, report: Report) -> Recording:
     sources = transitions.take_blocks()
     while sources:
         source = sources.pop(0)
-        tracks, repeated = find_tracks(source, owners, shared)
-        block, found = _lay_out(source, tracks, owners, shared, len(blocks))
+        trajectories, repeated = find_trajectories(source, owners, shared)
+        block, found = _lay_out(source, trajectories, owners, shared, len(blocks))
         blocks.append(block)
         parts += found
         repeats += repeated
@@ -73,14 +73,18 @@ def stitch(transitions: Transitions, report: Report) -> Recording:
 
 
 def _lay_out(
-    source: Block, tracks: list[Track], owners: Sequence[Owner], shared: Array, number: int
+    source: Block,
+    trajectories: list[LinkedRows],
+    owners: Sequence[Owner],
+    shared: Array,
+    number: int,
 ) -> tuple[Block, list[_Part]]:
     """Rewrite transitions as arrivals. A piece ends wherever the next row does not follow on."""
-    rows = np.concatenate([track.rows for track in tracks])
-    sizes = np.array([len(track.rows) for track in tracks])
-    track_starts = np.cumsum(sizes) - sizes
+    rows = np.concatenate([trajectory.rows for trajectory in trajectories])
+    sizes = np.array([len(trajectory.rows) for trajectory in trajectories])
+    trajectory_starts = np.cumsum(sizes) - sizes
     begins = np.concatenate([[True], ~follows(source, rows[:-1], rows[1:])])
-    begins[track_starts] = True
+    begins[trajectory_starts] = True
     starts = np.flatnonzero(begins)
     lengths = np.diff(starts, append=len(rows))
     firsts = starts + np.arange(len(starts))
@@ -95,20 +99,23 @@ def _lay_out(
     paid = np.add.reduceat(rewards, starts)
     order, time = numbers(source, ORDER), numbers(source, TIME)
     env_t = np.zeros(len(led), np.int64)
-    bounds = np.searchsorted(starts, [*track_starts, len(rows)]).tolist()
+    bounds = np.searchsorted(starts, [*trajectory_starts, len(rows)]).tolist()
     pieces = list(zip(starts.tolist(), firsts.tolist(), lengths.tolist(), paid.tolist()))
     parts = []
-    for i, (track, offset) in enumerate(zip(tracks, track_starts.tolist())):
-        part = _Part(owners[track.owner], int(order[track.rows[0]]), [])
-        t = max(track.t, 0)
-        if shared[track.owner]:
-            part.clock, part.rewards = _clock(time[track.rows]), rewards[offset:][: len(track.rows)]
+    for i, (trajectory, offset) in enumerate(zip(trajectories, trajectory_starts.tolist())):
+        part = _Part(owners[trajectory.owner], int(order[trajectory.rows[0]]), [])
+        t = max(trajectory.t, 0)
+        if shared[trajectory.owner]:
+            part.clock, part.rewards = (
+                _clock(time[trajectory.rows]),
+                rewards[offset:][: len(trajectory.rows)],
+            )
             t = 0
         for start, row, length, reward in pieces[bounds[i] : bounds[i + 1]]:
             part.pieces.append(_Piece(number, row, length, t + start - offset, reward, 0))
             if part.clock is not None:
                 env_t[row : row + length + 1] = part.clock[start - offset :][: length + 1]
-        part.pieces[-1] = part.pieces[-1]._replace(ending=track.ending)
+        part.pieces[-1] = part.pieces[-1]._replace(ending=trajectory.ending)
         parts.append(part)
     if any(part.clock is not None for part in parts):
         columns[ENV_T] = Dense(env_t)
@@ -177,7 +184,7 @@ def _recording(episodes: dict[str, list[_Part]], blocks: list[Block]) -> Recordi
     for position, parts in enumerate(episodes.values()):
         pieces = parts[0].pieces
         if parts[0].clock is not None:
-            t, rewards, ending = _env_track(parts)
+            t, rewards, ending = _env_trajectory(parts)
             pieces = [_Piece(len(blocks), env_rows, len(rewards) - 1, t, rewards.sum(), ending)]
             env_rewards.append(rewards)
             env_rows += len(rewards)
@@ -214,7 +221,7 @@ def _has_own_id(owner: Owner, parts: list[_Part]) -> bool:
     return owner.agent is not None and sum(p.owner.agent == owner.agent for p in parts) == 1
 
 
-def _env_track(parts: list[_Part]) -> tuple[int, Array, int]:
+def _env_trajectory(parts: list[_Part]) -> tuple[int, Array, int]:
     """The env's first t, what all agents were paid at each of its arrivals, and how it ended."""
     clocks = [part.clock for part in parts if part.clock is not None]
     start = min(int(clock[0]) for clock in clocks)

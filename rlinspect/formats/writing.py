@@ -6,6 +6,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import msgpack
@@ -15,24 +16,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import ArgumentError, RLInspectWarning, UnsupportedError
-from ..model.columns import Array, Column, Columns, Dense, Path
+from ..model.columns import Path
 from ..model.packet import (
     ACTION,
-    INFO,
-    MODEL,
-    MODEL_ACTION,
-    MODEL_OBS,
     OBS,
-    PROVISIONAL,
-    REWARD,
-    TERMINATED,
-    TRUNCATED,
 )
-from ..model.values import MAX_DEPTH, path_name, to_values
-from ..store.index import ENV_CLOCK
-from ..store.snapshot import Snapshot, Steps
+from ..model.trajectory import Trajectory
+from ..model.values import MAX_DEPTH, leaves, path_name
+from ..store.snapshot import Snapshot
+from ..store.trajectories import env_trajectory, model_outputs, steps_by_agent
 from .atomic import replacing
-from .episode_states import ENV_ACTIONS
+from .episode_states import state_of
 from .paths import path_to_write
 
 _SCHEMA = pa.schema([("item", pa.binary())])
@@ -67,104 +61,55 @@ def write_episodes(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
 def _states(snapshot: Snapshot, changes: Counter[str]) -> Iterator[dict[str, Any]]:
     """RLlib trains offline on single-agent episodes only, so each agent's part becomes one."""
     layouts: dict[Any, str] = {}
-    for position in range(len(snapshot)):
-        episode = snapshot.only(position)
-        agents = [code for code in np.unique(episode.segments["agent"]).tolist() if code]
-        for clock in agents or [ENV_CLOCK]:
-            name = episode.episodes["id"][0].decode()
-            name += f"/{episode.agents[clock]}" if clock else ""
-            steps = episode.track(clock)
-            # A decision whose outcome is still open is no step yet.
-            count = len(steps) - int((steps.segments["ending"] & PROVISIONAL).any())
-            if count < 1:
+    for episode in map(snapshot.only, range(len(snapshot))):
+        for steps in steps_by_agent(episode):
+            if not len(trajectory := env_trajectory(steps)):
                 continue
-            seen = _arrays(steps.arrivals().columns(OBS), count + 1, name)
-            acted = _arrays(steps.after.columns(ACTION), count, name)
-            layouts[frozenset((p, a.shape[1:]) for p, a in (seen | acted).items())] = name
+            name = episode.episodes["id"][0].decode()
+            name += "" if trajectory.agent is None else f"/{trajectory.agent}"
+            layouts[_layout(trajectory, name)] = name
             if len(layouts) > 1:
                 raise UnsupportedError(
                     f"The episodes {' and '.join(layouts.values())} differ in the shape of their "
                     "observations or actions, and RLlib trains on one shape only. Nothing was "
                     "written. Write them apart, or keep them with ins.save."
                 )
-            yield _state(name, steps, count, _nested(seen, OBS), _nested(acted, ACTION), changes)
+            trajectory.model_outputs = model_outputs(steps, len(trajectory))
+            yield state_of(name, _writable(trajectory, changes))
 
 
-def _state(
-    name: str, steps: Steps, count: int, seen: Any, acted: Any, changes: Counter[str]
-) -> dict[str, Any]:
-    after, start = steps.after, int(steps.segments["t"][0])
-    ending = int(np.bitwise_or.reduce(steps.segments["ending"])) & (TERMINATED | TRUNCATED)
-    if not ending:
+def _layout(trajectory: Trajectory, episode: str) -> frozenset[tuple[Path, tuple[int, ...]]]:
+    arrays = dict([*leaves(trajectory.observations, OBS), *leaves(trajectory.actions, ACTION)])
+    for path, array in arrays.items():
+        if array.dtype == object:
+            raise UnsupportedError(
+                f"In episode {episode}, {path_name(path)} is not an array of one shape, so RLlib "
+                "could not train on it. Nothing was written. ins.save keeps such episodes."
+            )
+    return frozenset((path, array.shape[1:]) for path, array in arrays.items())
+
+
+def _writable(trajectory: Trajectory, changes: Counter[str]) -> Trajectory:
+    finished = trajectory.terminated or trajectory.truncated
+    if not finished:
         changes["{} unfinished episodes were written as truncated: RLlib refuses others."] += 1
-    model = {path: column for path, column in after.columns(MODEL).items() if column.mask().all()}
-    # RLlib trains on a file's actions as they are, so they have to be in the module's units.
-    chosen = {path: column for path, column in model.items() if path[:2] == MODEL_ACTION}
     outputs = {
-        str(path[1]): _buffer(column.values[:count])
-        for path, column in model.items()
-        if len(path) == 2 and path not in (MODEL_OBS, MODEL_ACTION) and isinstance(column, Dense)
+        name: values
+        for name, values in trajectory.model_outputs.items()
+        if name == "action" or (isinstance(values, np.ndarray) and values.dtype != object)
     }
-    arrivals = steps.arrivals()
-    infos = to_values(arrivals.columns(INFO), INFO, len(arrivals))[: count + 1]
-    return {
-        "id_": name,
-        "agent_id": None,
-        "module_id": None,
-        "multi_agent_episode_id": None,
-        "observations": _buffer(seen),
-        "actions": _buffer(
-            _nested(_arrays(chosen, count, name), MODEL_ACTION) if chosen else acted
-        ),
-        "rewards": _buffer(_arrays({REWARD: after.column(REWARD)}, count, name)[REWARD]),
-        "infos": _buffer([_plain(info or {}, changes) for info in infos], finalized=False),
-        "extra_model_outputs": outputs or None,
-        "is_terminated": bool(ending & TERMINATED),
-        "is_truncated": bool(ending & TRUNCATED) or not ending,
-        "t_started": start,
-        "t": start + count,
-        "_observation_space": None,
-        "_action_space": None,
-        "_start_time": None,
-        "_last_step_time": None,
-        "custom_data": {ENV_ACTIONS: _buffer(acted)} if chosen else {},
-    }
-
-
-def _buffer(data: Any, finalized: bool = True) -> dict[str, Any]:
-    return {"data": data, "lookback": 0, "finalized": finalized, "space": None}
-
-
-def _arrays(columns: Columns, count: int, episode: str) -> dict[Path, Array]:
-    used = {path: column for path, column in columns.items() if column.mask().any()}
-    return {path: _array(path, column, count, episode) for path, column in used.items()}
-
-
-def _array(path: Path, column: Column, count: int, episode: str) -> Array:
-    # An agent that ends unseen stays where it was.
-    column = column.take(np.maximum.accumulate(np.where(column.mask(), np.arange(len(column)), 0)))
-    if isinstance(column, Dense):
-        return column.values[:count]
-    rows = column.tolist()[:count]
-    if len({getattr(row, "shape", None) for row in rows}) == 1 and column.codec != "object":
-        return np.array(rows)
-    raise UnsupportedError(
-        f"In episode {episode}, {path_name(path)} is not an array of one shape, so RLlib could not "
-        "train on it. Nothing was written. ins.save keeps such episodes."
+    return replace(
+        trajectory,
+        observations=_plain(trajectory.observations, changes),
+        actions=_plain(trajectory.actions, changes),
+        infos=[_plain(info, changes) for info in trajectory.infos],
+        truncated=trajectory.truncated or not finished,
+        model_outputs=_plain(outputs, changes),
     )
 
 
-def _nested(arrays: Mapping[Path, Array], root: Path) -> Any:
-    """One value with these arrays as its leaves. RLlib's reader takes no keys but strings."""
-    columns: Columns = {
-        tuple(key if isinstance(key, tuple) else str(key) for key in path): Dense(array[None])
-        for path, array in arrays.items()
-    }
-    return to_values(columns, root, 1)[0]
-
-
 def _plain(value: Any, changes: Counter[str], depth: int = 0) -> Any:
-    """What `msgpack_numpy` packs without pickle."""
+    """What `msgpack_numpy` packs without pickle. RLlib's reader takes no keys but strings."""
     if isinstance(value, np.ndarray) and value.dtype.kind not in "biufc":
         value = value.tolist()
     if value is None or isinstance(value, (float, bytes, np.ndarray, np.number, np.bool_)):

@@ -290,15 +290,16 @@ def to_values(columns: Columns, root: Path, length: int) -> list[Any]:
             for row, value, present in zip(rows, column.tolist(), column.mask()):
                 if present:
                     row[path[len(root) :]] = value
-    return [_nest(row) if row else None for row in rows]
+    return [nest(row) if row else None for row in rows]
 
 
-def _nest(row: Row) -> Any:
+def nest(row: Row) -> Any:
+    """The value whose leaves these are."""
     if () in row:
         return row[()]
     branches: dict[Any, Row] = defaultdict(dict)
     for path, value in row.items():
         branches[path[0]][path[1:]] = value
     if all(isinstance(key, tuple) for key in branches):
-        return tuple(_nest(branches[key]) for key in sorted(branches))
-    return {key: _nest(branch) for key, branch in branches.items()}
+        return tuple(nest(branches[key]) for key in sorted(branches))
+    return {key: nest(branch) for key, branch in branches.items()}

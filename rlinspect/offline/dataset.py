@@ -12,7 +12,6 @@ import pandas as pd
 
 from ..episodes import Episodes
 from ..errors import NotFoundError, suggestion
-from ..store.index import is_ranked
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +33,7 @@ class Dataset:
     @property
     def steps(self) -> int:
         """How many steps it has."""
-        return int(self.episodes._column("length").sum())
+        return int(self.episodes._set.column("length").sum())
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {len(self.episodes):,} episodes, {self.steps:,} steps>"
@@ -75,8 +74,7 @@ class Datasets(Sequence[Dataset]):
         total, rows = sum(dataset.steps for dataset in self), []
         for dataset in self:
             episodes = dataset.episodes
-            ranked = is_ranked(episodes._store.episodes)[episodes._positions()]
-            returns = pd.Series(episodes._column("episode_return")[ranked])
+            returns = pd.Series(episodes._set.ranked().column("episode_return"))
             rows.append(
                 {
                     "name": dataset.name,

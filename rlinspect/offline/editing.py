@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..episodes.given import listed
 from ..errors import ArgumentError, DetachedError, UnsupportedError
 from ..formats.errors import MissingFileError
+from ..rllib.data_argument import listed
 from . import sources
 from .dataset import Dataset, Datasets
 from .saving import load_datasets, save_datasets
@@ -61,11 +61,13 @@ class Offline:
             example = datasets[0].episodes[0]
             for path in filter(sources.is_path, items):
                 notify = self._connection.store.report.notice
-                datasets = sources.with_path(datasets, path, self._names, name, units, notify)
+                datasets = sources.with_path(
+                    datasets, path, self._feed.column_names, name, units, notify
+                )
             rest = [item for item in items if not sources.is_path(item)]
             found = sources.from_memory(rest, lambda some: self._feed.read(some, example), units)
             for episodes, known in found:
-                if episodes._column("length").any():
+                if episodes._set.column("length").any():
                     added = Dataset(str(name or "episodes"), episodes, units=known)
                     datasets = sources.with_added(datasets, added)
             if datasets == self._known:
@@ -79,7 +81,7 @@ class Offline:
         with self._connection.gap:
             datasets = list(self._require().datasets)
             for item in listed(data):
-                datasets = sources.without(datasets, item, self._names)
+                datasets = sources.without(datasets, item, self._feed.column_names)
             return self._change(datasets)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -89,21 +91,16 @@ class Offline:
     def load(self, path: str | os.PathLike[str]) -> Datasets:
         """Train on just the datasets that `save` noted in this folder."""
         with self._connection.gap:
-            return self._require()._change(load_datasets(path, self._names))
+            return self._require()._change(load_datasets(path, self._feed.column_names))
 
     def __repr__(self) -> str:
         return f"Offline data of {self._connection.title}\n{self.datasets!r}"
-
-    @property
-    def _applies(self) -> bool:
-        # RLlib's own `is_offline` is false on the old stack.
-        return bool(self._connection.algo.config.input_ not in ("sampler", None))
 
     def _require(self) -> Offline:
         title = self._connection.title
         if self._connection.closed:
             raise DetachedError("The inspector was detached. Use rlinspect.attach(algo).offline.")
-        if not self._applies:
+        if not self._connection.trains_offline:
             raise UnsupportedError(
                 f"{title} samples its data, and reads none from files. ins.offline is for BC, MARWIL "
                 "and CQL; to give data to DQN or SAC, use ins.replay.add."
@@ -122,20 +119,15 @@ class Offline:
 
         return Feed(self._connection)
 
-    @property
-    def _names(self) -> Mapping[str, str]:
-        return self._connection.algo.config.input_read_schema or {}
-
     def _configured(self) -> list[Dataset]:
-        given = self._connection.algo.config.input_
-        files = {str(path): self._feed.in_use(path) for path in listed(given)}
+        files = {str(path): self._feed.in_use(path) for path in self._feed.inputs}
         if not any(files.values()):
             raise MissingFileError(
-                f"The config's input, {given}, no longer holds a file that RLlib would read. Put "
-                "its files back."
+                f"The config's input, {', '.join(files)}, no longer holds a file that RLlib would "
+                "read. Put its files back."
             )
         return [
-            sources.from_files(name, own, self._names, origin="config")
+            sources.from_files(name, own, self._feed.column_names, origin="config")
             for name, own in files.items()
             if own
         ]

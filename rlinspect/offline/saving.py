@@ -29,7 +29,7 @@ def save_datasets(datasets: Sequence[Dataset], path: str | os.PathLike[str]) -> 
     for dataset in datasets:
         recording = None if dataset.files else f"dataset-{uuid.uuid4().hex}.rlinspect"
         if recording:
-            store, serials = dataset.episodes._store, dataset.episodes._held()
+            store, serials = dataset.episodes._store, dataset.episodes._set.serials
             save_recording(
                 store,
                 folder / recording,

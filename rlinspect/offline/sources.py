@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import itertools
 import os
 import re
@@ -12,19 +11,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..episodes import Episode, Episodes
-from ..episodes.given import is_rllib_episode
-from ..episodes.plain import PlainEpisode
-from ..episodes.transitions import transition_columns
 from ..errors import ArgumentError, NotFoundError, suggestion
 from ..formats.compressed import copies_among
 from ..formats.errors import MissingFileError
 from ..formats.files import Notify, data_files, silently, some_of
 from ..formats.paths import local_path
 from ..formats.reading import read_store, store_of
+from ..model.trajectory import EpisodeData
+from ..rllib.recognise import is_rllib_episode
 from ..store.extracts import gathered, recording_of
 from ..store.store import Store
 from .dataset import Dataset
@@ -48,7 +45,7 @@ def from_files(
     left_out: frozenset[str] = frozenset(),
 ) -> Dataset:
     episodes = Episodes(read_store(files, names))
-    kept = [encoded.decode() not in left_out for encoded in episodes._ids().tolist()]
+    kept = [episode_id not in left_out for episode_id in episodes._set.ids()]
     return Dataset(name, episodes[kept], origin, files, units, left_out)
 
 
@@ -106,30 +103,22 @@ def _with_copies(used: set[Path], files: Sequence[Path]) -> set[Path]:
 
 def copy_of(episodes: Episodes) -> Episodes:
     """The episodes as they are now, safe from eviction."""
-    return Episodes(Store.of(recording_of(episodes._store, episodes._held())))
+    return Episodes(Store.of(recording_of(episodes._store, episodes._set.serials)))
 
 
 def from_memory(
-    items: Sequence[Any], read: Callable[[Any], list[PlainEpisode]], units: str | None
+    items: Sequence[Any], read: Callable[[Any], list[EpisodeData]], units: str | None
 ) -> Iterator[tuple[Episodes, str | None]]:
     """Each `Episodes` by itself, single episodes together, and all else by its units."""
     yield from ((copy_of(item), units) for item in items if isinstance(item, Episodes))
     if singles := [item._snapshot for item in items if isinstance(item, Episode)]:
         yield Episodes(Store.of(gathered(singles))), units
     loose = [item for item in items if not isinstance(item, (Episodes, Episode))]
-    by_units: dict[str | None, list[dict[str, Any]]] = defaultdict(list)
+    by_units: dict[str | None, list[EpisodeData]] = defaultdict(list)
     for episode in read(loose) if loose else ():
-        by_units["module" if episode.processed else units or "env"].append(_batch(episode))
-    for known, batches in by_units.items():
-        yield Episodes(store_of(batches)), known
-
-
-def _batch(episode: PlainEpisode) -> dict[str, Any]:
-    (track,) = episode.tracks
-    return transition_columns(track) | {
-        "infos": list(track.infos),
-        "eps_id": [episode.id] * len(track),
-    }
+        by_units["module" if episode.processed else units or "env"].append(episode)
+    for known, episodes in by_units.items():
+        yield Episodes(store_of(episodes)), known
 
 
 def without_files(
@@ -154,11 +143,11 @@ def _read_again(dataset: Dataset, files: tuple[Path, ...], names: Mapping[str, s
     removed: dict[tuple[str, int], list[bytes]] = defaultdict(list)
     for episode in Episodes(dataset.episodes._store):
         if episode.id in dataset.left_out:
-            removed[_file_id(episode), len(episode)].append(_digest(episode))
+            removed[_file_id(episode), len(episode)].append(episode._digest)
     left_out = set()
     for episode in sorted(again.episodes, key=lambda each: each.id not in dataset.left_out):
         alike = removed[_file_id(episode), len(episode)]
-        if alike and (digest := _digest(episode)) in alike:
+        if alike and (digest := episode._digest) in alike:
             alike.remove(digest)
             left_out.add(episode.id)
     kept = again.episodes[[episode.id not in left_out for episode in again.episodes]]
@@ -209,7 +198,7 @@ def _without_path(
 def _without_episodes(datasets: Sequence[Dataset], item: Any) -> list[Dataset]:
     wanted, left = _by_id(item), []
     for dataset in datasets:
-        ids = [name.decode() for name in dataset.episodes._ids().tolist()]
+        ids = dataset.episodes._set.ids()
         gone = [
             name in wanted and _same(wanted[name], dataset.episodes[index])
             for index, name in enumerate(ids)
@@ -239,15 +228,4 @@ def _by_id(item: Any) -> dict[str, Episode | None]:
 
 
 def _same(one: Episode | None, other: Episode) -> bool:
-    return one is None or _digest(one) == _digest(other)
-
-
-def _digest(episode: Episode) -> bytes:
-    """Of its observations and actions. Their dtype does not count, and NaN equals NaN."""
-    digest = hashlib.sha256()
-    table = episode.to_dataframe(["obs", "action"]).filter(regex="^(obs|action)")
-    for value in table.to_numpy(object).flat:
-        cell = np.asarray(value)
-        numeric = cell.dtype.kind in "biuf"
-        digest.update(cell.astype(float).tobytes() if numeric else repr(value).encode())
-    return digest.digest()
+    return one is None or one._digest == other._digest

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..episodes.plain import PlainEpisode
 from ..errors import ArgumentError
+from ..model.trajectory import EpisodeData
 from . import edits, swaps
 from .history import Change
 from .recorded import block_of
@@ -18,31 +18,36 @@ from .values import require_room_to_pin
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents
-    from ..rllib.buffers.tracks import Held
-    from ..rllib.conversion import Units
+    from ..rllib.buffers.episodes import BufferEpisode
+    from ..rllib.units import Units
 
 
 def add(
     contents: AnyContents,
     units: Units,
-    given: Sequence[PlainEpisode],
+    given: Sequence[EpisodeData],
     chunks: Sequence[Any],
     *,
     priority: float | None,
     pin: bool,
     iteration: int,
 ) -> Change:
-    built = [contents.build(plain) for plain in units.convert(given)]
+    built = [contents.build(data) for data in units.convert(given)]
     if pin:
         require_room_to_pin(contents, built, chunks)
     first = _first_that_fits(contents, built)
     contents.back_up_episodes()
     changes = [_add_chunks(contents, chunks, priority, pin)] if chunks else []
-    if helds := built[first:]:
-        out = contents.admit(helds)
-        _describe(contents, units, helds, given[first:], iteration)
-        _set(contents, Rows.of([t for held in helds for t in held.tracks.values()]), priority, pin)
-        changes.append(swaps.swapped(contents, out, helds, contents.capacity))
+    if episodes := built[first:]:
+        out = contents.admit(episodes)
+        _describe(contents, units, episodes, given[first:], iteration)
+        _set(
+            contents,
+            Rows.of([t for held in episodes for t in held.trajectories.values()]),
+            priority,
+            pin,
+        )
+        changes.append(swaps.swapped(contents, out, episodes, contents.capacity))
 
     def undo() -> tuple[int, int]:
         counts = [change.undo() for change in reversed(changes)]
@@ -56,17 +61,17 @@ def add(
     )
 
 
-def _first_that_fits(contents: AnyContents, helds: Sequence[Held]) -> int:
+def _first_that_fits(contents: AnyContents, episodes: Sequence[BufferEpisode]) -> int:
     """As in RLlib, the later episodes of too large an addition evict the earlier ones."""
 
     def fit_from(first: int) -> bool:
-        return contents.room_for([*contents.pinned, *helds[first:]]) <= contents.capacity
+        return contents.room_for([*contents.pinned, *episodes[first:]]) <= contents.capacity
 
-    first = bisect_left(range(len(helds)), True, key=fit_from)
-    if helds and first == len(helds):
+    first = bisect_left(range(len(episodes)), True, key=fit_from)
+    if episodes and first == len(episodes):
         room = max(contents.capacity - contents.pinned_size, 0)
         raise ArgumentError(
-            f"An episode of {contents.room_for(helds[-1:]):,} steps does not fit in the replay "
+            f"An episode of {contents.room_for(episodes[-1:]):,} steps does not fit in the replay "
             f"buffer, which has room for {room:,} beside what is pinned. Nothing was changed. Make "
             "room with ins.replay.resize()."
         )
@@ -83,7 +88,9 @@ def _add_chunks(
 
     def undo() -> tuple[int, int]:
         unpin.undo()
-        present = Rows.at([(track, track.still_held(offsets)) for track, offsets in steps])
+        present = Rows.at(
+            [(trajectory, trajectory.still_held(offsets)) for trajectory, offsets in steps]
+        )
         return edits.remove(contents, present).changed, len(rows) - len(present)
 
     return Change(len(rows), undo)
@@ -92,25 +99,27 @@ def _add_chunks(
 def _set(contents: AnyContents, rows: Rows, priority: float | None, pin: bool) -> Change:
     if priority is not None:
         edits.update(contents, rows, {"priority": np.full(len(rows), priority)})
-    return edits.pin(contents, [track.held for track in rows.tracks if pin], True)
+    return edits.pin(contents, [trajectory.held for trajectory in rows.trajectories if pin], True)
 
 
 def _describe(
     contents: AnyContents,
     units: Units,
-    helds: Sequence[Held],
-    given: Sequence[PlainEpisode],
+    episodes: Sequence[BufferEpisode],
+    given: Sequence[EpisodeData],
     iteration: int,
 ) -> None:
     # The runs of one episode share a copy number as long as none overlaps an earlier one.
     copies: dict[str, tuple[int, dict[Any, int]]] = {}
-    for held, plain in zip(helds, given):
-        stops = copies[plain.id][1] if plain.id in copies else None
-        if stops is None or any(track.t < stops.get(track.agent, 0) for track in plain.tracks):
-            copies[plain.id] = contents.next_copy(plain.id), {}
-        (held.copy, stops), held.phase = copies[plain.id], "offline"
-        for raw, track in zip(plain.tracks, held.tracks.values()):
+    for held, data in zip(episodes, given):
+        stops = copies[data.id][1] if data.id in copies else None
+        if stops is None or any(
+            trajectory.t < stops.get(trajectory.agent, 0) for trajectory in data.trajectories
+        ):
+            copies[data.id] = contents.next_copy(data.id), {}
+        (held.copy, stops), held.phase = copies[data.id], "offline"
+        for raw, trajectory in zip(data.trajectories, held.trajectories.values()):
             stops[raw.agent] = raw.t + len(raw)
-            track.note_arrival(0, iteration)
-            if not plain.processed:
-                track.recorded = block_of(raw, with_observations=units.changes_observations), 0
+            trajectory.note_arrival(0, iteration)
+            if not data.processed:
+                trajectory.recorded = block_of(raw, with_observations=units.changes_observations), 0

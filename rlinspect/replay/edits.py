@@ -12,21 +12,21 @@ from .rows import Rows
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents, Steps
-    from ..rllib.buffers.tracks import Held, Track
+    from ..rllib.buffers.episodes import BufferEpisode, BufferTrajectory
 
 
 def remove(contents: AnyContents, rows: Rows, running: Sequence[str] = ()) -> Change:
     """Remove the rows, and whatever else comes of the `running` episodes."""
-    steps: Steps = [(track, offsets) for track, _, offsets in rows.by_track()]
+    steps: Steps = [(trajectory, offsets) for trajectory, _, offsets in rows.by_trajectory()]
     later: dict[str, Steps] = {key: [] for key in running if key not in contents.doomed}
 
     def mark(marked: Steps, removed: bool) -> tuple[int, int]:
-        held = [(track, track.still_held(offsets)) for track, offsets in marked]
-        present = [(track, offsets) for track, offsets in held if len(offsets)]
-        contents.back_up_steps(track for track, _ in present)
-        for track, offsets in present:
-            track.removed[offsets] = removed
-        contents.apply_marks([track for track, _ in present])
+        held = [(trajectory, trajectory.still_held(offsets)) for trajectory, offsets in marked]
+        present = [(trajectory, offsets) for trajectory, offsets in held if len(offsets)]
+        contents.back_up_steps(trajectory for trajectory, _ in present)
+        for trajectory, offsets in present:
+            trajectory.removed[offsets] = removed
+        contents.apply_marks([trajectory for trajectory, _ in present])
         changed = sum(len(offsets) for _, offsets in present)
         return changed, sum(len(offsets) for _, offsets in marked) - changed
 
@@ -41,22 +41,22 @@ def remove(contents: AnyContents, rows: Rows, running: Sequence[str] = ()) -> Ch
 
 
 def update(contents: AnyContents, rows: Rows, values: Mapping[str, Any]) -> Change:
-    contents.locate(rows.tracks)
-    contents.back_up_steps(rows.tracks)
-    undos: list[tuple[Track, Array, list[Callable[[], None]]]] = []
-    for number, (track, positions, offsets) in enumerate(rows.by_track()):
+    contents.locate(rows.trajectories)
+    contents.back_up_steps(rows.trajectories)
+    undos: list[tuple[BufferTrajectory, Array, list[Callable[[], None]]]] = []
+    for number, (trajectory, positions, offsets) in enumerate(rows.by_trajectory()):
         own = {
             name: value[number] if name == "action" else value[positions]
             for name, value in values.items()
         }
-        undos.append((track, offsets, _update_track(contents, track, offsets, own)))
+        undos.append((trajectory, offsets, _update_trajectory(contents, trajectory, offsets, own)))
 
     def undo() -> tuple[int, int]:
         changed = 0
-        for track, offsets, restores in undos:
-            if count := len(track.still_held(offsets)):
+        for trajectory, offsets, restores in undos:
+            if count := len(trajectory.still_held(offsets)):
                 changed += count
-                contents.back_up_steps([track])
+                contents.back_up_steps([trajectory])
                 for restore in restores:
                     restore()
         return changed, len(rows) - changed
@@ -64,47 +64,47 @@ def update(contents: AnyContents, rows: Rows, values: Mapping[str, Any]) -> Chan
     return Change(len(rows), undo)
 
 
-def _update_track(
-    contents: AnyContents, track: Track, offsets: Array, values: Mapping[str, Any]
+def _update_trajectory(
+    contents: AnyContents, trajectory: BufferTrajectory, offsets: Array, values: Mapping[str, Any]
 ) -> list[Callable[[], None]]:
     """Set the values, and return the calls that set the old ones."""
     restores: list[Callable[[], None]] = []
     if "reward" in values:
-        restores.append(partial(track.set_rewards, offsets, track.rewards()[offsets]))
-        track.set_rewards(offsets, values["reward"])
+        restores.append(partial(trajectory.set_rewards, offsets, trajectory.rewards()[offsets]))
+        trajectory.set_rewards(offsets, values["reward"])
     if "action" in values:
-        restores.append(partial(track.set_actions, offsets, track.actions(offsets)))
-        track.set_actions(offsets, values["action"])
+        restores.append(partial(trajectory.set_actions, offsets, trajectory.actions(offsets)))
+        trajectory.set_actions(offsets, values["action"])
     if "priority" in values:
-        before = contents.priorities([track])[offsets]
-        restores.append(partial(contents.set_priorities, track, offsets, before))
-        contents.set_priorities(track, offsets, values["priority"])
+        before = contents.priorities([trajectory])[offsets]
+        restores.append(partial(contents.set_priorities, trajectory, offsets, before))
+        contents.set_priorities(trajectory, offsets, values["priority"])
     if "terminated" in values:
-        restores.append(_set_terminated(contents, track, offsets, values["terminated"]))
+        restores.append(_set_terminated(contents, trajectory, offsets, values["terminated"]))
     return restores
 
 
 def _set_terminated(
-    contents: AnyContents, track: Track, offsets: Array, flags: Array
+    contents: AnyContents, trajectory: BufferTrajectory, offsets: Array, flags: Array
 ) -> Callable[[], None]:
     def assign(ends: frozenset[int], ending: tuple[bool, bool]) -> None:
-        track.ends = ends
+        trajectory.ends = ends
         # A running episode's own flags must stay as they are, or it refuses its next chunk.
         if any(ending):
-            track.set_ending(ending)
-        contents.apply_marks([track])
+            trajectory.set_ending(ending)
+        contents.apply_marks([trajectory])
 
-    restore = partial(assign, track.ends, track.ending)
-    ends = track.ends.difference(offsets.tolist()).union(offsets[flags].tolist())
-    ending, last = track.ending, len(track) - 1
+    restore = partial(assign, trajectory.ends, trajectory.ending)
+    ends = trajectory.ends.difference(offsets.tolist()).union(offsets[flags].tolist())
+    ending, last = trajectory.ending, len(trajectory) - 1
     if any(ending) and last in offsets:
         ending, ends = (last in ends, last not in ends), ends - {last}
     assign(ends, ending)
     return restore
 
 
-def pin(contents: AnyContents, helds: Sequence[Held], pinned: bool) -> Change:
-    counts = {held: held.row_count for held in helds if held.pinned != pinned}
+def pin(contents: AnyContents, episodes: Sequence[BufferEpisode], pinned: bool) -> Change:
+    counts = {held: held.row_count for held in episodes if held.pinned != pinned}
 
     def assign(value: bool) -> tuple[int, int]:
         present = [held for held in counts if held.present]

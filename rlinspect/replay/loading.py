@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+import tree
 
-from ..episodes.fitting import map_leaves
-from ..episodes.plain import PlainEpisode, PlainTrack
 from ..errors import ArgumentError
 from ..formats.errors import FileError
 from ..formats.replay_file import Part, damaged, read_replay
 from ..model.columns import Array, Columns, Dense, Path
 from ..model.packet import ACTION, ENV_T, INFO, MODEL, OBS, REWARD, Block, under
+from ..model.trajectory import EpisodeData, Trajectory
 from ..model.values import leaves, path_name, to_values
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents
-    from ..rllib.buffers.tracks import Held
-    from ..rllib.conversion import Units
+    from ..rllib.buffers.episodes import BufferEpisode
+    from ..rllib.units import Units
 
 _MARKS = {
     "priority": float,
@@ -34,23 +34,23 @@ _MARKS = {
 
 
 class _Saved(NamedTuple):
-    plain: PlainTrack
+    trajectory: Trajectory
     marks: dict[str, Array]
     recorded: tuple[Block, int]
 
 
-def read(path: str | os.PathLike[str], contents: AnyContents, units: Units) -> list[Held]:
+def read(path: str | os.PathLike[str], contents: AnyContents, units: Units) -> list[BufferEpisode]:
     """Nothing is changed, so that a file that fails at its last byte costs nothing."""
     header, parts = read_replay(path)
     try:
         saved: dict[int, list[_Saved]] = defaultdict(list)
         while parts:
-            for number, track in _tracks(parts.pop(0), units):
-                saved[number].append(track)
+            for number, trajectory in _trajectories(parts.pop(0), units):
+                saved[number].append(trajectory)
         if sorted(saved) != list(range(len(header["episodes"]))):
-            raise ValueError("the tracks do not match the episodes")
+            raise ValueError("the trajectories do not match the episodes")
         ids: set[str] = set()
-        helds = [
+        episodes = [
             _held(contents, about, saved[number], ids)
             for number, about in enumerate(header["episodes"])
         ]
@@ -59,23 +59,23 @@ def read(path: str | os.PathLike[str], contents: AnyContents, units: Units) -> l
         raise FileError(f"{path} does not suit this algorithm. {error}") from error
     except (ValueError, TypeError, LookupError, AttributeError, AssertionError) as error:
         raise damaged(path, error) from error
-    steps = contents.room_for(helds)
+    steps = contents.room_for(episodes)
     if steps > contents.capacity and (roomier or not contents.may_overflow):
         raise ArgumentError(
             f"{path} holds {steps:,} steps, and the buffer's capacity is {contents.capacity:,}. "
             f"Call ins.replay.resize({steps}) first. The buffer is unchanged."
         )
-    return helds
+    return episodes
 
 
-def _tracks(part: Part, units: Units) -> Iterator[tuple[int, _Saved]]:
-    count = sum(about["length"] for about in part.tracks)
-    arrival_count = count + len(part.tracks)
+def _trajectories(part: Part, units: Units) -> Iterator[tuple[int, _Saved]]:
+    count = sum(about["length"] for about in part.trajectories)
+    arrival_count = count + len(part.trajectories)
     tables = ((part.steps, count), (part.arrivals, arrival_count), (part.recorded, arrival_count))
     if any(len(column) != rows for columns, rows in tables for column in columns.values()):
         raise ValueError("a table's length does not match the header")
-    agent = _hashable(part.tracks[0]["agent"])
-    modules = [units.module_of(agent, _hashable(t["module"]), "loaded") for t in part.tracks]
+    agent = _hashable(part.trajectories[0]["agent"])
+    modules = [units.module_of(agent, _hashable(t["module"]), "loaded") for t in part.trajectories]
     spaces = units.module_spaces(agent)
     observations, actions = _batch(part.arrivals, OBS), _batch(part.steps, ACTION)
     _require_shapes(observations, spaces[0], OBS)
@@ -86,13 +86,13 @@ def _tracks(part: Part, units: Units) -> Iterator[tuple[int, _Saved]]:
     marks = {name: _scalars(part.steps, (name,), dtype) for name, dtype in _MARKS.items()}
     # A NaN in the loss leaves NaN priorities, which would make every draw fail.
     marks["priority"] = np.nan_to_num(marks["priority"], nan=1.0, posinf=1.0)
-    if (marks["priority"] < 0).any() or min(about["length"] for about in part.tracks) < 1:
+    if (marks["priority"] < 0).any() or min(about["length"] for about in part.trajectories) < 1:
         raise ValueError("a priority or a length is out of range")
     block, start = Block(part.recorded, arrival_count), 0
-    for number, about in enumerate(part.tracks):
+    for number, about in enumerate(part.trajectories):
         steps = slice(start, start + about["length"])
         arrivals = slice(steps.start + number, steps.stop + number + 1)
-        plain = PlainTrack(
+        trajectory = Trajectory(
             _copied(observations, arrivals),
             _copied(actions, steps),
             rewards[steps].copy(),
@@ -106,26 +106,30 @@ def _tracks(part: Part, units: Units) -> Iterator[tuple[int, _Saved]]:
             _copied(outputs, steps),
             spaces,
         )
-        yield about["episode"], _Saved(plain, _copied(marks, steps), (block, arrivals.start))
+        yield about["episode"], _Saved(trajectory, _copied(marks, steps), (block, arrivals.start))
         start = steps.stop
 
 
-def _held(contents: AnyContents, about: dict[str, Any], saved: list[_Saved], ids: set[str]) -> Held:
-    plain = PlainEpisode(str(about["id"]), [each.plain for each in saved])
+def _held(
+    contents: AnyContents, about: dict[str, Any], saved: list[_Saved], ids: set[str]
+) -> BufferEpisode:
+    data = EpisodeData(str(about["id"]), [each.trajectory for each in saved])
     # An unfinished episode may still be running, and its next chunk would not fit this copy.
-    finished = all(track.terminated or track.truncated for track in plain.tracks)
-    keeps_id = finished and not about["copy"] and plain.id not in ids
-    ids.add(plain.id)
-    held = contents.build(plain, keeps_id=keeps_id)
+    finished = all(
+        trajectory.terminated or trajectory.truncated for trajectory in data.trajectories
+    )
+    keeps_id = finished and not about["copy"] and data.id not in ids
+    ids.add(data.id)
+    held = contents.build(data, keeps_id=keeps_id)
     held.copy, held.phase = int(about["copy"]), str(about["phase"])
     held.pinned = bool(about["pinned"])
-    for each, track in zip(saved, held.tracks.values(), strict=True):
+    for each, trajectory in zip(saved, held.trajectories.values(), strict=True):
         marks = each.marks
-        track.parked, track.recorded = marks["priority"], each.recorded
-        track.removed[:], track.counts[:] = marks["removed"], marks["times_sampled"]
-        track.ends = frozenset(np.flatnonzero(marks["made_terminal"]).tolist())
+        trajectory.parked, trajectory.recorded = marks["priority"], each.recorded
+        trajectory.removed[:], trajectory.counts[:] = marks["removed"], marks["times_sampled"]
+        trajectory.ends = frozenset(np.flatnonzero(marks["made_terminal"]).tolist())
         for offset in np.flatnonzero(np.diff(marks["iteration"], prepend=-2)).tolist():
-            track.note_arrival(offset, int(marks["iteration"][offset]))
+            trajectory.note_arrival(offset, int(marks["iteration"][offset]))
     return held
 
 
@@ -135,7 +139,7 @@ def _hashable(value: Any) -> Hashable:
 
 def _copied(batch: Any, rows: slice) -> Any:
     """A view would keep the whole part alive until its last episode was evicted."""
-    return map_leaves(lambda leaf: leaf[rows].copy(), batch)
+    return tree.map_structure(lambda leaf: leaf[rows].copy(), batch)
 
 
 def _values(columns: Columns, path: Path) -> Array:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..episodes.plain import PlainTrack
 from ..model.columns import Array, Column, Columns, Dense, from_array
 from ..model.packet import ENV_T, INFO, MODEL, MODEL_ACTION, MODEL_OBS, OBS, STATE, Block, under
+from ..model.trajectory import Trajectory
 from ..model.values import Copier, leaves, to_columns
 from ..store import snapshot
 from ..store.store import Store
@@ -21,7 +21,7 @@ _STORED_INFOS = -1
 
 
 class Recorded:
-    """Where each row's step began: in what its track brought along, or else in the recording.
+    """Where each row's step began: in what its trajectory brought along, or else in the recording.
 
     A row that is in neither has only the info that RLlib stored.
     """
@@ -31,11 +31,11 @@ class Recorded:
         self._block = np.full(len(rows), _STORED_INFOS)
         self._row = np.zeros(len(rows), np.int64)
         self._find_in_store(rows, store)
-        self._find_in_tracks(rows)
+        self._find_in_trajectories(rows)
         if len(lost := np.flatnonzero(self._block == _STORED_INFOS)):
             infos: list[Any] = [None] * (len(lost) + 1)
-            for track, positions, offsets in rows.take(lost).by_track():
-                own = track.infos()
+            for trajectory, positions, offsets in rows.take(lost).by_trajectory():
+                own = trajectory.infos()
                 for position, offset in zip(positions.tolist(), offsets.tolist()):
                     infos[position + 1] = own[offset + 1]
             self._blocks[_STORED_INFOS] = Block(info_columns(infos), len(infos))
@@ -50,11 +50,11 @@ class Recorded:
         return before.column(ENV_T) if ENV_T in before.paths else None
 
     def arrivals(self, lengths: Array, *, with_observations: bool) -> Columns:
-        """For rows that are whole tracks of these lengths, T + 1 rows for each."""
+        """For rows that are whole trajectories of these lengths, T + 1 rows for each."""
         firsts = np.cumsum(lengths) - lengths
         step = np.insert(np.arange(len(self._row)), firsts, firsts)
         after = np.insert(np.ones(len(self._row), bool), firsts, False)
-        # The recording may begin within a track, and then the next step knows more.
+        # The recording may begin within a trajectory, and then the next step knows more.
         resumes = np.append(self._block[step[1:]] != _STORED_INFOS, False) & np.roll(after, -1)
         later = after & resumes & (self._block[step] == _STORED_INFOS)
         step, after = step + later, after & ~later
@@ -77,15 +77,15 @@ class Recorded:
 
     def _find_in_store(self, rows: Rows, store: Store) -> None:
         codes: dict[tuple[bytes, Any], int] = {}
-        own = rows.per_track(
-            lambda track: codes.setdefault((track.episode_id.encode(), track.agent), len(codes)),
+        own = rows.per_trajectory(
+            lambda trajectory: codes.setdefault(
+                (trajectory.episode_id.encode(), trajectory.agent), len(codes)
+            ),
             int,
         )
-        with store.lock:
-            wanted = np.isin(store.episodes["id"], np.array([key[0] for key in codes], "S"))
-            if not wanted.any():
-                return
-            held = store.snapshot(store.episodes["serial"][wanted])
+        held = store.snapshot_by_id(episode_id.decode() for episode_id, _ in codes)
+        if not len(held):
+            return
         segments = held.decisions().segments
         ids = held.episodes["id"][segments["owner"]].tolist()
         agents = [held.agents[code] for code in segments["agent"].tolist()]
@@ -101,11 +101,13 @@ class Recorded:
         self._block[found] = segments["block"][nearest[found]]
         self._row[found] = (segments["row"][nearest] + within)[found]
 
-    def _find_in_tracks(self, rows: Rows) -> None:
-        brought = np.flatnonzero(rows.per_track(lambda track: track.recorded is not None, bool))
-        for track, positions, offsets in rows.take(brought).by_track():
-            assert track.recorded is not None
-            block, first = track.recorded
+    def _find_in_trajectories(self, rows: Rows) -> None:
+        brought = np.flatnonzero(
+            rows.per_trajectory(lambda trajectory: trajectory.recorded is not None, bool)
+        )
+        for trajectory, positions, offsets in rows.take(brought).by_trajectory():
+            assert trajectory.recorded is not None
+            block, first = trajectory.recorded
             self._blocks[-id(block)] = block
             self._block[brought[positions]] = -id(block)
             self._row[brought[positions]] = first + offsets
@@ -116,11 +118,13 @@ def info_columns(infos: Sequence[Any]) -> Columns:
     return to_columns([copier.copy(info, INFO, {}) if info else None for info in infos])
 
 
-def block_of(track: PlainTrack, *, with_observations: bool) -> Block:
-    """What an added track brings along: the values that it had before it was converted."""
-    columns = info_columns(track.infos)
+def block_of(trajectory: Trajectory, *, with_observations: bool) -> Block:
+    """What an added trajectory brings along: the values that it had before it was converted."""
+    columns = info_columns(trajectory.infos)
     if with_observations:
-        columns |= {path: from_array(leaf.copy()) for path, leaf in leaves(track.observations, OBS)}
-    if track.env_t is not None:
-        columns[ENV_T] = Dense(np.append(track.env_t, track.env_t[-1] + 1))
-    return Block(columns, len(track) + 1)
+        columns |= {
+            path: from_array(leaf.copy()) for path, leaf in leaves(trajectory.observations, OBS)
+        }
+    if trajectory.env_t is not None:
+        columns[ENV_T] = Dense(np.append(trajectory.env_t, trajectory.env_t[-1] + 1))
+    return Block(columns, len(trajectory) + 1)

@@ -12,36 +12,38 @@ from ..model.columns import Array, ranges
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents, Steps
-    from ..rllib.buffers.tracks import Track
+    from ..rllib.buffers.episodes import BufferTrajectory
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Row i is the step at `offset[i]` of `tracks[owner[i]]`. Use it under the contents' lock."""
+    """Row i is the step at `offset[i]` of `trajectories[owner[i]]`. Use it under the contents' lock."""
 
-    tracks: Sequence[Track]
+    trajectories: Sequence[BufferTrajectory]
     owner: Array
     offset: Array
 
     @staticmethod
-    def of(tracks: Sequence[Track]) -> Rows:
-        """All the steps that the buffer holds of the tracks, removed ones too."""
-        sizes = np.array([track.size for track in tracks], int)
-        firsts = np.array([track.evicted for track in tracks], int)
-        return Rows(tracks, np.repeat(np.arange(len(tracks)), sizes), ranges(firsts, sizes))
+    def of(trajectories: Sequence[BufferTrajectory]) -> Rows:
+        """All the steps that the buffer holds of the trajectories, removed ones too."""
+        sizes = np.array([trajectory.size for trajectory in trajectories], int)
+        firsts = np.array([trajectory.evicted for trajectory in trajectories], int)
+        return Rows(
+            trajectories, np.repeat(np.arange(len(trajectories)), sizes), ranges(firsts, sizes)
+        )
 
     @staticmethod
     def at(steps: Steps) -> Rows:
-        steps = [(track, offsets) for track, offsets in steps if len(offsets)]
+        steps = [(trajectory, offsets) for trajectory, offsets in steps if len(offsets)]
         owner = np.repeat(np.arange(len(steps)), [len(own) for _, own in steps]).astype(int)
         offset = np.concatenate([np.zeros(0, int), *(own for _, own in steps)])
-        return Rows([track for track, _ in steps], owner, offset)
+        return Rows([trajectory for trajectory, _ in steps], owner, offset)
 
     @staticmethod
     def listed(contents: AnyContents) -> Rows:
         """The steps that are not removed, the oldest episode first."""
-        rows = Rows.of([track for track in contents.tracks() if track.size])
-        removed = rows.per_step(lambda track: track.removed, bool)
+        rows = Rows.of([trajectory for trajectory in contents.trajectories() if trajectory.size])
+        removed = rows.per_step(lambda trajectory: trajectory.removed, bool)
         return rows.take(~removed) if removed.any() else rows
 
     def __len__(self) -> int:
@@ -49,33 +51,35 @@ class Rows:
 
     def take(self, picks: Any) -> Rows:
         owner = self.owner[picks]
-        used = np.bincount(owner, minlength=len(self.tracks)) > 0
-        tracks = [self.tracks[number] for number in np.flatnonzero(used).tolist()]
-        return Rows(tracks, (np.cumsum(used) - 1)[owner], self.offset[picks])
+        used = np.bincount(owner, minlength=len(self.trajectories)) > 0
+        trajectories = [self.trajectories[number] for number in np.flatnonzero(used).tolist()]
+        return Rows(trajectories, (np.cumsum(used) - 1)[owner], self.offset[picks])
 
     def identities(self) -> Array:
         """A number for each row, which no other step ever gets."""
-        return self.per_track(lambda track: track.serial << 32, np.int64) + self.offset
+        return (
+            self.per_trajectory(lambda trajectory: trajectory.serial << 32, np.int64) + self.offset
+        )
 
     def t(self) -> Array:
-        return self.per_track(lambda track: track.first_t, np.int64) + self.offset
+        return self.per_trajectory(lambda trajectory: trajectory.first_t, np.int64) + self.offset
 
-    def per_track(self, read: Callable[[Track], Any], dtype: Any) -> Array:
-        return np.array([read(track) for track in self.tracks], dtype)[self.owner]
+    def per_trajectory(self, read: Callable[[BufferTrajectory], Any], dtype: Any) -> Array:
+        return np.array([read(trajectory) for trajectory in self.trajectories], dtype)[self.owner]
 
-    def per_step(self, read: Callable[[Track], Array], dtype: Any) -> Array:
-        """`read` gives a value for each step of a track."""
-        return self.pick(np.concatenate([np.zeros(0, dtype), *map(read, self.tracks)]))
+    def per_step(self, read: Callable[[BufferTrajectory], Array], dtype: Any) -> Array:
+        """`read` gives a value for each step of a trajectory."""
+        return self.pick(np.concatenate([np.zeros(0, dtype), *map(read, self.trajectories)]))
 
     def pick(self, values: Array) -> Array:
-        """The rows' own among the values of all the tracks' steps, end to end."""
-        lengths = np.array([len(track) for track in self.tracks], int)
+        """The rows' own among the values of all the trajectories' steps, end to end."""
+        lengths = np.array([len(trajectory) for trajectory in self.trajectories], int)
         return values[(np.cumsum(lengths) - lengths)[self.owner] + self.offset]
 
-    def by_track(self) -> Iterator[tuple[Track, Array, Array]]:
-        """Each track with the positions of its rows, and their offsets."""
+    def by_trajectory(self) -> Iterator[tuple[BufferTrajectory, Array, Array]]:
+        """Each trajectory with the positions of its rows, and their offsets."""
         for number, positions in groups(self.owner):
-            yield self.tracks[number], positions, self.offset[positions]
+            yield self.trajectories[number], positions, self.offset[positions]
 
 
 def groups(codes: Array) -> Iterator[tuple[int, Array]]:

@@ -19,26 +19,28 @@ from .rows import Rows
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents
-    from ..rllib.buffers.tracks import Held, Track
-    from ..rllib.conversion import Units
+    from ..rllib.buffers.episodes import BufferEpisode, BufferTrajectory
+    from ..rllib.units import Units
 
 _STEPS_PER_PART = 10_000
 
 
 def save(path: str | os.PathLike[str], contents: AnyContents, store: Store, units: Units) -> None:
-    helds = [held for held in contents.helds() if any(t.size for t in held.tracks.values())]
+    episodes = [
+        held for held in contents.episodes() if any(t.size for t in held.trajectories.values())
+    ]
     header = {
         "buffer": type(contents.buffer).__name__,
         "capacity": contents.capacity,
         "alpha": contents.alpha,
         "episodes": [
             {
-                "id": next(iter(held.tracks.values())).episode_id,
+                "id": next(iter(held.trajectories.values())).episode_id,
                 "copy": held.copy,
                 "phase": held.phase,
                 "pinned": held.pinned,
             }
-            for held in helds
+            for held in episodes
         ],
     }
 
@@ -48,21 +50,25 @@ def save(path: str | os.PathLike[str], contents: AnyContents, store: Store, unit
             f"{column} holds a {kind}, which a replay file keeps as text, since it holds no pickles.",
         )
 
-    contents.locate(contents.tracks())
-    numbers = {held: number for number, held in enumerate(helds)}
-    parts = (_part(tracks, numbers, contents, store, units) for tracks in _alike(helds))
+    contents.locate(contents.trajectories())
+    numbers = {held: number for number, held in enumerate(episodes)}
+    parts = (
+        _part(trajectories, numbers, contents, store, units) for trajectories in _alike(episodes)
+    )
     write_replay(path, header, parts, as_text)
 
 
-def _alike(helds: Sequence[Held]) -> Iterator[list[Track]]:
-    """Tracks that have the same columns, a few at a time."""
-    waiting: dict[Any, list[Track]] = defaultdict(list)
+def _alike(episodes: Sequence[BufferEpisode]) -> Iterator[list[BufferTrajectory]]:
+    """Trajectories that have the same columns, a few at a time."""
+    waiting: dict[Any, list[BufferTrajectory]] = defaultdict(list)
     steps: dict[Any, int] = defaultdict(int)
-    for held in helds:
-        for track in (track for track in held.tracks.values() if track.size):
-            kind = (track.agent, track.module, track.output_names)
-            waiting[kind].append(track)
-            steps[kind] += track.size
+    for held in episodes:
+        for trajectory in (
+            trajectory for trajectory in held.trajectories.values() if trajectory.size
+        ):
+            kind = (trajectory.agent, trajectory.module, trajectory.output_names)
+            waiting[kind].append(trajectory)
+            steps[kind] += trajectory.size
             if steps[kind] >= _STEPS_PER_PART:
                 del steps[kind]
                 yield waiting.pop(kind)
@@ -70,47 +76,51 @@ def _alike(helds: Sequence[Held]) -> Iterator[list[Track]]:
 
 
 def _part(
-    tracks: list[Track], numbers: dict[Held, int], contents: AnyContents, store: Store, units: Units
+    trajectories: list[BufferTrajectory],
+    numbers: dict[BufferEpisode, int],
+    contents: AnyContents,
+    store: Store,
+    units: Units,
 ) -> Part:
-    plains = [track.plain(track.evicted, len(track)) for track in tracks]
+    slices = [trajectory.sliced(trajectory.evicted, len(trajectory)) for trajectory in trajectories]
     steps: dict[Path, list[Array]] = defaultdict(list)
     arrivals: dict[Path, list[Array]] = defaultdict(list)
-    for plain in plains:
+    for kept in slices:
         own = {
-            REWARD: plain.rewards,
-            **({} if plain.env_t is None else {ENV_T: plain.env_t}),
-            **dict(leaves(plain.actions, ACTION)),
-            **dict(leaves(plain.model_outputs, MODEL)),
+            REWARD: kept.rewards,
+            **({} if kept.env_t is None else {ENV_T: kept.env_t}),
+            **dict(leaves(kept.actions, ACTION)),
+            **dict(leaves(kept.model_outputs, MODEL)),
         }
         for path, values in own.items():
             steps[path].append(values)
-        for path, values in leaves(plain.observations, OBS):
+        for path, values in leaves(kept.observations, OBS):
             arrivals[path].append(values)
-    rows = Rows.of(tracks)
+    rows = Rows.of(trajectories)
     marks = {
-        "removed": rows.per_step(lambda track: track.removed, bool),
-        "made_terminal": rows.per_step(lambda track: track.made_terminal(), bool),
-        "times_sampled": rows.per_step(lambda track: track.counts, np.int32),
-        "iteration": rows.per_step(lambda track: track.iterations(), int),
-        "priority": rows.pick(contents.priorities(tracks)),
+        "removed": rows.per_step(lambda trajectory: trajectory.removed, bool),
+        "made_terminal": rows.per_step(lambda trajectory: trajectory.made_terminal(), bool),
+        "times_sampled": rows.per_step(lambda trajectory: trajectory.counts, np.int32),
+        "iteration": rows.per_step(lambda trajectory: trajectory.iterations(), int),
+        "priority": rows.pick(contents.priorities(trajectories)),
     }
     steps |= {(name,): [values] for name, values in marks.items()}
-    lengths = np.array([track.size for track in tracks])
+    lengths = np.array([trajectory.size for trajectory in trajectories])
     return Part(
         [
             {
-                "episode": numbers[track.held],
-                "agent": track.agent,
-                "module": track.module,
-                "t": plain.t,
-                "length": len(plain),
-                "terminated": plain.terminated,
-                "truncated": plain.truncated,
+                "episode": numbers[trajectory.held],
+                "agent": trajectory.agent,
+                "module": trajectory.module,
+                "t": kept.t,
+                "length": len(kept),
+                "terminated": kept.terminated,
+                "truncated": kept.truncated,
             }
-            for track, plain in zip(tracks, plains)
+            for trajectory, kept in zip(trajectories, slices)
         ],
         _joined(steps),
-        _joined(arrivals) | info_columns([info for plain in plains for info in plain.infos]),
+        _joined(arrivals) | info_columns([info for kept in slices for info in kept.infos]),
         Recorded(rows, store).arrivals(lengths, with_observations=units.changes_observations),
     )
 

@@ -21,7 +21,7 @@ from .table import ReplayTable
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents
-    from ..rllib.buffers.tracks import Track
+    from ..rllib.buffers.episodes import BufferTrajectory
 
 # Past this, the history's line names a variable instead of spelling the rows out.
 _MAX_CODE = 600
@@ -88,38 +88,38 @@ def _by_keys(frame: pd.DataFrame, contents: AnyContents, *, whole_episodes: bool
     grouped = frame[keys].reset_index(drop=True)
     codes = grouped.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
     names = grouped.iloc[np.unique(codes, return_index=True)[1]].to_dict("records")
-    by_name: dict[tuple[str, Hashable], list[Track]] = defaultdict(list)
-    for track in contents.tracks():
-        by_name[track.episode_id, track.agent].append(track)
+    by_name: dict[tuple[str, Hashable], list[BufferTrajectory]] = defaultdict(list)
+    for trajectory in contents.trajectories():
+        by_name[trajectory.episode_id, trajectory.agent].append(trajectory)
 
-    matched: list[tuple[Track, Array]] = []
+    matched: list[tuple[BufferTrajectory, Array]] = []
     known, held, listed = np.zeros((3, len(frame)), bool)
-    tracks = [(str(name["episode_id"]), name.get("agent_id")) for name in names]
+    trajectories = [(str(name["episode_id"]), name.get("agent_id")) for name in names]
     for code, positions in groups(codes):
-        for track in by_name.get(tracks[code], ()):
-            if names[code].get("copy", track.held.copy) == track.held.copy:
-                offsets = t[positions] - track.first_t
-                inside = positions[(offsets >= track.evicted) & (offsets < len(track))]
-                known[positions] |= (offsets >= 0) & (offsets < track.evicted)
+        for trajectory in by_name.get(trajectories[code], ()):
+            if names[code].get("copy", trajectory.held.copy) == trajectory.held.copy:
+                offsets = t[positions] - trajectory.first_t
+                inside = positions[(offsets >= trajectory.evicted) & (offsets < len(trajectory))]
+                known[positions] |= (offsets >= 0) & (offsets < trajectory.evicted)
                 # Of a step that is named twice, the last mention counts.
                 inside = inside[::-1][np.unique(t[inside][::-1], return_index=True)[1]]
-                kept = inside[~track.removed[t[inside] - track.first_t]]
+                kept = inside[~trajectory.removed[t[inside] - trajectory.first_t]]
                 held[positions] |= np.isin(t[positions], t[inside])
                 listed[positions] |= np.isin(t[positions], t[kept])
-                matched += [(track, kept)] * bool(len(kept))
+                matched += [(trajectory, kept)] * bool(len(kept))
     if not held.all():
-        stops = np.array(contents.departures.stops(tracks))
+        stops = np.array(contents.departures.stops(trajectories))
         known |= held | (t < stops[codes])
         if whole_episodes:
             # RLlib never stores some steps, such as an agent's decision that is still open.
-            ids = np.array([episode_id for episode_id, _ in tracks])[codes]
+            ids = np.array([episode_id for episode_id, _ in trajectories])[codes]
             known = np.isin(ids, ids[known])
         if not known.all():
             first = int(np.argmin(known))
-            raise _unknown(int((~known).sum()), tracks[codes[first]], int(t[first]))
+            raise _unknown(int((~known).sum()), trajectories[codes[first]], int(t[first]))
 
     source = np.concatenate([np.zeros(0, int), *(kept for _, kept in matched)])
-    rows = Rows.at([(track, t[kept] - track.first_t) for track, kept in matched])
+    rows = Rows.at([(trajectory, t[kept] - trajectory.first_t) for trajectory, kept in matched])
     evicted, removed = int((~held).sum()), int((held & ~listed).sum())
     return Selection(
         rows, source, len(frame), _as_query(rows, by_name), frame.index, table, evicted, removed
@@ -141,8 +141,8 @@ def _key_columns(frame: pd.DataFrame, contents: AnyContents) -> list[str]:
     return [name for name in used if name != "t"]
 
 
-def _unknown(count: int, track: tuple[str, Hashable], t: int) -> NotFoundError:
-    episode_id, agent = track
+def _unknown(count: int, trajectory: tuple[str, Hashable], t: int) -> NotFoundError:
+    episode_id, agent = trajectory
     whose = "" if agent is None else f" of agent {agent!r}"
     return NotFoundError(
         f"{count:,} of the rows never were in the replay buffer, such as step {t}{whose} in episode "
@@ -151,16 +151,16 @@ def _unknown(count: int, track: tuple[str, Hashable], t: int) -> NotFoundError:
     )
 
 
-def _as_query(rows: Rows, by_name: Mapping[tuple[str, Hashable], list[Track]]) -> str:
+def _as_query(rows: Rows, by_name: Mapping[tuple[str, Hashable], list[BufferTrajectory]]) -> str:
     """A query for just these rows, as Python."""
     terms: list[str] = []
-    for track, _, offsets in rows.by_track():
-        parts = [f"episode_id == {track.episode_id!r}"]
-        if track.agent is not None:
-            parts.append(f"agent_id == {track.agent!r}")
-        if len(by_name[track.episode_id, track.agent]) > 1:
-            parts.append(f"copy == {track.held.copy}")
-        t = (offsets + track.first_t).tolist()
+    for trajectory, _, offsets in rows.by_trajectory():
+        parts = [f"episode_id == {trajectory.episode_id!r}"]
+        if trajectory.agent is not None:
+            parts.append(f"agent_id == {trajectory.agent!r}")
+        if len(by_name[trajectory.episode_id, trajectory.agent]) > 1:
+            parts.append(f"copy == {trajectory.held.copy}")
+        t = (offsets + trajectory.first_t).tolist()
         if len(t) == 1:
             parts.append(f"t == {t[0]}")
         else:

@@ -26,15 +26,15 @@ from .rows import Rows
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents
-    from ..rllib.buffers.tracks import Track
-    from ..rllib.conversion import Units
+    from ..rllib.buffers.episodes import BufferTrajectory
+    from ..rllib.units import Units
 
 _KEYS = ("episode_id", "t", "iteration", "phase", "agent_id", "module_id", "env_t")
 _VALUES = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
 _GROUPS = (*_VALUES, "info", "state", "model", "priority", "times_sampled", "pinned")
 _ALL = (*_KEYS, *_GROUPS, "copy")
-# A function from a track and some of its offsets to a batch.
-_Read = Callable[["Track", Array], Any]
+# A function from a trajectory and some of its offsets to a batch.
+_Read = Callable[["BufferTrajectory", Array], Any]
 
 
 class ReplayTable:
@@ -115,32 +115,32 @@ class ReplayTable:
     def _scalar(self, name: str) -> Any:
         rows = self.rows
         readers: dict[str, Callable[[], Any]] = {
-            "episode_id": lambda: self._labels(lambda track: track.episode_id),
+            "episode_id": lambda: self._labels(lambda trajectory: trajectory.episode_id),
             "t": rows.t,
             "iteration": self._iterations,
-            "phase": lambda: self._labels(lambda track: track.held.phase),
-            "agent_id": lambda: self._labels(lambda track: track.agent),
-            "module_id": lambda: self._labels(lambda track: track.module),
+            "phase": lambda: self._labels(lambda trajectory: trajectory.held.phase),
+            "agent_id": lambda: self._labels(lambda trajectory: trajectory.agent),
+            "module_id": lambda: self._labels(lambda trajectory: trajectory.module),
             "env_t": self._env_t,
-            "reward": lambda: rows.per_step(lambda track: track.rewards(), float),
-            "terminated": lambda: rows.per_step(lambda track: track.terminated(), bool),
-            "truncated": lambda: rows.per_step(lambda track: track.truncated(), bool),
-            "priority": lambda: rows.pick(self._contents.priorities(rows.tracks)),
-            "times_sampled": lambda: rows.per_step(lambda track: track.counts, np.int64),
-            "pinned": lambda: rows.per_track(lambda track: track.held.pinned, bool),
-            "copy": lambda: rows.per_track(lambda track: track.held.copy, np.int64),
+            "reward": lambda: rows.per_step(lambda trajectory: trajectory.rewards(), float),
+            "terminated": lambda: rows.per_step(lambda trajectory: trajectory.terminated(), bool),
+            "truncated": lambda: rows.per_step(lambda trajectory: trajectory.truncated(), bool),
+            "priority": lambda: rows.pick(self._contents.priorities(rows.trajectories)),
+            "times_sampled": lambda: rows.per_step(lambda trajectory: trajectory.counts, np.int64),
+            "pinned": lambda: rows.per_trajectory(lambda trajectory: trajectory.held.pinned, bool),
+            "copy": lambda: rows.per_trajectory(lambda trajectory: trajectory.held.copy, np.int64),
         }
         return readers[name]()
 
-    def _labels(self, read: Callable[[Track], Any]) -> pd.Categorical:
+    def _labels(self, read: Callable[[BufferTrajectory], Any]) -> pd.Categorical:
         codes: dict[Any, int] = {}
-        each = self.rows.per_track(
-            lambda track: codes.setdefault(read(track), len(codes)), np.int32
+        each = self.rows.per_trajectory(
+            lambda trajectory: codes.setdefault(read(trajectory), len(codes)), np.int32
         )
         return categories(each, list(codes))
 
     def _iterations(self) -> Any:
-        iterations = self.rows.per_step(lambda track: track.iterations(), np.int64)
+        iterations = self.rows.per_step(lambda trajectory: trajectory.iterations(), np.int64)
         return with_gaps(iterations, iterations >= 0)
 
     def _env_t(self) -> Any:
@@ -169,7 +169,7 @@ class ReplayTable:
         named = {n: c for n, c in named.items() if not any(within(n, view) for view in views)}
         if units.changes_observations:
             named |= self._from_buffer(MODEL_OBS, lambda t, at: t.observations(at), images)
-        agents = {track.agent for track in self.rows.tracks}
+        agents = {trajectory.agent for trajectory in self.rows.trajectories}
         if any(_has_box(units.env_spaces(agent)[1]) for agent in agents):
             named |= self._from_buffer(MODEL_ACTION, lambda t, at: t.actions(at), images)
         return named
@@ -177,13 +177,13 @@ class ReplayTable:
     def _from_buffer(self, root: Path, read: _Read, images: bool) -> dict[str, Column]:
         pieces: dict[tuple[Path, tuple[int, ...]], list[tuple[Array, Array]]] = defaultdict(list)
         only_images: dict[Any, bool] = {}
-        for track, positions, offsets in self.rows.by_track():
-            if only_images.get(track.agent):
+        for trajectory, positions, offsets in self.rows.by_trajectory():
+            if only_images.get(trajectory.agent):
                 continue
-            only_images[track.agent] = True
-            for path, leaf in leaves(read(track, offsets), root):
+            only_images[trajectory.agent] = True
+            for path, leaf in leaves(read(trajectory, offsets), root):
                 if images or not is_image(leaf.shape[1:], leaf.dtype):
-                    only_images[track.agent] = False
+                    only_images[trajectory.agent] = False
                     pieces[path, leaf.shape[1:]].append((positions, leaf))
         named: dict[str, Column] = {}
         for (path, shape), own in pieces.items():

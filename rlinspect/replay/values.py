@@ -11,16 +11,17 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 
-from ..episodes.fitting import fit, fit_rewards, take
+from ..episodes.fitting import fit, fit_rewards
 from ..errors import ArgumentError, UnsupportedError, suggestion
 from ..model.columns import Array
+from ..model.trajectory import take
 from ..tables.alignment import aligned
 from .selection import OWN_STEP_TABLE, Selection
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents
-    from ..rllib.buffers.tracks import Held
-    from ..rllib.conversion import Units
+    from ..rllib.buffers.episodes import BufferEpisode
+    from ..rllib.units import Units
 
 EDITABLE = ("reward", "action", "terminated", "priority")
 _WHERE = "the update"
@@ -31,7 +32,7 @@ _LEAST_PRIORITY, _MOST_PRIORITY = 1e-12, 1e12
 def checked_values(
     values: Mapping[str, Any], selection: Selection, contents: AnyContents, units: Units
 ) -> dict[str, Any]:
-    """An array for each column, with a value for each row. Actions are a batch for each track."""
+    """An array for each column, with a value for each row. Actions are a batch for each trajectory."""
     for name in values:
         if name not in EDITABLE:
             raise ArgumentError(
@@ -103,9 +104,9 @@ def checked_capacity(capacity: Any, contents: AnyContents) -> int:
 
 
 def require_room_to_pin(
-    contents: AnyContents, helds: Iterable[Held], chunks: Sequence[Any] = ()
+    contents: AnyContents, episodes: Iterable[BufferEpisode], chunks: Sequence[Any] = ()
 ) -> None:
-    needed = contents.room_for({*contents.pinned, *helds}, chunks)
+    needed = contents.room_for({*contents.pinned, *episodes}, chunks)
     if needed > contents.capacity:
         steps = needed - contents.pinned_size
         raise ArgumentError(
@@ -139,17 +140,17 @@ def _actions(value: Any, selection: Selection, units: Units) -> list[Any]:
     rows, batches = selection.rows, []
     per_row: Any = None
     one: dict[Hashable, Any] = {}
-    for track, positions, _ in rows.by_track():
-        space = units.env_spaces(track.agent)[1]
+    for trajectory, positions, _ in rows.by_trajectory():
+        space = units.env_spaces(trajectory.agent)[1]
         if _is_one_action(value, space):
-            if track.agent not in one:
-                one[track.agent] = fit([value], space, "action", _WHERE, bounded=True)
-            batch = take(one[track.agent], np.zeros(len(positions), int))
+            if trajectory.agent not in one:
+                one[trajectory.agent] = fit([value], space, "action", _WHERE, bounded=True)
+            batch = take(one[trajectory.agent], np.zeros(len(positions), int))
         else:
             per_row = _per_row("action", value, selection) if per_row is None else per_row
             own = [per_row[source] for source in selection.source[positions].tolist()]
             batch = fit(own, space, "action", _WHERE, bounded=True)
-        batches.append(units.module_actions(batch, track.agent))
+        batches.append(units.module_actions(batch, trajectory.agent))
     return batches
 
 

@@ -13,9 +13,9 @@ from ..capture.patches import Patches
 from ..interrupts import interruptible, uninterrupted
 from ..model.events import IterationEnded, ModuleSettings, RunSettings, Sink
 from ..model.report import Report
-from .facts import facts_of, settings_of
 from .gap import Gap
 from .learners import Learners
+from .run_settings import facts_of, settings_of
 from .runners import Runners
 
 # Within a long iteration, steps are fetched this often.

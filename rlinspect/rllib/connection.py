@@ -7,19 +7,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..capture.options import Options
-from ..episodes.plain import PlainEpisode
 from ..errors import ArgumentError, RLInspectError, UnsupportedError
 from ..model.columns import Array
 from ..model.events import RunSettings
+from ..model.trajectory import EpisodeData
 from ..store.store import Store
 from ..tracebacks import Failure
 from . import shipping
 from .algorithm_tap import AlgorithmTap
+from .new_stack.shaping import EpisodeShaping
+from .old_stack.shaping import BatchShaping
 from .prediction import predict
 from .remote import runner_calls
 from .shaping.base import Shaping
-from .shaping.new_stack import EpisodeShaping
-from .shaping.old_stack import BatchShaping
 
 
 class Connection(AlgorithmTap):
@@ -32,6 +32,16 @@ class Connection(AlgorithmTap):
         env = self.algo.config.env
         name = env if isinstance(env, str) else getattr(env, "__name__", None)
         return type(self.algo).__name__ + (f" on {name}" if name else "")
+
+    @property
+    def trains_offline(self) -> bool:
+        # RLlib's own `is_offline` is false on the old stack.
+        return self.algo.config.input_ not in ("sampler", None)
+
+    @property
+    def buffer(self) -> Any:
+        """The replay buffer that the algorithm now draws from, or None."""
+        return self.algo.local_replay_buffer
 
     def foreach_env(self, function: Callable[[Any], Any]) -> list[Any]:
         if not callable(function):
@@ -72,7 +82,7 @@ class Connection(AlgorithmTap):
             if shaping.reward is not None:
                 self.store.take(RunSettings({"rewards_rewritten_from": self.iteration + 1}))
 
-    def predict(self, episode: PlainEpisode, phase: str) -> list[dict[str, Array]]:
+    def predict(self, episode: EpisodeData, phase: str) -> list[dict[str, Array]]:
         with self.gap:
             return predict(self.algo, self.learners.call, episode, phase)
 

@@ -10,8 +10,8 @@ from ..model.events import Sink
 from ..model.outbox import Events
 from ..model.report import Report
 from ..tracebacks import Failure
-from .aggregators import Aggregators
 from .mailbox import LOST, Mailbox
+from .new_stack.aggregators import Aggregators
 from .remote import learner_calls
 from .remote.batch_tap import MARKER
 

@@ -7,20 +7,19 @@ import sys
 from ..errors import ArgumentError
 
 
-def _class(module: str, name: str) -> type | None:
-    return getattr(sys.modules.get(f"ray.rllib.algorithms.{module}"), name, None)
-
-
 def is_algorithm(value: object) -> bool:
-    algorithm = _class("algorithm", "Algorithm")
-    return algorithm is not None and isinstance(value, algorithm)
+    return _is(value, "algorithms.algorithm", "Algorithm")
+
+
+def is_rllib_episode(value: object) -> bool:
+    single = _is(value, "env.single_agent_episode", "SingleAgentEpisode")
+    return single or _is(value, "env.multi_agent_episode", "MultiAgentEpisode")
 
 
 def require_algorithm(value: object) -> None:
     if is_algorithm(value):
         return
-    config = _class("algorithm_config", "AlgorithmConfig")
-    if config is not None and isinstance(value, config):
+    if _is(value, "algorithms.algorithm_config", "AlgorithmConfig"):
         raise ArgumentError(
             f"attach() needs a built Algorithm, and was given a {type(value).__name__}. "
             "Build it first: algo = config.build_algo(), then rlinspect.attach(algo)."
@@ -32,3 +31,7 @@ def require_algorithm(value: object) -> None:
         f"attach() needs a built RLlib Algorithm, and was given {given}. "
         "Pass what config.build_algo() returns."
     )
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(f"ray.rllib.{module}"), name, ()))

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.batch import AGENT_ID, EPISODE_ID, ModuleBatch, StoredBatch, T
-from ..model.columns import Array, Dense, dense, labels
+from ..model.columns import Dense, dense, labels
 from ..model.packet import ENV_T, MODEL, TERMINATED, TRUNCATED, Block
 from .episode_store import EpisodeStore
 
@@ -76,24 +76,23 @@ def _decisions(
     env_ts: Sequence[int],
 ) -> list[_Decision | None]:
     ids = [str(episode_id) for episode_id in episode_ids]
-    tracks = _tracks(store, np.array(list(set(ids)), "S"))
+    trajectories = _trajectories(store, ids)
     found: list[_Decision | None] = []
     for episode_id, agent_index, env_t in zip(ids, agent_indexes, env_ts):
-        track = tracks.get((episode_id, int(agent_index)), [])
-        latest = bisect_right(track, env_t, key=lambda decision: decision.env_t) - 1
-        covers = latest >= 0 and env_t <= track[latest].last_env_t
-        found.append(track[latest] if covers else None)
+        trajectory = trajectories.get((episode_id, int(agent_index)), [])
+        latest = bisect_right(trajectory, env_t, key=lambda decision: decision.env_t) - 1
+        covers = latest >= 0 and env_t <= trajectory[latest].last_env_t
+        found.append(trajectory[latest] if covers else None)
     return found
 
 
-def _tracks(store: EpisodeStore, ids: Array) -> dict[tuple[str, int], list[_Decision]]:
+def _trajectories(store: EpisodeStore, ids: list[str]) -> dict[tuple[str, int], list[_Decision]]:
     """By episode id and agent number, the recorded decisions in order."""
-    with store.lock:
-        snapshot = store.snapshot(store.episodes["serial"][np.isin(store.episodes["id"], ids)])
+    snapshot = store.snapshot_by_id(ids)
     steps = snapshot.decisions()
-    tracks: dict[tuple[str, int], list[_Decision]] = defaultdict(list)
+    trajectories: dict[tuple[str, int], list[_Decision]] = defaultdict(list)
     if _AGENT_INDEX not in steps.after.paths:
-        return tracks
+        return trajectories
     numbers, began, arrived = (
         column.values if isinstance(column, Dense) else np.zeros(len(steps))
         for column in (
@@ -107,5 +106,7 @@ def _tracks(store: EpisodeStore, ids: Array) -> dict[tuple[str, int], list[_Deci
     owners = snapshot.episodes["id"][steps.each(steps.segments["owner"])]
     fields = owners, numbers, began, lasted, steps.each(steps.segments["agent"]), steps.t()
     for owner, number, env_t, last, agent, t in zip(*(field.tolist() for field in fields)):
-        tracks[owner.decode(), number].append(_Decision(env_t, last, snapshot.agents[agent], t))
-    return tracks
+        trajectories[owner.decode(), number].append(
+            _Decision(env_t, last, snapshot.agents[agent], t)
+        )
+    return trajectories

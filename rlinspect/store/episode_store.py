@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -62,6 +63,12 @@ class EpisodeStore:
             blocks = {n: self.heap.blocks[n] for n in np.unique(segments["block"]).tolist()}
             episodes = self.episodes.take(positions, EPISODE_FIELDS)
             return Snapshot(episodes, segments, blocks, self.agents.values, self.modules.values)
+
+    def snapshot_by_id(self, ids: Iterable[str]) -> Snapshot:
+        """The held episodes that have one of these ids, in the order they began."""
+        encoded = np.array([episode_id.encode() for episode_id in set(ids)], "S")
+        with self.lock:
+            return self.snapshot(self.episodes["serial"][np.isin(self.episodes["id"], encoded)])
 
     def tally(self, segments: Fields, owners: Array) -> None:
         """Add segments to their episodes' totals."""

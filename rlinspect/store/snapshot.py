@@ -49,7 +49,7 @@ class Snapshot:
         multi_agent[self.segments["owner"][of_agent]] = True
         return of_agent | ~multi_agent[self.segments["owner"]]
 
-    def track(self, agent: int) -> Steps:
+    def on_clock(self, agent: int) -> Steps:
         """The steps on one clock: an agent's, by its code, or ENV_CLOCK."""
         return Steps(self, self.segments["agent"] == agent)
 
@@ -92,7 +92,7 @@ class Steps:
         return self.before.following()
 
     def arrivals(self) -> Rows:
-        """For a single track, its T + 1 rows: `before`, and the row that the last step led to."""
+        """For a single trajectory, its T + 1 rows: `before`, and the row that the last step led to."""
         lengths = self._lengths.copy()
         lengths[-1:] += 1
         return Rows(self.snapshot.blocks, self.segments["block"], self.segments["row"], lengths)

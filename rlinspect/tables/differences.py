@@ -53,7 +53,7 @@ def ranked_differences(
 
 def last_steps_of(decided: Snapshot) -> Snapshot:
     """The last step of each finished episode, or of each agent in it."""
-    lasts = np.append(track_starts(decided)[1:], len(decided.segments["t"])) - 1
+    lasts = np.append(trajectory_starts(decided)[1:], len(decided.segments["t"])) - 1
     finished = is_finished(decided.episodes["status"])[decided.segments["owner"][lasts]]
     ends = narrowed(decided, lasts[finished])
     segments, skipped = ends.segments, ends.segments["length"] - 1
@@ -61,7 +61,7 @@ def last_steps_of(decided: Snapshot) -> Snapshot:
     return dataclasses.replace(ends, segments=segments | moved | {"length": np.ones_like(skipped)})
 
 
-def track_starts(decided: Snapshot) -> Array:
+def trajectory_starts(decided: Snapshot) -> Array:
     """The segments at which another episode or agent begins."""
     owners, agents = decided.segments["owner"], decided.segments["agent"]
     return np.flatnonzero(np.append(True, (np.diff(owners) != 0) | (np.diff(agents) != 0)))
@@ -111,7 +111,7 @@ def _total_variation(one: Array, other: Array) -> float:
 
 
 def _largest_gap(one: Array, other: Array) -> float:
-    """The Kolmogorov-Smirnov statistic."""
+    """The Kolmogorov-Smirnov statistic. SciPy's always adds a p-value, which triples the time."""
     one, other = np.sort(one), np.sort(other)
     points = np.concatenate([one, other])
     below = [np.searchsorted(side, points, "right") / len(side) for side in (one, other)]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import re
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -70,6 +72,13 @@ def matches(
             query, "is not true or false for each row (to compare, use ==)", names
         )
     return np.asarray(result.fillna(False), bool)
+
+
+def callers_variables() -> dict[str, Any]:
+    """What `@name` may refer to, as in pandas: the variables of the code that called rlinspect."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    caller = next(f for f in frames if not f.f_globals.get("__name__", "").startswith("rlinspect."))
+    return {**caller.f_globals, **caller.f_locals}
 
 
 def _rewritten(

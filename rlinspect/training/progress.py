@@ -6,13 +6,12 @@ import math
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from ..namespace import running_shell
 from ..tracebacks import summary
-
-if TYPE_CHECKING:
-    from .run import Run
 
 _SECONDS_BETWEEN_UPDATES = 1.0
 _ENDINGS = {
@@ -25,28 +24,38 @@ _ENDINGS = {
 }
 
 
-def status_text(run: Run) -> str:
-    if run.reason is None:
-        state = run.state
-        return f"{state} after this iteration" if state in ("pausing", "stopping") else state
-    return _ENDINGS.get(run.reason, f"stopped at {run.reason}")
+@dataclass(frozen=True)
+class Progress:
+    """A run at one moment. The fields are as `Run` has them."""
 
+    state: str
+    reason: str | None
+    iterations: int | None
+    results: Sequence[Mapping[str, Any]]
+    seconds: float
+    error: BaseException | None
 
-def facts(run: Run) -> list[str]:
-    done, goal = len(run.results), run.iterations
-    count = f"{done:,}" if goal is None else f"{done:,} of {goal:,}"
-    found = [f"{count} iteration{'' if (goal or done) == 1 else 's'}"]
-    if done:
-        mean = run.results[-1].get("env_runners", {}).get("episode_return_mean")
-        if mean is not None and not math.isnan(mean):
-            found.append(f"mean return {mean:.4g}")
-        found.append(f"{run._seconds / done:.2f} s each")
-    return found
+    @property
+    def status(self) -> str:
+        if self.reason is not None:
+            return _ENDINGS.get(self.reason, f"stopped at {self.reason}")
+        return self.state + " after this iteration" * (self.state in ("pausing", "stopping"))
 
+    @property
+    def facts(self) -> list[str]:
+        done, goal = len(self.results), self.iterations
+        count = f"{done:,}" if goal is None else f"{done:,} of {goal:,}"
+        found = [f"{count} iteration{'' if (goal or done) == 1 else 's'}"]
+        if done:
+            mean = self.results[-1].get("env_runners", {}).get("episode_return_mean")
+            if mean is not None and not math.isnan(mean):
+                found.append(f"mean return {mean:.4g}")
+            found.append(f"{self.seconds / done:.2f} s each")
+        return found
 
-def describe(run: Run) -> str:
-    error = [] if run.error is None else [summary(run.error)[:200]]
-    return ", ".join([status_text(run), *facts(run), *error])
+    def __str__(self) -> str:
+        error = [] if self.error is None else [summary(self.error)[:200]]
+        return "Run: " + ", ".join([self.status, *self.facts, *error])
 
 
 class ProgressLines:
@@ -68,15 +77,16 @@ class ProgressLines:
         else:
             sys.stdout.write(f"{text}\n")
 
-    def update(self, run: Run) -> None:
+    def update(self, progress: Callable[[], Progress]) -> None:
         with self._lock:
-            state, now = run.state, time.monotonic()
+            current, now = progress(), time.monotonic()
+            state, text = current.state, str(current)
             if state == self._last_state and now - self._last_time < _SECONDS_BETWEEN_UPDATES:
                 return
             self._last_time, self._last_state = now, state
             for handle in self._handles:
-                handle.update({"text/plain": repr(run)}, raw=True)
+                handle.update({"text/plain": text}, raw=True)
             if self._printing:
-                sys.stderr.write(f"{run!r}\n")
+                sys.stderr.write(f"{text}\n")
             if state == "ended":
                 self._handles, self._printing = [], False

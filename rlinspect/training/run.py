@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ArgumentError, UnsupportedError
-from .progress import ProgressLines, describe
+from .progress import Progress, ProgressLines
 
 if TYPE_CHECKING:
     from ..rllib.connection import Connection
@@ -107,7 +107,7 @@ class Run:
         return self
 
     def __repr__(self) -> str:
-        return f"Run: {describe(self)}"
+        return str(progress_of(self))
 
     def _ipython_display_(self) -> None:
         self._lines.show(repr(self))
@@ -191,7 +191,7 @@ class Run:
 
     def _announce(self) -> None:
         with self._connection.guarded():
-            self._lines.update(self)
+            self._lines.update(lambda: progress_of(self))
             self._connection.store.changed()
         with self._changed:
             self._changed.notify_all()
@@ -206,3 +206,7 @@ class Run:
                 f"{call}() needs a run that has not ended, and this one has ({self.reason}). "
                 "Start another with ins.train(background=True): it carries on from here."
             ) from self.error
+
+
+def progress_of(run: Run) -> Progress:
+    return Progress(run.state, run.reason, run.iterations, run.results, run._seconds, run.error)

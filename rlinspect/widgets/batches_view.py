@@ -3,25 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import TypedDict
 
 import pandas as pd
 
-from ..figures.batches import distribution_figure, history_figure, values_figure
+from ..figures.batch_figures import distribution_figure, history_figure, values_figure
+from ..figures.style import Figure
 from ..model.batch import KINDS, ModuleBatch, StoredBatch
 from ..model.columns import Dense
-from ..tables.batches import batch_table, describe, statistics_table, value_columns
+from ..tables.batch_table import batch_table, describe, statistics_table, value_columns
 from ..workspace import Workspace
+from .component import Part
+from .frame_table import FrameTable
 from .payload import figure_payload, shorten
-from .table import PAGE_ROWS, FrameTable
 from .view import Host, View
 
 _ORIGIN = ["episode_id", "t"]
 
 
+class BatchChoices(TypedDict):
+    # Each batch's number and label, the newest first.
+    batches: list[tuple[int, str]]
+    batch: int
+    modules: list[str]
+    module: int
+    rows: str
+    traced: bool
+
+
 class BatchesView(View):
     name = "batches"
     title = "Batches"
-    parts = ("choices", "columns", "distribution", "history", "values", "rows")
+    choices = Part[BatchChoices]()
+    distribution = Part[Figure]()
+    history = Part[Figure]()
+    values = Part[Figure]()
+    columns: FrameTable
+    rows: FrameTable
 
     def __init__(self, dashboard: Host, workspace: Workspace) -> None:
         super().__init__(dashboard, workspace)
@@ -30,8 +48,8 @@ class BatchesView(View):
         self._batch: StoredBatch | None = None
         self._module: ModuleBatch
         self._column = "advantages"
-        self._columns, self._rows = FrameTable(), FrameTable()
-        self._picked: list[int] = []
+        self.columns = FrameTable(self, "columns", self._pick_column)
+        self.rows = FrameTable(self, "rows", self._open_row)
 
     def available(self) -> bool:
         return self.workspace.attachment is not None or bool(self.store.batches.held)
@@ -45,11 +63,11 @@ class BatchesView(View):
 
     def go_to(self, batch: StoredBatch, module_id: Hashable, row: int) -> None:
         self._number = next((n for n, held in self._held().items() if held is batch), -1)
-        self._batch, self._rows = batch, FrameTable()
+        self._batch = batch
+        self.rows.clear()
         self._show(module_id)
-        self._picked = [row]
-        self._rows.turn_to(row // PAGE_ROWS)
-        self._publish_rows()
+        self.rows.select([row])
+        self.rows.reveal(row)
 
     def on_batch(self, number: int) -> None:
         shown = self._module.module_id if self._batch else None
@@ -61,24 +79,12 @@ class BatchesView(View):
         assert self._batch is not None
         self._show(self._batch.modules[index].module_id)
 
-    def on_columns(self, request: str, key: int = 0, **arguments: object) -> None:
-        if request == "pick":
-            self._column = self._columns.frame["column"].iloc[key]
-        else:
-            self._columns.handle(request, arguments)
+    def _pick_column(self, key: int) -> None:
+        self._column = self.columns.frame["column"].iloc[key]
         self._publish_column()
 
-    def on_rows(self, request: str, key: int = 0, **arguments: object) -> None:
-        if request == "pick":
-            self.on_open(key)
-        else:
-            self._rows.handle(request, arguments)
-            self._publish_rows()
-
-    def on_open(self, row: int) -> None:
-        self._picked = [row]
-        self._publish_rows()
-        self.dashboard.show_row(self._rows.frame.iloc[row])
+    def _open_row(self, key: int) -> None:
+        self.dashboard.show_row(self.rows.frame.iloc[key])
 
     def _held(self) -> dict[int, StoredBatch]:
         with self.store.lock:
@@ -95,14 +101,14 @@ class BatchesView(View):
             self._column = (
                 "td_error" if "td_error" in set(columns["column"]) else columns["column"][0]
             )
-        self._columns.show(columns)
+        self.columns.show(columns, gaps=list(columns))
+        self.columns.select(columns.index[columns["column"] == self._column].tolist())
         rows = batch_table(module)
-        self._rows.show(rows if rows["episode_id"].notna().any() else rows.drop(columns=_ORIGIN))
-        self._picked = []
+        rows = rows if rows["episode_id"].notna().any() else rows.drop(columns=_ORIGIN)
+        self.rows.show(rows, gaps=["episode_id", "agent_id"], muted=~module.is_step)
         self._publish_choices()
         self._publish_column()
-        self.publish("values", figure_payload(values_figure(module)))
-        self._publish_rows()
+        self.values = figure_payload(values_figure(module))
 
     def _publish_choices(self) -> None:
         assert self._batch is not None
@@ -120,27 +126,19 @@ class BatchesView(View):
                 iterations.items(), within.cumcount(), within.transform("size")
             )
         ]
-        kinds = self._rows.frame["kind"].value_counts()
+        kinds = self.rows.frame["kind"].value_counts()
         others = " and ".join(f"{kinds[k]:,} {k}" for k in KINDS if k != "step" and kinds[k])
-        self.publish(
-            "choices",
-            {
-                "batches": labels[::-1],
-                "batch": self._number,
-                "modules": [shorten(str(module.module_id), 60) for module in self._batch.modules],
-                "module": [module is self._module for module in self._batch.modules].index(True),
-                "rows": f"{len(self._rows.frame):,} rows" + f", of which {others}" * bool(others),
-                "traced": "episode_id" in self._rows.frame,
-            },
-        )
+        self.choices = {
+            "batches": labels[::-1],
+            "batch": self._number,
+            "modules": [shorten(str(module.module_id), 60) for module in self._batch.modules],
+            "module": [module is self._module for module in self._batch.modules].index(True),
+            "rows": f"{len(self.rows.frame):,} rows" + f", of which {others}" * bool(others),
+            "traced": "episode_id" in self.rows.frame,
+        }
 
     def _publish_column(self) -> None:
-        frame = self._columns.frame
-        chosen = frame.index[frame["column"] == self._column].tolist()
-        self.publish("columns", self._columns.page(selected=chosen, gaps=list(frame.columns)))
-        self.publish(
-            "distribution", figure_payload(distribution_figure(self._module, self._column))
-        )
+        self.distribution = figure_payload(distribution_figure(self._module, self._column))
         self._publish_history()
 
     def _publish_history(self) -> None:
@@ -148,16 +146,4 @@ class BatchesView(View):
             table = statistics_table(self.store.batches, self._column)
         numeric = isinstance(value_columns(self._module).get(self._column), Dense)
         mine = table[table["module_id"] == self._module.module_id]
-        self.publish(
-            "history", figure_payload(history_figure(mine, self._column)) if numeric else None
-        )
-
-    def _publish_rows(self) -> None:
-        page = self._rows.rows[self._rows.window(len(self._rows.rows))]
-        artificial = page[~self._module.is_step[page]].tolist()
-        self.publish(
-            "rows",
-            self._rows.page(
-                selected=self._picked, muted=artificial, gaps=["episode_id", "agent_id"]
-            ),
-        )
+        self.history = figure_payload(history_figure(mine, self._column)) if numeric else None

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import anywidget
 import pandas as pd
@@ -24,6 +24,7 @@ from ..tracebacks import traceback_text
 from ..workspace import Workspace
 from .batches_view import BatchesView
 from .compare_view import CompareView
+from .component import Component, trait_names
 from .datasets_view import DatasetsView
 from .episodes_view import EpisodesView
 from .findings_view import FindingsView
@@ -54,20 +55,37 @@ _STATIC = Path(__file__).parent / "static"
 _PATIENCE_SECONDS = 1.0
 
 
+class Shell(TypedDict):
+    # Each available view's name and title.
+    views: list[tuple[str, str | None]]
+    tab: str
+    pending: list[str]
+
+
+class Request(TypedDict):
+    id: str
+    # A view's name and then those of its components, joined by dots. None is the dashboard itself.
+    view: str | None
+    action: str
+    arguments: dict[str, Any]
+    # Another request was still unanswered when this one was made.
+    follows: bool
+
+
 @functools.cache
 def _packed_plotly() -> bytes:
     source = importlib.resources.files("plotly") / "package_data/plotly.min.js"
     return gzip.compress(source.read_bytes(), 6)
 
 
-def _part() -> Any:
+def _trait() -> Any:
     return traitlets.Any(None).tag(sync=True)
 
 
 _Parts: Any = type(
     "_Parts",
     (anywidget.AnyWidget,),
-    {f"{view.name}_{part}": _part() for view in VIEWS for part in view.parts},
+    {name: _trait() for view in VIEWS for name in trait_names(view, view.name)},
 )
 
 
@@ -77,7 +95,7 @@ class Dashboard(_Parts):
     _esm = (_STATIC / "loader.js").read_text("utf-8")
     _css = "\n".join(file.read_text("utf-8") for file in sorted(_STATIC.glob("*.css")))
     # These are state, not answers to requests, because a busy kernel answers none.
-    modules, plotly, shell, failure = _part(), _part(), _part(), _part()
+    modules, plotly, shell, failure = _trait(), _trait(), _trait(), _trait()
 
     def __init__(self, workspace: Workspace, inspector: object) -> None:
         modules = {file.name: file.read_text("utf-8") for file in _STATIC.glob("*.js")}
@@ -166,11 +184,11 @@ class Dashboard(_Parts):
             shown = [view for view in self.views.values() if view.available()]
             if self.views[self._tab] not in shown:
                 self._tab = EpisodesView.name
-            self.shell = {
-                "views": [[view.name, view.title] for view in shown],
-                "tab": self._tab,
-                "pending": [label for label, _ in self.pending],
-            }
+            self.shell = Shell(
+                views=[(view.name, view.title) for view in shown],
+                tab=self._tab,
+                pending=[label for label, _ in self.pending],
+            )
             for view in shown:
                 if view.title is None or view.name == self._tab:
                     view.refresh()
@@ -225,7 +243,7 @@ class Dashboard(_Parts):
     def _catch_up(self) -> None:
         self._workspace.catch_up(_PATIENCE_SECONDS)
 
-    def _on_request(self, _: Any, request: dict[str, Any], __: Any) -> None:
+    def _on_request(self, _: Any, request: Request, __: Any) -> None:
         with self.acting():
             # One click can make two requests, and the second must not hide the first's failure.
             if not request.get("follows"):
@@ -233,9 +251,9 @@ class Dashboard(_Parts):
             if request["view"] is None:
                 self.show(request["arguments"].get("tab", self._tab))
             else:
-                getattr(self.views[request["view"]], f"on_{request['action']}")(
-                    **request["arguments"]
-                )
+                name, *inner = request["view"].split(".")
+                component: Component = functools.reduce(getattr, inner, self.views[name])
+                getattr(component, f"on_{request['action']}")(**request["arguments"])
         self.send({"answered": request["id"]})
 
 

@@ -4,33 +4,66 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from ..episodes import Episode
 from ..episodes.predicting import predicted_columns
+from ..episodes.timelines import annotated_timeline
 from ..errors import UnsupportedError
 from ..figures.episode import MAX_AGENTS_SHOWN, channels, default_channels, episode_figure
+from ..figures.style import Figure
 from ..model.columns import Column
-from ..tables.batch_values import batch_values
 from ..tables.steps import is_image_column, within
-from ..tables.timeline import Timeline
 from ..workspace import Workspace
+from .component import Component, Part
 from .payload import MAX_CHOICES, figure_payload, shorten
-from .pictures import picture_payload
-from .step_values import values_payload
+from .pictures import as_png
+from .step_values import StepValues, values_payload
 
 _MAX_POINTS = 5600
 _MAX_PREDICTED_STEPS = 5000
 _FRAME = "frame"
 
 
-class EpisodePanel:
-    parts = ("episode", "figure", "values", "picture")
+class OpenEpisode(TypedDict):
+    # Counts the episodes that were opened, so that the browser can tell whose a part is.
+    opening: int
+    id: str
+    facts: list[str]
+    first: int
+    last: int
+    cursor: int
+    agents: list[str | None]
+    pictures: list[str]
 
-    def __init__(self, workspace: Workspace, publish: Callable[[str, Any], None]) -> None:
-        self._workspace, self._publish = workspace, publish
+
+class EpisodePlot(TypedDict):
+    opening: int
+    figure: Figure
+    # Each column that can be drawn, and whether it is.
+    channels: list[tuple[str, bool]]
+    agents: list[int]
+
+
+class Picture(TypedDict):
+    opening: int
+    time: int
+    source: str
+    url: str | None
+    note: str
+
+
+class EpisodePanel(Component):
+    episode = Part[OpenEpisode]()
+    figure = Part[EpisodePlot]()
+    values = Part[StepValues]()
+    picture = Part[Picture]()
+
+    def __init__(self, parent: Component, workspace: Workspace) -> None:
+        super().__init__(parent.widget, f"{parent.path}_panel")
+        self._workspace = workspace
         self._openings = itertools.count()
         self._episode: Episode | None = None
         # What the user ticked or unticked holds for the next episode too.
@@ -39,18 +72,16 @@ class EpisodePanel:
 
     def close(self) -> None:
         self._episode = None
-        for part in self.parts:
-            self._publish(part, None)
+        self.episode = self.figure = self.values = self.picture = None
 
     def open(self, episode: Episode, t: int | None = None, agent_id: Hashable = None) -> None:
         predicted, why_not = self._predicted(episode)
-        extra = {**batch_values(self._workspace.store, episode._snapshot), **predicted}
-        timeline = Timeline.of(episode._snapshot, extra=extra)
+        timeline = annotated_timeline(episode, self._workspace.store, predicted)
         if not len(timeline.time):
             self.close()
             return
         self._episode, self._timeline, self._opening = episode, timeline, next(self._openings)
-        self._first = int(episode._steps.segments["t"][0])
+        self._first = episode.t_started
         self._agents = timeline.agents[:MAX_AGENTS_SHOWN]
         cursor = self._first if t is None else t
         if agent_id is not None and agent_id in timeline.agents:
@@ -65,22 +96,18 @@ class EpisodePanel:
         facts = [f"{episode.phase}, iteration {episode.iteration}", f"{len(episode):,} steps"]
         facts += [f"return {episode.episode_return:.6g}", episode.status]
         facts += ["its start was not kept"] * (not episode.from_start) + why_not
-        self._publish(
-            "episode",
-            {
-                "opening": self._opening,
-                "id": episode.id,
-                "facts": facts,
-                "first": self._first,
-                "last": last,
-                "cursor": cursor,
-                "agents": [
-                    None if a is None else shorten(str(a), 40)
-                    for a in timeline.agents[:MAX_CHOICES]
-                ],
-                "pictures": list(self._sources),
-            },
-        )
+        self.episode = {
+            "opening": self._opening,
+            "id": episode.id,
+            "facts": facts,
+            "first": self._first,
+            "last": last,
+            "cursor": cursor,
+            "agents": [
+                None if a is None else shorten(str(a), 40) for a in timeline.agents[:MAX_CHOICES]
+            ],
+            "pictures": list(self._sources),
+        }
         self.on_zoom()
         self.on_values(cursor)
         self.on_picture(cursor, self._source)
@@ -104,28 +131,25 @@ class EpisodePanel:
         whole = (self._first - 0.5, self._first + len(self._episode or ()) + 0.5)
         figure["layout"]["xaxis"]["range"] = span if np.isfinite(span).all() else whole
         offered = {*shown, *itertools.islice(ticked, MAX_CHOICES)}
-        self._publish(
-            "figure",
-            {
-                "opening": self._opening,
-                "figure": figure_payload(figure),
-                "channels": [[name, on] for name, on in ticked.items() if name in offered],
-                "agents": [timeline.agents.index(agent) for agent in self._agents],
-            },
-        )
+        self.figure = {
+            "opening": self._opening,
+            "figure": figure_payload(figure),
+            "channels": [(name, on) for name, on in ticked.items() if name in offered],
+            "agents": [timeline.agents.index(agent) for agent in self._agents],
+        }
 
     def on_values(self, time: int) -> None:
-        self._publish("values", values_payload(self._timeline, time) | {"opening": self._opening})
+        self.values = values_payload(self._timeline, time, self._opening)
 
     def on_picture(self, time: int, source: str) -> None:
         if not self._sources:
-            self._publish("picture", None)
+            self.picture = None
             return
         self._source = source if source in self._sources else next(iter(self._sources))
         pixels = self._sources[self._source](time)
-        picture = {"note": "none at this step"} if pixels is None else picture_payload(pixels)
-        self._publish(
-            "picture", picture | {"opening": self._opening, "time": time, "source": self._source}
+        url, note = (None, "none at this step") if pixels is None else as_png(pixels)
+        self.picture = Picture(
+            opening=self._opening, time=time, source=self._source, url=url, note=note
         )
 
     def _predicted(self, episode: Episode) -> tuple[dict[str, Column], list[str]]:
@@ -142,7 +166,7 @@ class EpisodePanel:
         except UnsupportedError:
             return {}, ["today's policy cannot run on it: predict() says why"]
         notes = [] if free else ["pause training to see today's policy"]
-        return {f"now.{name}": column for name, column in found.items()}, notes
+        return found, notes
 
     def _picture_sources(self) -> dict[str, Callable[[int], Any]]:
         assert self._episode is not None

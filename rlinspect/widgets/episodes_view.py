@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -12,36 +12,66 @@ from ..episodes import Episodes
 from ..errors import NotFoundError, RLInspectError, UnsupportedError
 from ..exporting import export_table, free_name, holds_export
 from ..figures.overview import endings_of, in_traces, overview_figure, series_of, time_axis
-from ..figures.style import floats
+from ..figures.style import Figure, floats
 from ..model.columns import Array
 from ..namespace import running_shell
 from ..store.index import has_trials
-from ..tables.summary import BASE_COLUMNS, curve_table, summary_column, summary_names, summary_table
+from ..tables.episode_set import EpisodeSet
+from ..tables.summary import BASE_COLUMNS, curve_table, summary_column, summary_names
 from ..workspace import Workspace
+from .component import Part
 from .episode_panel import EpisodePanel
-from .payload import figure_payload
-from .table import PAGE_ROWS, Table
+from .payload import TypedArray, figure_payload
+from .table import PAGE_ROWS, PickMode, Table, TablePage
 from .view import Host, View
 
 _FIRST_COLUMNS = ("episode_id", "iteration", "phase", "status", "length", "episode_return")
 _MAX_MARKS = 600
 
 
+class Overview(TypedDict):
+    figure: Figure
+    metric: str
+    metrics: list[str]
+    # What to show in the place of everything, while there is no episode.
+    empty: str | None
+
+
+class Marks(TypedDict):
+    x: TypedArray
+    y: TypedArray
+
+
+class ExportBar(TypedDict):
+    episodes: int
+    steps: int
+    # The variable to export to, and the Python and the size of the export just made.
+    name: str
+    code: str
+    result: str
+
+
 class EpisodesView(View):
     name = "episodes"
     title = "Episodes"
-    parts = ("overview", "marks", "table", "export", *EpisodePanel.parts)
+    overview = Part[Overview]()
+    marks = Part[Marks]()
+    table = Part[TablePage]()
+    # How many new episodes a sorted table has yet to take in.
+    waiting = Part[int]()
+    export = Part[ExportBar]()
+    panel: EpisodePanel
 
     def __init__(self, dashboard: Host, workspace: Workspace) -> None:
         super().__init__(dashboard, workspace)
         self._table = Table()
         self._metric = "episode_return"
-        self._panel = EpisodePanel(workspace, self.publish)
-        self._exported: dict[str, str] = {}
+        self.panel = EpisodePanel(self, workspace)
+        self._exported_to = self._export_code = self._export_result = ""
         self._anchor: int | None = None
         self._selecting = False
         # Those that pass the filter, and the table's list of them, which may lag behind.
-        self._matching = self._listed = Episodes(self.store)
+        self._matching = self._listed = EpisodeSet(self.store)
         self._top: int | None = None
         workspace.on_select.append(self._follow_selection)
         self._follow_selection()
@@ -56,10 +86,10 @@ class EpisodesView(View):
         self._publish_selection()
 
     def go_to(self, episode_id: str, t: int, agent_id: Hashable) -> None:
-        episodes = Episodes(self.store)[[episode_id]]
-        self._select(episodes._held())
-        self._reveal(int(episodes._held()[0]))
-        self._panel.open(episodes[0], t, agent_id)
+        found = self.workspace.with_id(episode_id)
+        self._select(found.serials)
+        self._reveal(int(found.serials[0]))
+        self.panel.open(Episodes(found)[0], t, agent_id)
 
     def on_metric(self, name: str) -> None:
         self._metric = name
@@ -85,13 +115,12 @@ class EpisodesView(View):
         self._table.turn_to(page)
         self._publish_table()
 
-    def on_pick(self, key: int, mode: str = "only", reveal: bool = False) -> None:
-        """`mode` is "only", "toggle", or "range" for all rows from the one picked before."""
-        picked, current = np.array([key]), self.workspace.selection._held()
+    def on_pick(self, key: int, mode: PickMode = "only", reveal: bool = False) -> None:
+        picked, current = np.array([key]), self.workspace.selected.serials
         if reveal:
             self._reveal(key)
         if mode == "range" and self._anchor is not None:
-            listed = self._listed._held()
+            listed = self._listed.serials
             ends = np.flatnonzero((listed == key) | (listed == self._anchor))
             picked = listed[ends[0] : ends[-1] + 1] if len(ends) else picked
         elif mode == "toggle":
@@ -105,18 +134,18 @@ class EpisodesView(View):
     def on_box(self, x: list[float], y: list[float], traces: list[str]) -> None:
         """Select the episodes in the box, thinned ones too, of the `traces` that the legend shows."""
         with self.store.lock:
-            serials, values = self._matching._held(), self._values(self._matching)
-            times = time_axis(self._matching._column("iteration"), serials)
+            serials, values = self._matching.serials, self._values(self._matching)
+            times = time_axis(self._matching.column("iteration"), serials)
             inside = in_traces(*self._kinds(self._matching), traces)
         inside &= (times >= min(x)) & (times <= max(x)) & (values >= min(y)) & (values <= max(y))
-        self.workspace.select(Episodes(self.store, serials[inside]))
+        self.workspace.select(EpisodeSet(self.store, serials[inside]))
 
     def on_select_all(self) -> None:
         self._relist()
-        self._select(self._listed._held())
+        self._select(self._listed.serials)
 
     def on_clear(self) -> None:
-        self.workspace.select(self.workspace.selection[:0])
+        self.workspace.select(self.workspace.selected.narrowed(slice(0)))
 
     def on_pin(self, pinned: bool) -> None:
         selection = self.workspace.selection
@@ -135,37 +164,30 @@ class EpisodesView(View):
         self._publish_export()
         table = selection.to_dataframe()
         export_table(shell.user_ns, name, table, chosen=typed)
-        self._exported = {
-            "name": name,
-            "code": f"{name} = {self.dashboard.inspector_name()}.selection.to_dataframe()",
-            "result": f"{len(table):,} rows × {table.shape[1]} columns",
-        }
+        self._exported_to = name
+        self._export_code = f"{name} = {self.dashboard.inspector_name()}.selection.to_dataframe()"
+        self._export_result = f"{len(table):,} rows × {table.shape[1]} columns"
         self._publish_export()
 
-    def on_panel(self, request: str, **arguments: Any) -> None:
-        getattr(self._panel, f"on_{request}")(**arguments)
-
-    def _filtered(self) -> Episodes:
-        episodes, table = Episodes(self.store), self._table
+    def _filtered(self) -> EpisodeSet:
+        episodes, table = EpisodeSet(self.store), self._table
         table.error = ""
         try:
-            return episodes._query(table.query) if table.query else episodes
+            return episodes.matching(table.query) if table.query else episodes
         except RLInspectError as error:
             table.error = str(error)
-            return episodes[:0]
+            return episodes.narrowed(slice(0))
 
     def _relist(self) -> None:
         with self.store.lock:
             listed, sort = self._matching, self._table.sort
             self._listed = (
-                listed
-                if sort is None
-                else listed._narrowed(self._table.order(listed._column(sort)))
+                listed if sort is None else listed.narrowed(self._table.order(listed.column(sort)))
             )
 
     def _keep_top_row(self) -> None:
         """Evictions shorten the list, so the page is found again by its first row."""
-        listed = self._listed._held()
+        listed = self._listed.serials
         if self._top is not None and self._table.start:
             if self._table.sort is None:
                 self._table.start = int(np.searchsorted(listed, self._top))
@@ -174,22 +196,22 @@ class EpisodesView(View):
 
     def _reveal(self, serial: int) -> None:
         self._matching = self._filtered()
-        if serial not in self._listed._held():
+        if serial not in self._listed.serials:
             self._relist()
-        if len(found := np.flatnonzero(self._listed._held() == serial)):
+        if len(found := np.flatnonzero(self._listed.serials == serial)):
             self._table.turn_to(int(found[0]) // PAGE_ROWS)
             self._top = None
 
     def _select(self, serials: Array) -> None:
         self._selecting = True
         try:
-            self.workspace.select(Episodes(self.store, serials))
+            self.workspace.select(EpisodeSet(self.store, serials))
         finally:
             self._selecting = False
 
     def _follow_selection(self) -> None:
         with self.dashboard.acting():
-            serials = self.workspace.selection._held()
+            serials = self.workspace.selected.serials
             if not self._selecting and len(serials):
                 self._anchor = int(serials[0])
                 self._reveal(self._anchor)
@@ -198,23 +220,23 @@ class EpisodesView(View):
                 if focus is not None and focus.episode_id in self.workspace.selection:
                     self.go_to(*focus)
             elif not len(serials):
-                self._panel.close()
-            self._exported.pop("code", None)
+                self.panel.close()
+            self._export_code = ""
             self._publish_selection()
 
     def _open(self, serial: int) -> None:
-        for episode in Episodes(self.store, np.array([serial])):
-            self._panel.open(episode)
+        for episode in Episodes(EpisodeSet(self.store, np.array([serial]))):
+            self.panel.open(episode)
 
-    def _values(self, episodes: Episodes) -> Array:
-        values = episodes._column(self._metric)
+    def _values(self, episodes: EpisodeSet) -> Array:
+        values = episodes.column(self._metric)
         return floats(pd.to_numeric(values, errors="coerce") if values.dtype == object else values)
 
-    def _kinds(self, episodes: Episodes) -> tuple[pd.Categorical, Array]:
+    def _kinds(self, episodes: EpisodeSet) -> tuple[pd.Categorical, Array]:
         """Each episode's series and ending, which decide its trace in the plot."""
-        index, positions = self.store.episodes, episodes._positions()
+        index, positions = self.store.episodes, episodes.positions
         trials = index["trial"][positions] if has_trials(index) else None
-        return series_of(episodes._column("phase"), trials), endings_of(index)[positions]
+        return series_of(episodes.column("phase"), trials), endings_of(index)[positions]
 
     def _publish_overview(self) -> None:
         with self.store.lock:
@@ -222,53 +244,54 @@ class EpisodesView(View):
             figure = overview_figure(
                 self._metric,
                 self._values(episodes),
-                episodes._column("iteration"),
+                episodes.column("iteration"),
                 *self._kinds(episodes),
-                episodes._held(),
+                episodes.serials,
                 curve,
             )
             others = [n for n in summary_names(self.store) if n not in (*BASE_COLUMNS, "trial")]
             numeric = [n for n in others if summary_column(self.store, slice(0), n).dtype != object]
             empty = not len(self.store.episodes)
         metrics = ["episode_return", "length", *numeric[:200], "runner", "env_index"]
-        self.publish(
-            "overview",
-            {
-                "figure": figure_payload(figure),
-                "metric": self._metric,
-                "metrics": metrics,
-                "empty": f"No episodes yet. {self.how_to_get_episodes()}" if empty else None,
-            },
-        )
+        self.overview = {
+            "figure": figure_payload(figure),
+            "metric": self._metric,
+            "metrics": metrics,
+            "empty": f"No episodes yet. {self.how_to_get_episodes()}" if empty else None,
+        }
 
     def _publish_selection(self) -> None:
         with self.store.lock:
-            selection = self.workspace.selection
-            marked = selection[:: max(-(-len(selection) // _MAX_MARKS), 1)]
-            x = time_axis(marked._column("iteration"), marked._held())
-            self.publish("marks", figure_payload({"x": x, "y": self._values(marked)}))
+            selected = self.workspace.selected
+            marked = selected.narrowed(slice(0, None, max(-(-len(selected) // _MAX_MARKS), 1)))
+            x = time_axis(marked.column("iteration"), marked.serials)
+            self.marks = figure_payload({"x": x, "y": self._values(marked)})
         self._publish_table()
         self._publish_export()
 
     def _publish_table(self) -> None:
         with self.store.lock:
             total = len(self._listed)
-            shown = self._listed[self._table.window(total)]
-            keys, page = shown._held(), summary_table(self.store, shown._positions())
-            selected = keys[np.isin(keys, self.workspace.selection._held())].tolist()
+            shown = self._listed.narrowed(self._table.window(total))
+            keys, page = shown.serials, shown.summary()
+            selected = keys[np.isin(keys, self.workspace.selected.serials)].tolist()
             waiting = len(self._matching) - total
         self._top = int(keys[0]) if len(keys) else None
         extra = [name for name in page if name not in BASE_COLUMNS]
         page = page[list(dict.fromkeys([*_FIRST_COLUMNS, *extra, *BASE_COLUMNS]))]
-        payload = self._table.payload(page, keys.tolist(), total, selected=selected, gaps=extra)
-        self.publish("table", payload | {"waiting": max(waiting, 0)})
+        self.table = self._table.payload(page, keys.tolist(), total, selected=selected, gaps=extra)
+        self.waiting = max(waiting, 0)
 
     def _publish_export(self) -> None:
         shell = running_shell()
-        namespace, name = shell.user_ns if shell else {}, self._exported.get("name", "")
+        namespace, name = shell.user_ns if shell else {}, self._exported_to
         if not holds_export(namespace, name):
             name = free_name(namespace, "df")
-        with self.store.lock:
-            lengths = self.workspace.selection._column("length")
-        counts = {"episodes": len(lengths), "steps": int(lengths.sum())}
-        self.publish("export", {**self._exported, "name": name, **counts})
+        lengths = self.workspace.selected.column("length")
+        self.export = {
+            "episodes": len(lengths),
+            "steps": int(lengths.sum()),
+            "name": name,
+            "code": self._export_code,
+            "result": self._export_result,
+        }

@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
+from typing import TypedDict
+
 from ..sizes import format_bytes
 from ..status import Status
+from .component import Part
 from .payload import shorten
 from .view import View
 
 _MAX_PROBLEMS = 8
 
 
+class Counts(TypedDict):
+    title: str
+    live: bool
+    # Each figure's name and text.
+    facts: list[tuple[str, str]]
+
+
 class HeaderView(View):
     name = "header"
-    parts = ("counts", "findings", "problems")
+    counts = Part[Counts]()
+    # How many there are, and the worst one's severity.
+    findings = Part[tuple[int, str]]()
+    # Whether each is an "error" or a "notice", and its text.
+    problems = Part[list[tuple[str, str]]]()
 
     def on_findings(self) -> None:
         self.dashboard.show("findings")
 
     def refresh(self) -> None:
         findings = self.workspace.checker.run()
-        self.publish("findings", [len(findings), findings[0].severity if findings else "note"])
+        self.findings = (len(findings), findings[0].severity if findings else "note")
         workspace, status = self.workspace, Status.of(self.store)
         facts = [
             ("iteration", f"{workspace.iteration:,}"),
@@ -35,11 +49,9 @@ class HeaderView(View):
             )
         )
         live = workspace.source is not None
-        self.publish(
-            "counts", {"title": shorten(workspace.title, 80), "live": live, "facts": facts}
-        )
+        self.counts = {"title": shorten(workspace.title, 80), "live": live, "facts": facts}
 
         problems = [("error", m) for m in status.errors] + [("notice", m) for m in status.notices]
         if (more := len(problems) - _MAX_PROBLEMS) > 0:
             problems[_MAX_PROBLEMS:] = [("notice", f"{more} more are in the inspector's status.")]
-        self.publish("problems", [(kind, shorten(text, 3000)) for kind, text in problems])
+        self.problems = [(kind, shorten(text, 3000)) for kind, text in problems]

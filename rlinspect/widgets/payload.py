@@ -6,7 +6,7 @@ import base64
 import math
 import reprlib
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,12 @@ _SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = 200
 _SHORT.maxdict, _SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 50, 4, 500, 500
 
 
-def typed_array(values: Array) -> dict[str, str]:
+class TypedArray(TypedDict):
+    dtype: str
+    bdata: str
+
+
+def typed_array(values: Array) -> TypedArray:
     """plotly's form of a one-dimensional array."""
     data = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
     return {"dtype": data.dtype.str[1:], "bdata": base64.b64encode(data.tobytes()).decode()}
@@ -35,7 +40,7 @@ def figure_payload(value: Any) -> Any:
         return [figure_payload(item) for item in value]
     if isinstance(value, np.ndarray):
         shape = {"shape": ",".join(map(str, value.shape))} if value.ndim > 1 else {}
-        return typed_array(_narrow(value).ravel()) | shape
+        return {**typed_array(_narrow(value).ravel()), **shape}
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value

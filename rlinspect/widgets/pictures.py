@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import io
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,7 +15,8 @@ _MAX_SIDE = 640
 _MAX_TILES = 16
 
 
-def picture_payload(pixels: Array) -> dict[str, Any]:
+def as_png(pixels: Array) -> tuple[str, str]:
+    """A data URL, and a note on how the pixels were changed for it."""
     notes = [" × ".join(map(str, pixels.shape))]
     image = Image.fromarray(_displayable(pixels, notes))
     size = image.size
@@ -25,10 +25,7 @@ def picture_payload(pixels: Array) -> dict[str, Any]:
         image = image.resize((max(image.width * 2 // 3, 1), max(image.height * 2 // 3, 1)))
     if image.size != size:
         notes.append("scaled down")
-    return {
-        "url": f"data:image/png;base64,{base64.b64encode(png).decode()}",
-        "note": ", ".join(notes),
-    }
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}", ", ".join(notes)
 
 
 def _png(image: Image.Image) -> bytes:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import NotFoundError
 from ..model.columns import Array
-from ..replay import Replay
+from ..replay.live_buffer import LiveBuffer
 from ..replay.table import ReplayTable
 from ..replay.values import EDITABLE
 
@@ -48,22 +48,22 @@ class Target:
             if words.intersection(effect.columns):
                 self._edited |= effect.rows is None or np.isin(self.identities, effect.rows)
 
-    def resolve(self, replay: Replay) -> tuple[pd.DataFrame | str, int]:
+    def resolve(self, buffer: LiveBuffer) -> tuple[pd.DataFrame | str, int]:
         """The `rows` argument of the edit, and how many rows are spared. Call it in the gap."""
         if not self._query:
             return self._keys, 0
-        with replay._in_gap():
-            table = replay._table()
+        with buffer.in_gap():
+            table = buffer.table()
             matching = table.rows.identities()[table.matching(self._query)]
         spared = self._edited & ~np.isin(self.identities, matching)
         # A query that names just these rows makes a shorter line in the history.
         exact = np.array_equal(np.sort(matching), np.sort(self.identities[~spared]))
         return self._query if exact else self._keys[~spared], int(spared.sum())
 
-    def action_with(self, replay: Replay, index: int, value: Any) -> list[Any]:
+    def action_with(self, buffer: LiveBuffer, index: int, value: Any) -> list[Any]:
         """The one row's action as earlier edits have left it, with one part replaced."""
-        with replay._looking():
-            table = replay._table()
+        with buffer.looking():
+            table = buffer.table()
             row = table.take(np.isin(table.rows.identities(), self.identities))
             if not len(row.rows):
                 raise NotFoundError("That row has left the buffer since it was shown.")

@@ -6,21 +6,23 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
 from ..episodes import Episodes
 from ..errors import ArgumentError, NotFoundError, RLInspectError
 from ..figures import replay as figures
-from ..figures.style import floats
+from ..figures.style import Figure, floats
 from ..model.columns import Array
 from ..replay import Edit, Replay
+from ..replay.live_buffer import LiveBuffer
 from ..replay.table import ReplayTable
 from ..workspace import Workspace
+from .component import Part
 from .payload import figure_payload, shorten
 from .replay_targets import NO_EFFECT, PINNING, UNDOING, Effect, Target
-from .table import Table
+from .table import PickMode, Table, TablePage
 from .view import Host, View
 
 if TYPE_CHECKING:
@@ -41,9 +43,36 @@ _ACTION_PART = re.compile(r"action\[(\d+)\]")
 _SHOWN_EDITS = 30
 
 
+class ReplayPlots(TypedDict):
+    figures: dict[str, Figure | None]
+    rows: int
+    # How many rows came before `attach`.
+    undated: int
+
+
+class ReplayControls(TypedDict):
+    # How many rows are selected here, and how many episodes in the Episodes view.
+    selected: int
+    episodes: int
+    settable: list[str]
+    size: int
+    capacity: int
+    alpha: float | None
+
+
+class EditHistory(TypedDict):
+    # Each edit's Python and what it changed, the latest first.
+    edits: list[tuple[str, str]]
+    earlier: int
+    outcome: str
+
+
 class ReplayView(View):
     name, title = "replay", "Replay"
-    parts = ("plots", "table", "controls", "history")
+    plots = Part[ReplayPlots]()
+    table = Part[TablePage]()
+    controls = Part[ReplayControls]()
+    history = Part[EditHistory]()
 
     def __init__(self, dashboard: Host, workspace: Workspace) -> None:
         super().__init__(dashboard, workspace)
@@ -61,24 +90,21 @@ class ReplayView(View):
 
     def available(self) -> bool:
         attachment = self.workspace.attachment
-        return attachment is not None and attachment.replay._usable
+        return attachment is not None and attachment.buffer.usable
 
     def refresh(self) -> None:
         with self._looking() as contents:
             self._publish_table(contents)
         name = self.dashboard.inspector_name()
         edits = self._replay.history
-        self.publish(
-            "history",
-            {
-                "edits": [
-                    [shorten(re.sub(r"(?<![\w'\"])ins\.", f"{name}.", edit.code), 800), _told(edit)]
-                    for edit in reversed(edits[-_SHOWN_EDITS:])
-                ],
-                "earlier": max(len(edits) - _SHOWN_EDITS, 0),
-                "outcome": "; ".join(self._outcomes),
-            },
-        )
+        self.history = {
+            "edits": [
+                (shorten(re.sub(r"(?<![\w'\"])ins\.", f"{name}.", edit.code), 800), _told(edit))
+                for edit in reversed(edits[-_SHOWN_EDITS:])
+            ],
+            "earlier": max(len(edits) - _SHOWN_EDITS, 0),
+            "outcome": "; ".join(self._outcomes),
+        }
 
     def on_filter(self, query: str) -> None:
         self._table.query, self._table.start, self._version = query.strip(), 0, -1
@@ -94,7 +120,7 @@ class ReplayView(View):
             self._table.turn_to(page)
         self.refresh()
 
-    def on_pick(self, key: str, mode: str) -> None:
+    def on_pick(self, key: str, mode: PickMode) -> None:
         picked = np.array([int(key)])
         ends = np.flatnonzero(np.isin(self._identities, [int(key), self._last_picked]))
         if mode == "range" and len(ends) == 2:
@@ -133,7 +159,7 @@ class ReplayView(View):
             target = Target(self._row(key))
 
         def update(rows: Any) -> Edit:
-            new = target.action_with(self._replay, int(part[1]), value) if part else value
+            new = target.action_with(self._buffer, int(part[1]), value) if part else value
             return self._replay.update(rows, **{name: new})
 
         self._do_to(target, f"set {name}", update, Effect.of_update(name, target.identities))
@@ -175,6 +201,10 @@ class ReplayView(View):
     def _replay(self) -> Replay:
         return self.workspace.attached("replay").replay
 
+    @property
+    def _buffer(self) -> LiveBuffer:
+        return self.workspace.attached("replay").buffer
+
     def _set_alpha(self, alpha: Any) -> None:
         self._do("set prioritization", lambda: _told(self._replay.set_prioritization(alpha)))
 
@@ -194,7 +224,7 @@ class ReplayView(View):
         self, target: Target, label: str, edit: Callable[[Any], Edit], effect: Effect
     ) -> None:
         def resolved() -> str:
-            rows, spared = target.resolve(self._replay)
+            rows, spared = target.resolve(self._buffer)
             return _told(edit(rows)) + f", {spared:,} no longer in the filter" * bool(spared)
 
         self._do(label, resolved, effect)
@@ -202,14 +232,14 @@ class ReplayView(View):
     @contextmanager
     def _looking(self) -> Iterator[AnyContents]:
         """Hold the buffer still, with the listing up to date."""
-        with self._replay._looking() as contents:
+        with self._buffer.looking() as contents:
             contents.read_recording(complete=False)
             if self._version != contents.version:
                 self._relist(contents)
             yield contents
 
     def _relist(self, contents: AnyContents) -> None:
-        table, everything = self._table, self._replay._table()
+        table, everything = self._table, self._buffer.table()
         try:
             matching, table.error = everything.matching(table.query) if table.query else None, ""
         except RLInspectError as error:
@@ -248,7 +278,7 @@ class ReplayView(View):
         self, contents: AnyContents, everything: ReplayTable, matching: Array | None
     ) -> None:
         count, pinned = len(everything.rows), int(everything.column("pinned").sum())
-        removed = sum(track.size for track in contents.tracks()) - count
+        removed = sum(trajectory.size for trajectory in contents.trajectories()) - count
         iterations, now = floats(everything.column("iteration")), self.workspace.iteration
         free = max(contents.capacity - contents.size, 0)
         plots = {
@@ -260,7 +290,7 @@ class ReplayView(View):
             "sampled": figures.times_sampled_figure(everything.column("times_sampled"), matching),
         }
         undated = int(np.isnan(iterations).sum())
-        self.publish("plots", {"figures": figure_payload(plots), "rows": count, "undated": undated})
+        self.plots = {"figures": figure_payload(plots), "rows": count, "undated": undated}
 
     def _publish_table(self, contents: AnyContents) -> None:
         assert self._listing is not None
@@ -273,30 +303,24 @@ class ReplayView(View):
         page = page[[*first, *(name for name in page if name not in first)]]
         settable = ["reward", "action", "terminated", *["priority"] * (contents.alpha is not None)]
         pending = [effect.rows for effect in self._effects if effect.rows is not None]
-        self.publish(
-            "table",
-            self._table.payload(
-                page,
-                [str(key) for key in keys],
-                total,
-                selected=[str(key) for key in keys[np.isin(keys, self._selected)]],
-                muted=[str(key) for rows in pending for key in keys[np.isin(keys, rows)]],
-                editable=[n for n in page if n in settable or _ACTION_PART.fullmatch(n)],
-                gaps=[n for n in page if n.startswith(("info", "state", "model"))],
-            ),
+        self.table = self._table.payload(
+            page,
+            [str(key) for key in keys],
+            total,
+            selected=[str(key) for key in keys[np.isin(keys, self._selected)]],
+            muted=[str(key) for rows in pending for key in keys[np.isin(keys, rows)]],
+            editable=[n for n in page if n in settable or _ACTION_PART.fullmatch(n)],
+            gaps=[n for n in page if n.startswith(("info", "state", "model"))],
         )
         self._usual_alpha = contents.alpha or self._usual_alpha
-        self.publish(
-            "controls",
-            {
-                "selected": int(np.isin(self._identities, self._selected).sum()),
-                "episodes": len(self.workspace.selection),
-                "settable": settable,
-                "size": contents.size,
-                "capacity": contents.capacity,
-                "alpha": contents.alpha,
-            },
-        )
+        self.controls = {
+            "selected": int(np.isin(self._identities, self._selected).sum()),
+            "episodes": len(self.workspace.selection),
+            "settable": settable,
+            "size": contents.size,
+            "capacity": contents.capacity,
+            "alpha": contents.alpha,
+        }
 
 
 def _told(edit: Edit) -> str:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Literal, TypedDict
 
-from ..episodes import Episodes
 from ..errors import ArgumentError
 from ..figures.states import map_figure
+from ..figures.style import Figure
+from ..tables.episode_set import EpisodeSet
 from ..tables.live_map import LiveMap
 from ..tables.state_map import BATCH_COLORS, Bins, StateMap, color_names, numeric, passing_through
 from ..tables.step_columns import Kind, column_kinds, decisions_of, step_count
 from ..tables.steps import within
 from ..workspace import Workspace
+from .component import Part
 from .payload import MAX_CHOICES, agent_choices, figure_payload
 from .view import Host, View
 
@@ -22,12 +24,46 @@ _AXIS_GROUPS = ("state", "obs", "info", "action", "t", "reward", "next_obs")
 _MAX_STEPS_REREAD = 200_000
 
 
+class MapControls(TypedDict):
+    x: str
+    y: str
+    color: str
+    axes: list[str]
+    colors: list[str]
+    agents: list[tuple[int, str]]
+    agent: int
+    # The first and the last iteration that is held.
+    limits: tuple[int, int]
+    last: int
+    span: int
+
+
+class ShownMap(TypedDict):
+    figure: Figure
+    steps: int
+    valued: int
+    outside: int
+    lacking: int
+    behind: bool
+    code: str
+
+
+class Box(TypedDict):
+    x: tuple[float, float]
+    y: tuple[float, float]
+    episodes: int
+    code: str
+
+
 class StatesView(View):
     """The grid stays put while training goes on. Steps that fall off it are counted."""
 
     name = "states"
     title = "States"
-    parts = ("controls", "map", "box", "empty")
+    controls = Part[MapControls]()
+    map = Part[ShownMap]()
+    box = Part[Box]()
+    empty = Part[str]()
 
     def __init__(self, dashboard: Host, workspace: Workspace) -> None:
         super().__init__(dashboard, workspace)
@@ -38,8 +74,8 @@ class StatesView(View):
         self._span = self._last = 0
         self._map: LiveMap | None = None
         self._batches_read = 0
-        self._box: dict[str, Any] | None = None
-        self._boxed: Episodes | None = None
+        self._box: Box | None = None
+        self._boxed: EpisodeSet | None = None
 
     def refresh(self) -> None:
         if self._map is None:
@@ -50,7 +86,7 @@ class StatesView(View):
             self._map.catch_up()
         self._publish()
 
-    def on_choose(self, role: str, name: str) -> None:
+    def on_choose(self, role: Literal["x", "y", "color"], name: str) -> None:
         self._chosen[role] = name
         if role == "color":
             self.on_update()
@@ -98,8 +134,8 @@ class StatesView(View):
         # With one column on both axes, the box's width is what counts.
         box, scope = {grid.x: sides[0]}, self._scope()
         box.setdefault(grid.y, sides[1])
-        serials = passing_through(Episodes(self.store)._snapshot(), box, **scope)
-        self._boxed = Episodes(self.store, serials)
+        serials = passing_through(EpisodeSet(self.store).snapshot(), box, **scope)
+        self._boxed = EpisodeSet(self.store, serials)
         self.workspace.select(self._boxed)
         name = self.dashboard.inspector_name()
         code = f"{name}.selection = {name}.episodes.passing_through({box!r}{_keywords(scope)})"
@@ -126,7 +162,7 @@ class StatesView(View):
         """Count all steps again, on the given grid or on one that fits them."""
         chosen, scope = self._chosen, self._scope()
         if bins is None:
-            decided = decisions_of(Episodes(self.store)._snapshot(), agent=scope["agent"])
+            decided = decisions_of(EpisodeSet(self.store).snapshot(), agent=scope["agent"])
             if self._map is None and not step_count(decided):
                 return
             self._kinds.update(column_kinds(decided))
@@ -144,40 +180,36 @@ class StatesView(View):
 
     def _publish(self) -> None:
         if self._map is None:
-            self.publish("empty", f"No steps yet. {self.how_to_get_episodes()}")
+            self.empty = f"No steps yet. {self.how_to_get_episodes()}"
             return
         grid = self._map.grid
         with self.store.lock:
             iterations = self.store.segments["iteration"]
             first, last = (iterations.min(), iterations.max()) if len(iterations) else (0, 0)
-        self.publish(
-            "controls",
-            {
-                **self._chosen,
-                "axes": self._axes()[:MAX_CHOICES],
-                "colors": color_names(self._kinds)[:MAX_CHOICES],
-                "agents": agent_choices(self.store.agents.values),
-                "agent": self._agent_code,
-                "limits": [int(first), int(last)],
-                "last": self._last if self._span else int(last),
-                "span": self._span,
-            },
-        )
+        self.controls = {
+            "x": self._chosen["x"],
+            "y": self._chosen["y"],
+            "color": self._chosen["color"],
+            "axes": self._axes()[:MAX_CHOICES],
+            "colors": color_names(self._kinds)[:MAX_CHOICES],
+            "agents": agent_choices(self.store.agents.values),
+            "agent": self._agent_code,
+            "limits": (int(first), int(last)),
+            "last": self._last if self._span else int(last),
+            "span": self._span,
+        }
         options = _keywords({"color": grid.color, **self._scope()})
         call = f"episodes.plot_states({grid.x!r}, {grid.y!r}{options})"
-        self.publish(
-            "map",
-            {
-                "figure": figure_payload(map_figure(grid)),
-                "steps": grid.steps,
-                "valued": grid.valued_steps,
-                "outside": grid.outside,
-                "lacking": grid.lacking,
-                "behind": self._is_behind(),
-                "code": f"{self.dashboard.inspector_name()}.{call}",
-            },
-        )
-        self.publish("box", self._box if self.workspace.selection is self._boxed else None)
+        self.map = {
+            "figure": figure_payload(map_figure(grid)),
+            "steps": grid.steps,
+            "valued": grid.valued_steps,
+            "outside": grid.outside,
+            "lacking": grid.lacking,
+            "behind": self._is_behind(),
+            "code": f"{self.dashboard.inspector_name()}.{call}",
+        }
+        self.box = self._box if self.workspace.selected is self._boxed else None
 
 
 def _tidied(low: float, high: float, bins: Bins) -> tuple[float, float]:

@@ -2,20 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypedDict
 
-import numpy as np
 import pandas as pd
 
-from ..errors import RLInspectError
 from ..model.columns import Array
-from ..tables.query import matches
 from .payload import cell_text, exact_text, shorten
 
 PAGE_ROWS = 10
 _MAX_COLUMNS = 80
+# "range" takes all rows from the one picked before.
+PickMode = Literal["only", "toggle", "range"]
+
+
+class Heading(TypedDict):
+    name: str
+    numeric: bool
+    editable: bool
+
+
+class TableRow(TypedDict):
+    key: Any
+    cells: list[str]
+    # What an editor opens with, since cells are rounded.
+    exact: dict[str, str]
+    selected: bool
+    muted: bool
+
+
+class TablePage(TypedDict):
+    columns: list[Heading]
+    hidden_columns: int
+    rows: list[TableRow]
+    start: int
+    page: int
+    pages: int
+    total: int
+    sort: str | None
+    descending: bool
+    query: str
+    error: str
 
 
 @dataclass
@@ -64,7 +92,7 @@ class Table:
         muted: Collection[Any] = (),
         editable: Collection[str] = (),
         gaps: Collection[str] = (),
-    ) -> dict[str, Any]:
+    ) -> TablePage:
         """`keys` name the page's rows in requests. In the `gaps` columns, NaN means no value."""
         names = list(page.columns[:_MAX_COLUMNS])
         cells = [[cell_text(value) for value in page[name].array] for name in names]
@@ -86,7 +114,6 @@ class Table:
                 {
                     "key": key,
                     "cells": list(row),
-                    # What an editor opens with, since cells are rounded.
                     "exact": {name: exact_text(values[place]) for name, values in exact.items()},
                     "selected": key in selected,
                     "muted": key in muted,
@@ -102,45 +129,3 @@ class Table:
             "query": self.query,
             "error": self.error,
         }
-
-
-class FrameTable(Table):
-    """A table over a whole DataFrame. A row's key is its position in the frame."""
-
-    frame: pd.DataFrame = pd.DataFrame()
-    # The positions that pass the filter, in the order shown.
-    rows: Array = np.zeros(0, np.intp)
-
-    def show(self, frame: pd.DataFrame) -> None:
-        self.frame = frame
-        if self.sort not in frame:
-            self.sort = None
-        self.filter(self.query, start=self.start)
-
-    def filter(self, query: str, start: int = 0) -> None:
-        frame, self.query, self.error, self.start = self.frame, query.strip(), "", start
-        self.rows = np.arange(len(frame))
-        try:
-            if self.query:
-                names = list(frame.columns)
-                self.rows = self.rows[
-                    matches(self.query, names, lambda n: frame[n].array, len(frame))
-                ]
-        except RLInspectError as error:
-            self.rows, self.error = self.rows[:0], str(error)
-        if self.sort is not None:
-            self.rows = self.rows[self.order(frame[self.sort].array[self.rows])]
-
-    def handle(self, request: str, arguments: Mapping[str, Any]) -> None:
-        """Do what the browser's table asks: filter, sort or page."""
-        if request == "filter":
-            self.filter(arguments["query"])
-        elif request == "sort":
-            self.cycle_sort(arguments["column"])
-            self.filter(self.query)
-        else:
-            self.turn_to(arguments["page"])
-
-    def page(self, **marks: Any) -> dict[str, Any]:
-        keys = self.rows[self.window(len(self.rows))]
-        return self.payload(self.frame.take(keys), keys.tolist(), len(self.rows), **marks)

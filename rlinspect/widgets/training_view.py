@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TypedDict
+
 from ..errors import ArgumentError
 from ..tracebacks import summary, traceback_text
 from ..training import Run, Trainer
-from ..training.progress import facts, status_text
+from ..training.run import progress_of
+from .component import Part
 from .payload import shorten
 from .view import View
 
@@ -18,11 +21,22 @@ _ACTIONS = {
 }
 
 
+class ShownRun(TypedDict):
+    status: str
+    facts: list[str]
+    # The buttons that can be pressed.
+    actions: list[str]
+    done: int
+    goal: int | None
+    # A headline and the traceback.
+    error: tuple[str, str] | None
+
+
 class TrainingView(View):
     """A click can arrive after the run that it was meant for has ended. It then does nothing."""
 
     name = "training"
-    parts = ("run",)
+    run = Part[ShownRun]()
 
     def available(self) -> bool:
         return self.workspace.attachment is not None
@@ -30,22 +44,21 @@ class TrainingView(View):
     def refresh(self) -> None:
         run = self._trainer.run
         if run is None:
-            self.publish("run", {"status": "", "facts": [], "actions": _ACTIONS["ended"]})
+            self.run = ShownRun(
+                status="", facts=[], actions=_ACTIONS["ended"], done=0, goal=None, error=None
+            )
             return
-        state = run.state
+        progress = progress_of(run)
+        state, status = progress.state, progress.status
         in_cell = not run.background and state != "ended"
-        status = status_text(run)
-        self.publish(
-            "run",
-            {
-                "status": shorten(status[0].upper() + status[1:], 120),
-                "facts": facts(run) + ["interrupt the kernel to stop"] * in_cell,
-                "actions": [] if in_cell else _ACTIONS[state],
-                "done": len(run.results),
-                "goal": run.iterations,
-                "error": None if run.error is None else _error_texts(run.error),
-            },
-        )
+        self.run = {
+            "status": shorten(status[0].upper() + status[1:], 120),
+            "facts": progress.facts + ["interrupt the kernel to stop"] * in_cell,
+            "actions": [] if in_cell else _ACTIONS[state],
+            "done": len(run.results),
+            "goal": run.iterations,
+            "error": None if run.error is None else _error_texts(run.error),
+        }
 
     def on_train(self, iterations: str = "") -> None:
         text = iterations.strip()
@@ -88,6 +101,6 @@ class TrainingView(View):
         return run if run is not None and run.reason is None else None
 
 
-def _error_texts(error: BaseException) -> list[str]:
+def _error_texts(error: BaseException) -> tuple[str, str]:
     headline = shorten(f"Training raised {summary(error)}".splitlines()[0], 300)
-    return [headline, traceback_text(error)[-8000:]]
+    return headline, traceback_text(error)[-8000:]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..model.batch import StoredBatch
 from ..workspace import Workspace
+from .component import Component
 
 
 class Host(Protocol):
@@ -25,8 +26,8 @@ class Host(Protocol):
     def acting(self) -> AbstractContextManager[None]: ...
 
 
-class View:
-    """Publishes parts to `static/<name>_view.js`, whose requests arrive as `on_<action>` calls.
+class View(Component):
+    """The Python side of `static/<name>_view.js`.
 
     The dashboard's lock is held for each call, and an exception is shown in the dashboard. So a
     view never waits for the gap between train steps: it uses `Dashboard.in_gap`.
@@ -35,9 +36,9 @@ class View:
     name: ClassVar[str]
     # The text of its tab. A view without one is always shown, above the tabs.
     title: ClassVar[str | None] = None
-    parts: ClassVar[tuple[str, ...]]
 
     def __init__(self, dashboard: Host, workspace: Workspace) -> None:
+        super().__init__(dashboard, self.name)
         self.dashboard, self.workspace, self.store = dashboard, workspace, workspace.store
 
     def available(self) -> bool:
@@ -50,7 +51,7 @@ class View:
 
     def trains_offline(self) -> bool:
         attachment = self.workspace.attachment
-        return attachment is not None and attachment.offline._applies
+        return attachment is not None and attachment.connection.trains_offline
 
     def how_to_get_episodes(self) -> str:
         """The advice for a view that has none to show."""
@@ -64,7 +65,3 @@ class View:
                 "Those of algo.evaluate() appear here."
             )
         return "Press Train, or run algo.train() or algo.evaluate()."
-
-    def publish(self, part: str, payload: Any) -> None:
-        """Send a part, unless the browser has just that already."""
-        setattr(self.dashboard, f"{self.name}_{part}", payload)

@@ -42,4 +42,4 @@ def lab(shared_lab, request):
     failures = lab.page.locator(".rli-failure:visible").all_inner_texts()
     assert not failures
     assert not lab.outside_requests
-    assert not [error for error in lab.page_errors if "blob:" in error]
+    assert not lab.page_errors

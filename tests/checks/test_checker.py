@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import rlinspect
 from rlinspect.checks import own
+from rlinspect.checks.finding import batch_row_of
 from rlinspect.model.events import TrainBatches
 from tests.checks.records import batch, crowd
 from tests.support.dashboards import ask
@@ -55,10 +56,10 @@ def test_an_own_check_takes_its_words_from_the_function():
         "error [costly] 1 step failed this check, first at step 6 in episode e0. Lower the cost.",
         "note [late] 2 steps failed this check, first at step 7 in episode e0.",
     ]
-    assert ins.dashboard.header_findings == [2, "error"]
+    assert ins.dashboard.header_findings == (2, "error")
     ins.dashboard.show("findings")
     ask(ins.dashboard, "findings", "step", index=1, code="late")
-    assert ins.dashboard.episodes_episode["cursor"] == 7
+    assert ins.dashboard.episodes_panel_episode["cursor"] == 7
 
 
 @pytest.mark.parametrize(
@@ -145,11 +146,11 @@ def test_a_finding_keeps_no_evicted_batch_alive():
     ins, bad = inspector_of([packet(0, 9)]), batch([0], 9, np.nan)
     ins._store.take(TrainBatches((bad,)))
     finding, alive = ins.check()["non-finite"], weakref.ref(bad)
-    assert finding._row[0] is bad
+    assert batch_row_of(finding)[0] is bad
     del bad
     ins._store.batches.fit(0)
     assert alive() is None
-    assert finding._row is None
+    assert batch_row_of(finding) is None
 
 
 def test_an_older_recording_is_checked_with_its_one_set_of_settings():

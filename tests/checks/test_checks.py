@@ -267,7 +267,7 @@ def test_training_stops_at_the_first_finding_with_its_step_selected(build):
     run = ins.train(10, until="non-finite")
     assert (run.reason, len(run.results)) == ("non-finite", 3)
     assert list(ins.selection) == [ins.episodes[7]]
-    assert ins.dashboard.episodes_episode["cursor"] == 3
+    assert ins.dashboard.episodes_panel_episode["cursor"] == 3
 
 
 def test_a_replay_edit_is_no_finding(build):

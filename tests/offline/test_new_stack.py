@@ -13,7 +13,7 @@ from ray.rllib.connectors.env_to_module import FlattenObservations
 
 import rlinspect
 from rlinspect.rllib.datasets import drawing
-from rlinspect.rllib.datasets import new_stack as feeding
+from rlinspect.rllib.new_stack import offline as feeding
 from tests.offline.marked import marks, new_stack, trained_rows, write_json, write_parquet
 from tests.support.configs import OLD_RAY, ppo, weights
 from tests.support.envs import Ledger, Spaces

@@ -137,13 +137,13 @@ def test_the_view_lists_opens_adds_and_removes(build, tmp_path):
     dashboard.show("datasets")
     d = write_json(tmp_path / "d.json", 4, episodes=3000, length=2)
     assert ask(dashboard, "datasets", "add", path=d) < 200_000
-    assert column(dashboard.datasets_sources, "return_mean") == ["10", "8"]
-    assert ask(dashboard, "datasets", "sources", request="pick", key=1) < 200_000
-    assert dashboard.datasets_episodes["total"] == 3000
-    ask(dashboard, "datasets", "episodes", request="pick", key=7)
-    assert dashboard.datasets_episode["id"] == "7"
+    assert column(dashboard.datasets_sources_table, "return_mean") == ["10", "8"]
+    assert ask(dashboard, "datasets.sources", "pick", key=1) < 200_000
+    assert dashboard.datasets_episodes_table["total"] == 3000
+    ask(dashboard, "datasets.episodes", "pick", key=7)
+    assert dashboard.datasets_panel_episode["id"] == "7"
     ask(dashboard, "datasets", "remove")
-    assert (len(ins.offline.datasets), dashboard.datasets_episode) == (1, None)
+    assert (len(ins.offline.datasets), dashboard.datasets_panel_episode) == (1, None)
     ins.detach()
     dashboard.refresh()
     assert "datasets" not in dict(dashboard.shell["views"])

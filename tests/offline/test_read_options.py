@@ -9,7 +9,7 @@ from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.offline.offline_data import OfflineData
 
 import rlinspect
-from rlinspect.rllib.datasets import read_options
+from rlinspect.rllib.new_stack import read_options
 from tests.offline.marked import marks, new_stack, write_json, write_parquet
 from tests.support.configs import OLD_RAY
 

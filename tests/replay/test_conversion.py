@@ -10,9 +10,9 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 import rlinspect
 from rlinspect.errors import ArgumentError, RLInspectWarning
-from rlinspect.rllib.conversion import Units
-from rlinspect.rllib.origins import RECORDED_AS
-from rlinspect.rllib.plain_episodes import as_rllib
+from rlinspect.rllib.new_stack.episodes import as_rllib
+from rlinspect.rllib.new_stack.origins import RECORDED_AS
+from rlinspect.rllib.new_stack.units import ConnectorUnits
 from rlinspect.store.store import Store
 from tests.support import configs
 from tests.support.envs import COME_AND_GO, TURNS, Game, Ledger, Spaces
@@ -22,8 +22,8 @@ TORQUE = gym.spaces.Box(0, 20, (2,))
 
 
 def to_rllib_episodes(connection, data):
-    units = Units(connection)
-    return [as_rllib(plain) for plain in units.convert(units.read(data))]
+    units = ConnectorUnits(connection)
+    return [as_rllib(episode) for episode in units.convert(units.read(data))]
 
 
 def flatten_and_filter(env, spaces, device):
@@ -115,10 +115,10 @@ def test_tables_are_cut_at_gaps_and_refused_when_they_do_not_fit(build):
     algo = build(configs.dqn(Ledger))
     ins = rlinspect.attach(algo)
     algo.env_runner.sample(num_episodes=1)
-    table, read = ins.episodes.to_dataframe(), Units(ins._workspace.source).read
+    table, read = ins.episodes.to_dataframe(), ConnectorUnits(ins._workspace.source).read
 
     def runs(data):
-        return [(t.t, len(t), t.terminated) for episode in read(data) for t in episode.tracks]
+        return [(t.t, len(t), t.terminated) for episode in read(data) for t in episode.trajectories]
 
     assert runs(table[table.t != 2].iloc[::-1]) == [(0, 2, False), (3, 4, True)]
     assert runs(table[table.t != 2].drop(columns=["episode_id", "t"])) == [
@@ -126,8 +126,8 @@ def test_tables_are_cut_at_gaps_and_refused_when_they_do_not_fit(build):
         (0, 4, True),
     ]
     without_next = table.drop(columns=table.filter(like="next_obs").columns)
-    assert read(without_next)[0].tracks[0].observations[:, 2].tolist() == [*range(7), 6]
-    assert read(table)[0].tracks[0].infos[1:3] == [{"cost": 1}, {"cost": 2}]
+    assert read(without_next)[0].trajectories[0].observations[:, 2].tolist() == [*range(7), 6]
+    assert read(table)[0].trajectories[0].infos[1:3] == [{"cost": 1}, {"cost": 2}]
     for bad, message in [
         (table.assign(reward=np.nan), "reward .* nan in row 0"),
         (table.assign(**{"obs[1]": np.inf}), "obs .* not a finite"),

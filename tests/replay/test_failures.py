@@ -153,7 +153,7 @@ def test_an_interrupted_edit_or_undo_is_whole_or_absent(edited, tmp_path):
             action()
         done = ins.replay.history != history
         assert view(ins) == outcomes[done], seen.where
-        assert not ins.replay._contents.lock._is_owned(), seen.where
+        assert not ins.replay._buffer.contents().lock._is_owned(), seen.where
         inside(algo)
         if not done:
             action()

@@ -13,7 +13,7 @@ from ray.rllib.utils.replay_buffers import ReplayBuffer
 
 import rlinspect
 from rlinspect.errors import ArgumentError, UnsupportedError
-from rlinspect.rllib.buffers.rings.tracks import RowTrack
+from rlinspect.rllib.old_stack.buffer.row_episodes import RowTrajectory
 from tests.replay import buffers, rings
 from tests.replay.buffers import demonstration
 from tests.replay.rings import PRIORITIZED, UNIFORM, assert_rows_follow, dqn, fill, learned, stored
@@ -476,12 +476,12 @@ def test_a_restarted_worker_uses_its_ids_again_and_its_episodes_stay_apart(build
 @pytest.mark.faulty
 def test_a_fault_of_ours_leaves_training_and_the_listing_whole(filled, monkeypatch):
     algo, ins = filled(dqn(capacity=20))
-    append = RowTrack.append
+    append = RowTrajectory.append
     ins.replay.remove("t == 1")
-    monkeypatch.setattr(RowTrack, "append", None)
+    monkeypatch.setattr(RowTrajectory, "append", None)
     with pytest.warns(match="rlinspect failed"):
         algo.train()
-    monkeypatch.setattr(RowTrack, "append", append)
+    monkeypatch.setattr(RowTrajectory, "append", append)
     algo.train()
     assert len(check(algo, ins)) == 20
 

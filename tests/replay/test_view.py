@@ -56,7 +56,7 @@ def test_buttons_edit_the_selected_rows(build):
     do("select_all")
     do("set", column="reward", text="-2")
     assert dashboard.replay_history["edits"] == [
-        ["ins.replay.update('t == 0', reward=-2)", "6 rows changed"]
+        ("ins.replay.update('t == 0', reward=-2)", "6 rows changed")
     ]
     assert {each.reward for each in draw(algo) if each.start == 0} == {-2}
     do("filter", query="")

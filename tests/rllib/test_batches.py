@@ -11,7 +11,7 @@ from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 
 import rlinspect
-from rlinspect.rllib.remote import capture
+from rlinspect.rllib.remote import batch_copy as capture
 from tests.support.configs import (
     BUFFERS,
     LSTM,

@@ -16,7 +16,7 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 import rlinspect
-from rlinspect.rllib.shaping.new_stack import _fetched
+from rlinspect.rllib.new_stack.shaping import _fetched
 from tests.support.configs import loss_inputs, ppo, weights
 from tests.support.envs import Ledger, ledger
 

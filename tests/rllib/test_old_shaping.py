@@ -146,7 +146,7 @@ def test_a_fault_of_ours_is_reported_and_training_goes_on(build, monkeypatch):
     algo = build(old_ppo(Ledger))
     ins, before = rlinspect.attach(algo), weights(algo)
     ins.set_reward(lambda reward, info: -1)
-    monkeypatch.setattr("rlinspect.rllib.remote.trajectories.steps_of", lambda _: 1 / 0)
+    monkeypatch.setattr("rlinspect.rllib.old_stack.remote.postprocessing.steps_of", lambda _: 1 / 0)
     algo.train()
     assert "keeps the env's rewards" in ins.status.errors[0]
     assert ins.batches[-1].to_dataframe()["rewards"].min() > 0

@@ -46,8 +46,8 @@ def test_each_preset_shows_what_its_python_gives(preset, expected):
     ask(board, "compare", "preset", name=preset)
     assert sizes(board) == expected
     table = eval(board.compare_summary["code"], {"ins": ins}).differences
-    assert column(board.compare_table, "column") == table["column"].tolist()
-    shown = [float(text) for text in column(board.compare_table, "difference")]
+    assert column(board.compare_differences_table, "column") == table["column"].tolist()
+    shown = [float(text) for text in column(board.compare_differences_table, "difference")]
     assert shown == pytest.approx(table["difference"].tolist(), abs=1e-4)
 
 
@@ -74,9 +74,9 @@ def test_a_bad_filter_is_explained_in_place():
 
 def test_a_bad_filter_of_the_ranking_lists_no_row():
     board = opened(inspector_of(growing(4)))
-    ask(board, "compare", "table", request="filter", query="diference > 0")
-    assert "Did you mean 'difference'" in board.compare_table["error"]
-    assert board.compare_table["total"] == 0
+    ask(board, "compare.differences", "filter", query="diference > 0")
+    assert "Did you mean 'difference'" in board.compare_differences_table["error"]
+    assert board.compare_differences_table["total"] == 0
 
 
 def test_a_side_without_a_finished_episode_shows_no_means():
@@ -91,11 +91,11 @@ def test_a_side_without_a_finished_episode_shows_no_means():
 def test_picking_a_column_and_a_step():
     ins = inspector_of(growing(30))
     board = opened(ins)
-    names = column(board.compare_table, "column")
-    ask(board, "compare", "table", request="pick", key=names.index("info.mood"), mode="only")
+    names = column(board.compare_differences_table, "column")
+    ask(board, "compare.differences", "pick", key=names.index("info.mood"))
     assert board.compare_plots["trajectories"] is None
     assert board.compare_plots["distributions"]["layout"]["xaxis"]["ticktext"] == ["fresh", "tired"]
-    ask(board, "compare", "table", request="pick", key=names.index("obs[1]"), mode="only")
+    ask(board, "compare.differences", "pick", key=names.index("obs[1]"))
     episode_id, agent = board.compare_plots["trajectories"]["data"][-1]["meta"]
     ask(board, "compare", "open", episode_id=episode_id, agent=agent, t=3)
     assert (board.shell["tab"], ins.selection[0].id) == ("episodes", "e20")
@@ -111,7 +111,9 @@ def test_large_sides_are_sampled_and_stay_small_on_the_wire():
     assert ask(board, "compare", "filters", queries=["iteration == 0", "iteration == 1"]) < 150_000
     assert board.compare_summary["sample"] == 50_000
     # Two unit normals one apart.
-    assert float(column(board.compare_table, "difference")[0]) == pytest.approx(0.383, abs=0.01)
+    assert float(column(board.compare_differences_table, "difference")[0]) == pytest.approx(
+        0.383, abs=0.01
+    )
 
 
 def test_both_views_work_on_offline_data(tmp_path):

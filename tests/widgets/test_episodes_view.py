@@ -34,7 +34,7 @@ def test_picking_rows():
     ask(ins.dashboard, "episodes", "pick", key=4, mode="range")
     ask(ins.dashboard, "episodes", "pick", key=3, mode="toggle")
     assert ids(ins.selection) == ["e2", "e4"]
-    assert ins.dashboard.episodes_episode["id"] == "e4"
+    assert ins.dashboard.episodes_panel_episode["id"] == "e4"
     ask(ins.dashboard, "episodes", "pin", pinned=True)
     assert ids(ins.episodes.filter("pinned")) == ["e2", "e4"]
 
@@ -43,10 +43,10 @@ def test_assigning_the_selection_moves_the_dashboard():
     ins = numbered(30)
     dashboard = ins.dashboard
     ins.selection = ins.episodes[25:27]
-    assert dashboard.episodes_episode["id"] == "e25"
+    assert dashboard.episodes_panel_episode["id"] == "e25"
     assert [row["key"] for row in dashboard.episodes_table["rows"] if row["selected"]] == [25, 26]
     dashboard.show_step("e6", 4)
-    assert (ids(ins.selection), dashboard.episodes_episode["cursor"]) == (["e6"], 4)
+    assert (ids(ins.selection), dashboard.episodes_panel_episode["cursor"]) == (["e6"], 4)
 
 
 def points(dashboard):
@@ -171,7 +171,7 @@ def test_new_episodes_do_not_move_the_page(sort):
     ins._store.take(packet(30, 5, reward=1000))
     dashboard.refresh()
     assert dashboard.episodes_table["rows"] == rows
-    assert (dashboard.episodes_table["total"], dashboard.episodes_table["waiting"]) == (
+    assert (dashboard.episodes_table["total"], dashboard.episodes_waiting) == (
         (30, 1) if sort else (31, 0)
     )
 
@@ -198,22 +198,22 @@ def test_byte_budgets(make):
     last = len(dashboard._inspector.episodes[0])
     sizes = [
         ask(dashboard, "episodes", "pick", key=0),
-        ask(dashboard, "episodes", "panel", request="values", time=last),
+        ask(dashboard, "episodes.panel", "values", time=last),
         ask(dashboard, "episodes", "select_all"),
         ask(dashboard, "episodes", "metric", name="length"),
     ]
     assert 0 < max(sizes) < 200_000
-    values = dashboard.episodes_values
-    assert values["from"] <= last
-    assert values["to"] is None
+    values = dashboard.episodes_panel_values
+    assert values["first"] <= last
+    assert values["last"] is None
 
 
 def test_a_whole_cartpole_episode_is_in_the_browser():
     obs = NOISE.random((501, 4), np.float32)
     dashboard = inspector_of([packet(0, 500, obs=obs)]).dashboard
     ask(dashboard, "episodes", "pick", key=0)
-    values = dashboard.episodes_values
-    assert (values["from"], values["to"]) == (0, None)
+    values = dashboard.episodes_panel_values
+    assert (values["first"], values["last"]) == (0, None)
     sent = np.frombuffer(base64.b64decode(dict(values["columns"])["obs[2]"]["bdata"]), np.float32)
     np.testing.assert_array_equal(sent, obs[:-1, 2])
 

@@ -93,7 +93,7 @@ def test_the_slider_the_zoom_and_the_box_match_their_python():
     ask(board, "states", "iterations", last=2, span=2)
     figure = eval(board.states_map["code"], {"ins": ins})
     np.testing.assert_array_equal(drawn(board), figure.data[0].z)
-    assert (board.states_map["steps"], board.states_controls["limits"]) == (160, [0, 2])
+    assert (board.states_map["steps"], board.states_controls["limits"]) == (160, (0, 2))
 
     steps = ins.episodes.to_dataframe().query("iteration > 0")
     inside = steps[(steps["obs[0]"] <= 0.2) & (steps["obs[1]"] >= 0.8)]

@@ -1,5 +1,5 @@
 """RLlib's replay buffers, made editable.
 
-`Contents` and `Track` are all that the rest of rlinspect sees. `episodic` has them for the new API
-stack's buffers, and `rings` for the old one's.
+`Contents`, `BufferEpisode` and `BufferTrajectory` are all that the rest of rlinspect sees. Each API
+stack has its own kind of the three in its `buffer` package.
 """

@@ -9,21 +9,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ...episodes.plain import PlainEpisode
 from ...interrupts import uninterrupted
 from ...model.columns import Array
+from ...model.trajectory import EpisodeData
 from .backup import Backup
 from .departures import Departures
-from .tracks import Held, Track
+from .episodes import BufferEpisode, BufferTrajectory
 
 if TYPE_CHECKING:
     from ..connection import Connection
-    from ..conversion import Units
+    from ..units import Units
 
-H = TypeVar("H", bound=Held)
-T = TypeVar("T", bound=Track)
-# Some steps: each track with their offsets.
-Steps = list[tuple[Track, Array]]
+H = TypeVar("H", bound=BufferEpisode)
+T = TypeVar("T", bound=BufferTrajectory)
+# Some steps: each trajectory with their offsets.
+Steps = list[tuple[BufferTrajectory, Array]]
 
 
 class Contents(ABC, Generic[H, T]):
@@ -67,16 +67,16 @@ class Contents(ABC, Generic[H, T]):
         """None for a buffer without priorities."""
 
     @abstractmethod
-    def helds(self) -> list[H]:
+    def episodes(self) -> list[H]:
         """The oldest first."""
 
     @abstractmethod
-    def tracks(self) -> Iterator[T]:
+    def trajectories(self) -> Iterator[T]:
         """Those that can be listed, the oldest episode's first."""
 
     @abstractmethod
-    def priorities(self, tracks: Sequence[T]) -> Array:
-        """Those of all the tracks' steps, end to end. In a uniform buffer, each is 1."""
+    def priorities(self, trajectories: Sequence[T]) -> Array:
+        """Those of all the trajectories' steps, end to end. In a uniform buffer, each is 1."""
 
     @abstractmethod
     def units(self) -> Units: ...
@@ -88,12 +88,12 @@ class Contents(ABC, Generic[H, T]):
     def read_recording(self, *, complete: bool) -> None:
         """Learn what only the recording tells. `complete` says that no steps are on their way."""
 
-    def locate(self, tracks: Iterable[T]) -> None:
-        """Prepare, in one search, for reading or setting the priorities of many tracks."""
+    def locate(self, trajectories: Iterable[T]) -> None:
+        """Prepare, in one search, for reading or setting the priorities of many trajectories."""
 
     @property
     def row_count(self) -> int:
-        return sum(held.row_count for held in self.helds())
+        return sum(held.row_count for held in self.episodes())
 
     @property
     def pinned_size(self) -> int:
@@ -108,16 +108,16 @@ class Contents(ABC, Generic[H, T]):
             self.backup.keep(self, self.buffer, self.pinned, self.doomed, self._copies)
             yield
 
-    def back_up_steps(self, tracks: Iterable[T]) -> None:
-        """Call this before changing the values or the marks of these tracks."""
-        for track in tracks:
-            self.backup.keep(track.removed, track, *track.written_parts())
+    def back_up_steps(self, trajectories: Iterable[T]) -> None:
+        """Call this before changing the values or the marks of these trajectories."""
+        for trajectory in trajectories:
+            self.backup.keep(trajectory.removed, trajectory, *trajectory.written_parts())
 
     def back_up_episodes(self, parked: Iterable[H] = ()) -> None:
         """Call this before changing which episodes it holds, with any that an undo brings back."""
         self.backup.keep(*self._indexes(), *self.doomed.values())
-        for held in (*self.helds(), *parked):
-            self.backup.keep(held, *held.tracks.values())
+        for held in (*self.episodes(), *parked):
+            self.backup.keep(held, *held.trajectories.values())
 
     @abstractmethod
     def _indexes(self) -> Iterator[Any]:
@@ -140,11 +140,11 @@ class Contents(ABC, Generic[H, T]):
     # Changing steps
 
     @abstractmethod
-    def apply_marks(self, tracks: Sequence[T]) -> None:
-        """Make the samples obey the tracks' removals and ends, as they now stand."""
+    def apply_marks(self, trajectories: Sequence[T]) -> None:
+        """Make the samples obey the trajectories' removals and ends, as they now stand."""
 
     @abstractmethod
-    def set_priorities(self, track: T, offsets: Array, priorities: Array) -> None: ...
+    def set_priorities(self, trajectory: T, offsets: Array, priorities: Array) -> None: ...
 
     @abstractmethod
     def set_alpha(self, alpha: float) -> None: ...
@@ -172,30 +172,30 @@ class Contents(ABC, Generic[H, T]):
     # Changing which episodes it holds
 
     @abstractmethod
-    def build(self, plain: PlainEpisode, *, keeps_id: bool = False) -> H:
-        """A parked episode with the same tracks in the same order, from the module's units.
+    def build(self, data: EpisodeData, *, keeps_id: bool = False) -> H:
+        """A parked episode with the same trajectories in the same order, from the module's units.
 
         `keeps_id` says that no other has its id, and that no runner will continue it.
         """
 
     @abstractmethod
-    def room_for(self, helds: Iterable[H], chunks: Sequence[Any] = ()) -> int:
+    def room_for(self, episodes: Iterable[H], chunks: Sequence[Any] = ()) -> int:
         """The capacity that these need, with sampled `chunks` and the episodes that those join."""
 
     @abstractmethod
-    def victims(self, helds: Sequence[H], capacity: int) -> list[H]:
+    def victims(self, episodes: Sequence[H], capacity: int) -> list[H]:
         """The first of the unpinned episodes, enough for the rest to fit if they can."""
 
     @abstractmethod
-    def admit(self, helds: Sequence[H]) -> list[H]:
+    def admit(self, episodes: Sequence[H]) -> list[H]:
         """Add built episodes, which must fit beside the pinned. Returns those parked to make room."""
 
     @abstractmethod
-    def discard(self, helds: Sequence[H]) -> None:
+    def discard(self, episodes: Sequence[H]) -> None:
         """Take episodes out for good."""
 
     @abstractmethod
-    def replace(self, helds: Sequence[H], capacity: int) -> None:
+    def replace(self, episodes: Sequence[H], capacity: int) -> None:
         """Hold just these, which are present or parked. The others are parked."""
 
     def prepare_return(self, parked: Sequence[H], staying: Sequence[H], *, late: bool) -> None:
@@ -228,5 +228,5 @@ class Contents(ABC, Generic[H, T]):
         """What the buffer holds of the chunks that were added last."""
 
 
-# The layers above never need to know whose episodes and tracks they handle.
+# The layers above never need to know whose episodes and trajectories they handle.
 AnyContents = Contents[Any, Any]

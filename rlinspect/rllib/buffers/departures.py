@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-# A track takes 16 bytes. Past this many, the older half is forgotten.
+# A trajectory takes 16 bytes. Past this many, the older half is forgotten.
 _MAX_TRACKS = 1_000_000
 
 
@@ -21,9 +21,9 @@ class Departures:
         self._keys.append(hash((episode_id, agent)))
         self._stops.append(stop)
 
-    def stops(self, tracks: Iterable[tuple[str, Hashable]]) -> list[int]:
+    def stops(self, trajectories: Iterable[tuple[str, Hashable]]) -> list[int]:
         """For each episode id and agent, the step number after the last that left, or 0."""
-        wanted = [hash(track) for track in tracks]
+        wanted = [hash(trajectory) for trajectory in trajectories]
         keys, stops = np.array(self._keys), np.array(self._stops)
         found = np.flatnonzero(np.isin(keys, wanted))
         found = found[np.argsort(stops[found])]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ray import cloudpickle
 
 from ...episodes import Episode, Episodes
-from ...episodes.plain import PlainEpisode
+from ...model.trajectory import EpisodeData
+from ..data_argument import listed
+from ..new_stack.offline import NewStack
+from ..new_stack.offline_units import OfflineConnectorUnits
+from ..old_stack.offline import OldStack
+from ..old_stack.offline_units import OfflinePolicyUnits
 from . import drawing
-from .new_stack import NewStack
-from .old_stack import OldStack
-from .units import OfflineUnits, OldStackUnits
+from .units import OfflineUnits
 
 if TYPE_CHECKING:
     from ..connection import Connection
@@ -42,11 +45,21 @@ class Feed:
                 return f"this version of RLlib lacks {name}"
         return None
 
+    @property
+    def inputs(self) -> list[Any]:
+        """The paths in the config."""
+        return listed(self._connection.algo.config.input_)
+
+    @property
+    def column_names(self) -> Mapping[str, str]:
+        """The files' own names for RLlib's columns."""
+        return self._connection.algo.config.input_read_schema or {}
+
     def in_use(self, path: Any) -> tuple[Path, ...]:
         """The files that RLlib reads of a path in the config. A folder may have others."""
         return tuple(dict.fromkeys(file.resolve() for file in self._stack.in_use(path)))
 
-    def read(self, data: Any, example: Episode) -> list[PlainEpisode]:
+    def read(self, data: Any, example: Episode) -> list[EpisodeData]:
         """Step tables and RLlib episodes, checked against the spaces but not converted."""
         return self._units(example).read(data)
 
@@ -62,8 +75,9 @@ class Feed:
             connection.on_close.append(self._stack.rest)
 
     def _units(self, example: Episode) -> OfflineUnits:
-        kind = OfflineUnits if self._connection.new_stack else OldStackUnits
-        return kind(self._connection, example)
+        if self._connection.new_stack:
+            return OfflineConnectorUnits(self._connection, example)
+        return OfflinePolicyUnits(self._connection)
 
     def _around_training_step(self, training_step: Callable[[], Any]) -> Any:
         with self._connection.guarded():

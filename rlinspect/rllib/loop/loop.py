@@ -13,11 +13,11 @@ from ...capture.patches import Patches
 from ...errors import DetachedError, UnsupportedError
 from ...interrupts import interruptible, uninterrupted
 from ..connection import Connection
+from ..new_stack.loop import EpisodeHalves
+from ..new_stack.threaded_loop import ThreadedHalves
+from ..old_stack.loop import BatchHalves
 from ..recovery import recovering
 from .halves import Halves
-from .new_stack import EpisodeHalves
-from .old_stack import BatchHalves
-from .threaded import ThreadedHalves
 
 _NEEDS = ("_iteration", "_make_on_env_runners_recreated_callbacks")
 

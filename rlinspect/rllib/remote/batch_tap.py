@@ -10,7 +10,7 @@ from typing import Any
 from ...capture.patches import Patches
 from ...model.events import TrainBatches
 from ...model.outbox import Events, Outbox
-from .capture import Capture
+from .batch_copy import Capture
 
 MARKER = "_rlinspect_learner_tap"
 # Off-policy algorithms make thousands of batches an iteration.

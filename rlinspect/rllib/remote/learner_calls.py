@@ -6,9 +6,9 @@ from typing import Any
 
 from ...model.events import Fault
 from ...model.outbox import Events
+from ..old_stack.remote.policy_tap import PolicyTap
 from .batch_tap import MARKER
 from .learner_tap import LearnerTap
-from .policy_tap import PolicyTap
 
 
 def exchange(target: Any, iteration: int, max_bytes: int) -> Events:

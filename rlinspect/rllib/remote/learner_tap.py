@@ -15,8 +15,8 @@ import torch
 from ...capture.patches import Patches
 from ...interrupts import interruptible, uninterrupted
 from .aggregating import LINEAGE
+from .batch_copy import Q_VALUES, Capture, ModuleCapture
 from .batch_tap import BatchTap
-from .capture import Q_VALUES, Capture, ModuleCapture
 from .connector_hooks import hooked
 from .lineage import Chunk
 from .numbering import ORIGIN, ROW, chunks_in_order, rows_keep_their_order

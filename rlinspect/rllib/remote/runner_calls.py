@@ -10,10 +10,10 @@ from ...capture.recorder import Settings
 from ...capture.sub_envs import SubEnvs, has_sub_envs
 from ...model.outbox import Events
 from ...tracebacks import Failure
+from ..old_stack.remote.worker_tap import WorkerTap
 from .runner_envs import vector_of
 from .runner_tap import RunnerTap
 from .tap import MARKER, Tap
-from .worker_tap import WorkerTap
 
 
 def _kind_of_tap(runner: Any) -> type[RunnerTap | WorkerTap]:

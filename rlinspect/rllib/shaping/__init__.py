@@ -1,1 +1,1 @@
-"""Info columns and reward functions: the user's functions, and each API stack's way to apply them."""
+"""Info columns and reward functions, which each API stack's `shaping` module applies."""

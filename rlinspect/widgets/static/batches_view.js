@@ -2,7 +2,9 @@ import { button, h, picker } from "./dom.js";
 import { createPlot } from "./plot.js";
 import { frameTable } from "./table.js";
 
+/** @param {Link<BatchesView>} link */
 export function build(link) {
+  /** @type {BatchChoices} */
   let choices = null;
   const batch = picker("Batch", (number) => link.send("batch", { number }));
   const module = picker("Module", (index) => link.send("module", { index }));
@@ -10,24 +12,25 @@ export function build(link) {
   const counts = h("span.muted");
   const hint = h("span.muted");
 
+  /** @type {(part: "distribution" | "history" | "values", label: string, events?: object) => HTMLElement} */
   const plot = (part, label, events) => {
     const made = createPlot(link, label, events);
     link.watch(part, made.show);
     return made.element;
   };
-  const open = ({ points: [point] }) => link.send("open", { row: point.customdata });
+  const open = ({ points: [point] }) => link.child("rows").send("pick", { key: point.customdata });
 
   const empty = h(".empty", {}, "No batches yet. They appear after a train step in which the learner updates.");
   const content = h(".stack", {},
     h(".row", {}, batch.element, newest, module.element, counts),
     h(".row", {}, h("b", {}, "Columns"), h("span.muted", {}, "Click one to plot it. Figures cover the rows that are steps.")),
-    frameTable(link, "columns", { noun: "column", placeholder: "Filter, such as non_finite > 0" }),
+    frameTable(link.child("columns"), { noun: "column", placeholder: "Filter, such as non_finite > 0" }),
     h(".plots", {},
       plot("distribution", "The column's distribution in this batch"),
       plot("history", "The column over training"),
       plot("values", "Value estimates against their targets", { plotly_click: open })),
     h(".row", {}, h("b", {}, "Rows"), hint),
-    frameTable(link, "rows", { noun: "row", placeholder: "Filter, such as kind == 'step' and rewards < 0", followKeys: false }));
+    frameTable(link.child("rows"), { noun: "row", placeholder: "Filter, such as kind == 'step' and rewards < 0", followKeys: false }));
 
   link.watch("choices", (state) => {
     choices = state;

@@ -4,6 +4,7 @@ import { frameTable } from "./table.js";
 
 const FACTS = ["episodes", "steps", "finished", "mean return", "mean length", "terminated"];
 
+/** @param {Link<CompareView>} link */
 function createControls(link) {
   const preset = picker("Compare", (name) => link.send("preset", { name }));
   const agent = picker("Agent", (code) => link.send("agent", { code }));
@@ -25,6 +26,7 @@ function createControls(link) {
   return h(".stack", {}, h(".row", {}, preset.element, agent.element, update), filters);
 }
 
+/** @param {Link<CompareView>} link */
 function createSides(link) {
   const element = h(".sides");
   link.watch("summary", (state) => state && element.replaceChildren(...state.sides.map(([name, color, values]) => {
@@ -36,8 +38,9 @@ function createSides(link) {
   return element;
 }
 
+/** @param {Link<CompareView>} link */
 export function build(link) {
-  const table = frameTable(link, "table", { noun: "column", placeholder: "Filter, such as difference > 0.2" });
+  const table = frameTable(link.child("differences"), { noun: "column", placeholder: "Filter, such as difference > 0.2" });
 
   const across = picker("Draw over", (name) => link.send("across", { name }));
   const trajectories = createPlot(link, "Trajectories of both sides", {

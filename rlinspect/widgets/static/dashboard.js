@@ -7,6 +7,7 @@ import { actOnceIn, stillWhilePressed } from "./pointer.js";
 
 const PATIENCE_MS = 700;
 
+/** @type {(shell: Shell, show: (tab: string) => unknown) => HTMLElement[]} */
 function tabButtons({ views, tab }, show) {
   const titled = views.filter(([, title]) => title);
   const buttons = titled.map(([name, title], index) => {
@@ -58,7 +59,9 @@ export async function mount(model, el, load) {
     const follows = unanswered.size > 0;
     unanswered.set(id, resolve);
     setTimeout(() => { waiting.hidden &&= !unanswered.has(id); }, PATIENCE_MS);
-    model.send({ id, view, action, arguments: args, follows });
+    /** @type {DashboardRequest} */
+    const message = { id, view, action, arguments: args, follows };
+    model.send(message);
   });
   listen("msg:custom", ({ answered }) => {
     unanswered.get(answered)?.();
@@ -70,6 +73,15 @@ export async function mount(model, el, load) {
     failureText.textContent = text ?? "";
   });
 
+  /** @type {(path: string[]) => Link<any>} */
+  const linkTo = (path) => ({
+    watch: (part, listener) => watch([...path, part].join("_"), listener),
+    send: (action, ...[args]) => request(path.join("."), action, args),
+    child: (name) => linkTo([...path, String(name)]),
+    whenStill,
+    onClose: (cleanup) => cleanups.push(cleanup),
+  });
+
   await loadPlotly(model.get("plotly"));
   const hosts = new Map();
   const hostOf = (name, title) => {
@@ -77,12 +89,7 @@ export async function mount(model, el, load) {
       const host = h(`.view.${name}-view`, title ? { role: "tabpanel", "aria-label": title } : {});
       hosts.set(name, host);
       (title ? body : top).append(host);
-      const link = {
-        watch: (part, listener) => watch(`${name}_${part}`, listener),
-        send: (action, args) => request(name, action, args),
-        whenStill,
-        onClose: (cleanup) => cleanups.push(cleanup),
-      };
+      const link = linkTo([name]);
       load(`${name}_view.js`).then(({ build }) => host.append(build(link))).catch((error) => {
         host.append(h(".problem.error", {}, `The ${name} view failed to start: ${error}`));
         throw error;
@@ -90,7 +97,7 @@ export async function mount(model, el, load) {
     }
     return hosts.get(name);
   };
-  watch("shell", (shell) => {
+  watch("shell", (/** @type {Shell} */ shell) => {
     if (!shell) return;
     pending.hidden = !shell.pending.length;
     pending.textContent = `Pending until this train step ends: ${shell.pending.join(", ")}`;

@@ -2,6 +2,7 @@ import { button, count, h, primaryButton, textBox } from "./dom.js";
 import { createEpisodePanel } from "./episode_panel.js";
 import { frameTable } from "./table.js";
 
+/** @param {Link<DatasetsView>} link */
 export function build(link) {
   const working = h("span.muted", { hidden: true, role: "status" }, "Working…");
   const change = async (action, args) => {
@@ -23,11 +24,11 @@ export function build(link) {
   const hint = h(".empty", {}, "Click a dataset to see its episodes, or to remove it.");
   const opened = h(".stack", {},
     h(".row.bar", {}, chosen, remove),
-    frameTable(link, "episodes", { noun: "episode", placeholder: "Filter, such as episode_return > 100" }),
-    createEpisodePanel(link));
+    frameTable(link.child("episodes"), { noun: "episode", placeholder: "Filter, such as episode_return > 100" }),
+    createEpisodePanel(link.child("panel")));
   const content = h(".stack", {},
     h(".row.bar", {}, path, primaryButton("Add", add), addSelection, working),
-    frameTable(link, "sources", { noun: "dataset", placeholder: "Filter, such as origin == 'added'" }),
+    frameTable(link.child("sources"), { noun: "dataset", placeholder: "Filter, such as origin == 'added'" }),
     hint,
     opened);
   const reason = h("p");

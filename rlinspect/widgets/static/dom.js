@@ -2,6 +2,11 @@
 
 import { keys } from "./keyboard.js";
 
+/**
+ * @template {string} Spec
+ * @param {Spec} spec A tag and then classes, such as "span.muted". The tag of ".row" is div.
+ * @returns {ElementOf<Spec>}
+ */
 export function h(spec, properties = {}, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = document.createElement(tag || "div");
@@ -13,7 +18,7 @@ export function h(spec, properties = {}, ...children) {
     else element[name] = value;
   }
   element.append(...children.filter(Boolean));
-  return element;
+  return /** @type {ElementOf<Spec>} */ (element);
 }
 
 export function button(text, onclick, properties = {}) {
@@ -31,7 +36,7 @@ export function primaryButton(text, onclick) {
 
 // `spec` gives its classes, as for `h`.
 export function textBox(spec, label, onenter, properties = {}) {
-  const input = h(`input${spec}`, {
+  const input = h(/** @type {"input"} */ (`input${spec}`), {
     spellcheck: false,
     "aria-label": label,
     onkeydown: keys({ Enter: () => onenter(input.value) }),
@@ -40,9 +45,15 @@ export function textBox(spec, label, onenter, properties = {}) {
   return input;
 }
 
-// A text box for a value that the kernel holds. What is typed applies on Enter and on leaving the box,
-// and so before any other action. With `needsEnter`, leaving drops it instead.
-// `show` takes the kernel's value, which replaces the text once it is answered.
+/**
+ * A text box for a value that the kernel holds. What is typed applies on Enter and on leaving the box,
+ * and so before any other action. With `needsEnter`, leaving drops it instead.
+ * `show` takes the kernel's value, which replaces the text once it is answered.
+ * @param {string} spec
+ * @param {string} label
+ * @param {(text: string) => Promise<void>} apply
+ * @param {Partial<HTMLInputElement> & {needsEnter?: boolean}} [options]
+ */
 export function settingBox(spec, label, apply, { needsEnter = false, ...properties } = {}) {
   let current = "";
   let typed = false;

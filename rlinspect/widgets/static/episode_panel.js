@@ -12,10 +12,13 @@ function checkbox(text, checked, onchange) {
   return h("label.choice", {}, h("input", { type: "checkbox", checked, onchange: (e) => onchange(e.target.checked) }), text);
 }
 
+/** @param {Link<EpisodePanel>} link */
 export function createEpisodePanel(link) {
-  const send = (request, args) => link.send("panel", { request, ...args });
+  /** @type {OpenEpisode} */
   let episode = null;
+  /** @type {ReturnType<typeof readValues>} */
   let values = null;
+  /** @type {Picture} */
   let picture = null;
   let source = null;
   let time = 0;
@@ -35,8 +38,8 @@ export function createEpisodePanel(link) {
     plotly_afterplot: placeCursor,
     plotly_click: ({ points: [point] }) => move(Math.round(point.x)),
     plotly_relayout: (change) => {
-      if ("xaxis.range[0]" in change) send("zoom", { span: [change["xaxis.range[0]"], change["xaxis.range[1]"]] });
-      else if (change["xaxis.autorange"] || change["xaxis.range"]) send("zoom");
+      if ("xaxis.range[0]" in change) link.send("zoom", { span: [change["xaxis.range[0]"], change["xaxis.range[1]"]] });
+      else if (change["xaxis.autorange"] || change["xaxis.range"]) link.send("zoom");
     },
   });
   plot.element.append(cursor);
@@ -57,10 +60,10 @@ export function createEpisodePanel(link) {
   const content = h(".stack", {}, heading, controls,
     h(".episode", {}, h(".stack", {}, chooser, plot.element), h(".at-cursor", {}, pictureBox, tree.element)));
 
-  const covered = () => values?.opening === episode.opening && time >= values.from && time <= (values.to ?? Infinity);
+  const covered = () => values?.opening === episode.opening && time >= values.first && time <= (values.last ?? Infinity);
   const pictured = () => !episode.pictures.length || (picture?.time === time && picture.source === source);
-  const fetchValues = oneAtATime(() => episode && !covered() && send("values", { time }));
-  const fetchPicture = oneAtATime(() => episode && !pictured() && send("picture", { time, source }));
+  const fetchValues = oneAtATime(() => episode && !covered() && link.send("values", { time }));
+  const fetchPicture = oneAtATime(() => episode && !pictured() && link.send("picture", { time, source }));
 
   function placeCursor() {
     const area = plot.area();
@@ -71,7 +74,7 @@ export function createEpisodePanel(link) {
   }
 
   function showStep() {
-    slider.value = time;
+    slider.valueAsNumber = time;
     position.textContent = `step ${time} of ${episode.last}`;
     placeCursor();
     // Until they arrive, another step's values must not pass for this one's.
@@ -121,8 +124,8 @@ export function createEpisodePanel(link) {
     const agents = episode.agents[0] === null ? [] : episode.agents;
     refill(choices, [
       ...agents.map((name, index) =>
-        checkbox(`agent ${name}`, state.agents.includes(index), (shown) => send("agent", { index, shown }))),
-      ...state.channels.map(([name, on]) => checkbox(name, on, (shown) => send("tick", { name, shown }))),
+        checkbox(`agent ${name}`, state.agents.includes(index), (shown) => link.send("agent", { index, shown }))),
+      ...state.channels.map(([name, on]) => checkbox(name, on, (shown) => link.send("tick", { name, shown }))),
     ]);
   });
   link.watch("values", (state) => {

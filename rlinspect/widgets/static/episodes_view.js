@@ -12,6 +12,7 @@ const MARKS = {
   marker: { symbol: "circle-open", size: 11, color: "#d1495b", line: { width: 2 } },
 };
 
+/** @param {Link<EpisodesView>} link */
 function createOverview(link) {
   let figure = null;
   let marks = null;
@@ -43,21 +44,23 @@ function createOverview(link) {
   return h(".stack", {}, h(".row", {}, metric.element, hint), plot.element);
 }
 
+/** @param {Link<EpisodesView>} link */
 function createEpisodeTable(link) {
   const relist = button("", () => link.send("relist"), { hidden: true });
   const table = createTable(link, {
     noun: "episode",
     placeholder: "Filter, such as length > 100 and phase == 'train'",
+    onpick: (key, mode) => link.send("pick", { key, mode }),
     tools: [relist, button("Select all", () => link.send("select_all"))],
   });
-  link.watch("table", (state) => {
-    table.show(state);
-    relist.hidden = !state?.waiting;
-    relist.textContent = `Sort in ${count(state?.waiting ?? 0, "new episode")}`;
+  link.watch("waiting", (waiting) => {
+    relist.hidden = !waiting;
+    relist.textContent = `Sort in ${count(waiting ?? 0, "new episode")}`;
   });
   return table.element;
 }
 
+/** @param {Link<EpisodesView>} link */
 function createExportBar(link) {
   let typed = false;
   const exporter = primaryButton("Export to", () => {
@@ -83,18 +86,19 @@ function createExportBar(link) {
     for (const each of buttons) each.disabled = !state.episodes;
     if (!typed) name.value = state.name;
     code.hidden = result.hidden = !state.code;
-    code.textContent = state.code ?? "";
-    result.textContent = state.result ?? "";
+    code.textContent = state.code;
+    result.textContent = state.result;
   });
   return h(".row.bar", {}, summary, ...buttons, name, code, result);
 }
 
+/** @param {Link<EpisodesView>} link */
 export function build(link) {
   const empty = h(".empty");
   const content = h(".stack", {},
     h(".pair", {}, createOverview(link), createEpisodeTable(link)),
     createExportBar(link),
-    createEpisodePanel(link));
+    createEpisodePanel(link.child("panel")));
   link.watch("overview", (state) => {
     content.hidden = !state || Boolean(state.empty);
     empty.hidden = !state?.empty;

@@ -1,9 +1,10 @@
 import { button, h } from "./dom.js";
 import { refill } from "./keyboard.js";
 
+/** @param {Link<FindingsView>} link */
 export function build(link) {
   const list = h(".stack");
-  link.watch("list", (findings) => {
+  link.watch("findings", (findings) => {
     if (!findings) return;
     refill(list, findings.map(({ code, severity, message, step, row }, index) =>
       h(`.problem.finding.${severity}`, {},

@@ -1,6 +1,7 @@
 import { button, count, fact, h } from "./dom.js";
 import { refill } from "./keyboard.js";
 
+/** @param {Link<HeaderView>} link */
 export function build(link) {
   const counts = h(".header");
   const findings = button("", () => link.send("findings"));

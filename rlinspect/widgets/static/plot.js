@@ -47,6 +47,7 @@ function themed(layout, element) {
 
 // `events` maps plotly's event names to listeners.
 export function createPlot(link, label, events = {}) {
+  /** @type {any} plotly adds its own properties and methods to it. */
   const graph = h("div");
   const keyHint = h("span.plot-keys");
   const element = h(".plot", {
@@ -85,7 +86,7 @@ export function createPlot(link, label, events = {}) {
   });
   element.addEventListener("pointerdown", () => {
     // plotly would leave the focus in a text box, and so what is typed there unapplied.
-    element.focus({ preventScroll: true, focusVisible: false });
+    element.focus(/** @type {FocusOptions} */ ({ preventScroll: true, focusVisible: false }));
     held = true;
     document.addEventListener("pointerup", release, { once: true, capture: true });
   });

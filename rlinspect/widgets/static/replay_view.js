@@ -9,6 +9,7 @@ const PLOTS = {
   sampled: "Rows by times sampled",
 };
 
+/** @param {Link<ReplayView>} link */
 function createSettings(link) {
   const fill = h("b.fact");
   // A half-typed capacity would evict most of the buffer.
@@ -41,38 +42,42 @@ function createSettings(link) {
     h("span.row.replay-end", {}, add, h("label.choice", {}, pin, "as pinned")));
 }
 
+/** @param {Link<ReplayView>} link */
 function createPlots(link) {
   const events = {
     plotly_click: ({ points: [point] }) => point.customdata && link.send("filter", { query: point.customdata }),
   };
-  const plots = Object.entries(PLOTS).map(([name, label]) => [name, createPlot(link, label, events)]);
+  const plots = Object.entries(PLOTS).map(([name, label]) => ({ name, plot: createPlot(link, label, events) }));
   const hint = h("span.muted");
   link.watch("plots", (state) => {
     if (!state) return;
-    for (const [name, plot] of plots) plot.show(state.figures[name]);
+    for (const { name, plot } of plots) plot.show(state.figures[name]);
     const undated = state.undated ? ` ${count(state.undated, "row")} came before attach, and have no age.` : "";
     hint.textContent = `Click a bar to list its rows, and an episode id to open its step. Double-click a dotted value to change it.${undated}`;
   });
-  return h(".stack", {}, h(".replay-plots", {}, ...plots.map(([, plot]) => plot.element)), hint);
+  return h(".stack", {}, h(".replay-plots", {}, ...plots.map(({ plot }) => plot.element)), hint);
 }
 
+/** @param {Link<ReplayView>} link */
 function createRows(link) {
   const table = createTable(link, {
     noun: "row",
     placeholder: "Filter, such as reward > 100 or times_sampled == 0",
+    onpick: (key, mode) => link.send("pick", { key, mode }),
+    onedit: (edit) => link.send("edit", edit),
     tools: [button("Select all", () => link.send("select_all"))],
   });
   table.element.classList.add("rli-replay-rows");
   table.element.addEventListener("click", (event) => {
-    const cell = event.target.closest("td:nth-child(2)");
+    const cell = /** @type {Element} */ (event.target).closest("td:nth-child(2)");
     if (!cell || event.shiftKey || event.ctrlKey || event.metaKey) return;
     event.stopPropagation();
     link.send("open", { key: table.keyOf(cell.parentElement) });
   }, { capture: true });
-  link.watch("table", table.show);
   return table.element;
 }
 
+/** @param {Link<ReplayView>} link */
 function createActions(link) {
   let column = "reward";
   const summary = h("b.selected");
@@ -96,6 +101,7 @@ function createActions(link) {
   return h(".row.bar", {}, summary, ...Object.values(buttons), h("span.row.replay-end", {}, name.element, value, apply));
 }
 
+/** @param {Link<ReplayView>} link */
 function createHistory(link) {
   const undo = button("Undo", () => link.send("undo"), { title: "Take back the latest edit" });
   const outcome = h("span.muted", { role: "status" });
@@ -111,6 +117,7 @@ function createHistory(link) {
   return h(".stack", {}, h(".row", {}, h("b", {}, "History"), undo, outcome), list);
 }
 
+/** @param {Link<ReplayView>} link */
 export function build(link) {
   const empty = h(".empty", {}, "The replay buffer has no rows. Train, add the selected episodes, or run ",
     h("code", {}, "ins.replay.add(data)"), ".");

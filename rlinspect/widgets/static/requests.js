@@ -12,5 +12,6 @@ export function oneAtATime(ask) {
     }
     run.busy = false;
   }
+  run.busy = false;
   return run;
 }

@@ -6,6 +6,7 @@ const SPANS = [0, 1, 5, 20, 100, 1000].map((span) => [span, span ? count(span, "
 // plotly offers a box only over a trace whose points can be selected.
 const SELECTABLE = { type: "scatter", mode: "markers", x: [null], y: [null], hoverinfo: "skip" };
 
+/** @param {Link<StatesView>} link */
 function createPickers(link) {
   const choose = (role, label) => picker(label, (name) => link.send("choose", { role, name }));
   const [x, y, color] = [choose("x", "Across"), choose("y", "Up"), choose("color", "Colour")];
@@ -21,9 +22,11 @@ function createPickers(link) {
   return h(".row", {}, ...[x, y, color, agent].map(({ element }) => element));
 }
 
+/** @param {Link<StatesView>} link */
 function createSlider(link) {
   let span = 0;
   let held = false;
+  /** @type {MapControls} */
   let latest = null;
   const position = h("span.position");
   const label = () => {
@@ -58,7 +61,7 @@ function createSlider(link) {
     span = latest.span;
     spans.show(SPANS, span);
     Object.assign(slider, { min: Math.min(latest.limits[0], latest.last), max: latest.limits[1] });
-    slider.value = latest.last;
+    slider.valueAsNumber = latest.last;
     label();
   }
   link.watch("controls", (state) => {
@@ -68,6 +71,7 @@ function createSlider(link) {
   return h(".row", {}, spans.element, slider, position);
 }
 
+/** @param {Link<StatesView>} link */
 function createBoxBar(link) {
   let typed = false;
   const select = () => {
@@ -100,18 +104,20 @@ function createBoxBar(link) {
     code.textContent = box?.code ?? "";
     result.textContent = box ? `${count(box.episodes, "episode")} selected` : "";
     for (const each of onward) Object.assign(each, { hidden: !box?.episodes, disabled: false });
-    edges.forEach((edge, i) => { edge.value = box ? [...box.x, ...box.y][i] : ""; });
+    edges.forEach((edge, i) => { edge.value = box ? String([...box.x, ...box.y][i]) : ""; });
   });
   return h(".row.bar", {}, "Box", ...edges, button("Select", select), hint, result, ...onward, code);
 }
 
+/** @param {Link<StatesView>} link */
 function createMap(link) {
   let figure = null;
+  /** @type {Box} */
   let box = null;
   const plot = createPlot(link, "Map of the steps", {
     plotly_selected: (selection) => {
       if (!selection?.range) return;
-      link.send("box", { ...selection.range, dragged: true });
+      link.send("box", { x: selection.range.x, y: selection.range.y, dragged: true });
       plot.clearBox();
     },
     plotly_relayout: (change) => {
@@ -153,6 +159,7 @@ function createMap(link) {
   return plot.element;
 }
 
+/** @param {Link<StatesView>} link */
 export function build(link) {
   const counts = h("span.muted.map-counts");
   const fit = button("Fit all steps", () => link.send("fit"));

@@ -19,25 +19,34 @@ function single(value) {
   return String(value);
 }
 
+/** @param {Cells} cells */
 function reader(cells) {
   if (cells.texts) return (row) => cells.texts[row];
   const values = unpack(cells);
   const present = cells.present && unpack(cells.present);
-  const format = cells.bool ? (v) => (v ? "True" : "False") : cells.dtype === "f4" ? single : String;
+  const format = cells.is_bool ? (v) => (v ? "True" : "False") : cells.dtype === "f4" ? single : String;
   return (row) => (present && !present[row] ? null : format(values[row]));
 }
 
+/** @param {StepValues} payload */
 export function readValues(payload) {
   return {
     ...payload,
     time: unpack(payload.time),
     t: unpack(payload.t),
     agent: unpack(payload.agent),
-    columns: payload.columns.map(([name, cells]) => [name.match(/\[[^\]]*\]|[^.[]+/g), reader(cells), cells.dtype === "u1"]),
+    columns: payload.columns.map(([name, cells]) => ({
+      path: name.match(/\[[^\]]*\]|[^.[]+/g),
+      read: reader(cells),
+      narrow: cells.dtype === "u1",
+    })),
   };
 }
 
-// `narrow` marks a small whole number.
+/**
+ * `narrow` marks a small whole number.
+ * @type {(node: any, path: string[], text: string, narrow: boolean) => void}
+ */
 function insert(node, [key, ...rest], text, narrow) {
   if (!node.children.has(key)) node.children.set(key, { children: new Map() });
   const child = node.children.get(key);
@@ -73,6 +82,7 @@ export function createTree() {
     });
   }
 
+  /** @type {(values: ReturnType<typeof readValues>, time: number, episode: OpenEpisode) => void} */
   function show(values, time, episode) {
     const over = time === episode.last;
     const at = over ? values.time.at(-1) : time;
@@ -80,7 +90,7 @@ export function createTree() {
     values.time.forEach((rowTime, row) => {
       if (rowTime !== at) return;
       const root = { children: new Map() };
-      for (const [path, read, narrow] of values.columns) {
+      for (const { path, read, narrow } of values.columns) {
         const text = read(row);
         if (text === null) continue;
         if (!over) insert(root, path, text, narrow);

@@ -1,19 +1,33 @@
 // A paged, sortable table with a filter box. The kernel holds the rows: see table.py.
-// It sends filter {query}, sort {column}, page {page}, pick {key, mode} and edit {key, column, text}.
 
 import { count, grouped, h, movingButton, onLeave, settingBox } from "./dom.js";
 import { keys, refill } from "./keyboard.js";
 
-// Without `followKeys` the arrow keys only move, and Enter picks.
-export function createTable({ send, whenStill }, { noun, placeholder, multiple = true, followKeys = true, tools = [] }) {
-  // What is drawn, and the kernel's latest, which waits while a cell is being edited.
+/**
+ * @typedef {object} TableOptions
+ * @property {string} noun
+ * @property {string} placeholder
+ * @property {(key: any, mode: "only" | "toggle" | "range") => unknown} onpick
+ * @property {(edit: {key: any, column: string, text: string}) => unknown} [onedit]
+ * @property {boolean} [multiple]
+ * @property {boolean} [followKeys] Without it the arrow keys only move, and Enter picks.
+ * @property {HTMLElement[]} [tools]
+ */
+
+/**
+ * @param {Link<TableMessages>} link
+ * @param {TableOptions} options
+ */
+export function createTable(link, { noun, placeholder, onpick, onedit, multiple = true, followKeys = true, tools = [] }) {
+  /** @type {TablePage} What is drawn. */
   let state = null;
+  /** @type {TablePage} The kernel's latest, which waits while a cell is being edited. */
   let latest = null;
   // The row that the keyboard is on.
   let active = 0;
   let editing = false;
 
-  const filter = settingBox(".filter", `Filter the ${noun}s`, (query) => send("filter", { query }), {
+  const filter = settingBox(".filter", `Filter the ${noun}s`, (query) => link.send("filter", { query }), {
     type: "search",
     placeholder,
   });
@@ -21,7 +35,7 @@ export function createTable({ send, whenStill }, { noun, placeholder, multiple =
   const head = h("tr");
   const body = h("tbody");
   const grid = h("table", { role: "grid", "aria-multiselectable": multiple }, h("thead", {}, head), body);
-  const turn = (page) => send("page", { page });
+  const turn = (page) => link.send("page", { page });
   const onkeydown = keys({
     ArrowDown: (event) => step(1, event),
     ArrowUp: (event) => step(-1, event),
@@ -48,7 +62,7 @@ export function createTable({ send, whenStill }, { noun, placeholder, multiple =
   function pick(index, mode) {
     active = index;
     markActive();
-    if (state.rows[index]) send("pick", { key: state.rows[index].key, mode: multiple ? mode : "only" });
+    if (state.rows[index]) onpick(state.rows[index].key, mode);
   }
 
   function markActive() {
@@ -89,9 +103,9 @@ export function createTable({ send, whenStill }, { noun, placeholder, multiple =
       "aria-label": `New ${column}`,
       onclick: (event) => event.stopPropagation(),
       onblur: onLeave(() => {
-        if (input.value !== exact) send("edit", { key, column, text: input.value });
+        if (input.value !== exact) onedit({ key, column, text: input.value });
         editing = false;
-        setTimeout(() => whenStill(() => {
+        setTimeout(() => link.whenStill(() => {
           cell.textContent = shown;
           show(latest);
         }));
@@ -114,14 +128,16 @@ export function createTable({ send, whenStill }, { noun, placeholder, multiple =
     input.select();
   }
 
+  /** @param {Heading} column */
   function heading(column) {
     const sorted = state.sort === column.name;
     const direction = state.descending ? "descending" : "ascending";
     return h(column.numeric ? "th.number" : "th", { "aria-sort": sorted ? direction : "none" },
-      h("button.sort.repeats", { onclick: () => send("sort", { column: column.name }) },
+      h("button.sort.repeats", { onclick: () => link.send("sort", { column: column.name }) },
         column.name, sorted && (state.descending ? " ▾" : " ▴")));
   }
 
+  /** @type {(row: TableRow, index: number) => HTMLElement} */
   function line(row, index) {
     const cells = row.cells.map((text, i) => {
       const column = state.columns[i];
@@ -174,7 +190,7 @@ export function createTable({ send, whenStill }, { noun, placeholder, multiple =
     const content = [state.columns, state.rows.map((row) => [row.key, row.cells, row.muted])];
     if (changed("body", content)) body.replaceChildren(...state.rows.map(line));
     state.rows.forEach((row, index) => {
-      body.children[index].setAttribute("aria-selected", row.selected);
+      body.children[index].setAttribute("aria-selected", String(row.selected));
       if (multiple) body.children[index].querySelector("input").checked = row.selected;
     });
     active = Math.max(Math.min(active, state.rows.length - 1), 0);
@@ -188,13 +204,14 @@ export function createTable({ send, whenStill }, { noun, placeholder, multiple =
     position.textContent = state.total ? `${range} of ${count(state.total, noun)}${more}` : none;
   }
 
-  return { element, show, keyOf: (row) => state.rows[row.sectionRowIndex].key };
+  link.watch("table", show);
+  return { element, keyOf: (row) => state.rows[row.sectionRowIndex].key };
 }
 
-// The element for a view's `FrameTable`, which is published as `part` and gets its requests as `on_<part>`.
-export function frameTable(link, part, options) {
-  const send = (request, args) => link.send(part, { request, ...args });
-  const table = createTable({ ...link, send }, { multiple: false, ...options });
-  link.watch(part, table.show);
-  return table.element;
+/**
+ * @param {Link<FrameTable>} link
+ * @param {Omit<TableOptions, "onpick">} options
+ */
+export function frameTable(link, options) {
+  return createTable(link, { multiple: false, onpick: (key) => link.send("pick", { key }), ...options }).element;
 }

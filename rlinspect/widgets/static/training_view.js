@@ -10,16 +10,23 @@ const HINTS = {
   stop: "run.stop(): end the run after the iteration under way",
 };
 
+/** @param {Link<TrainingView>} link */
 export function build(link) {
   const iterations = textBox(".iterations", "Iterations to train", () => buttons.train.click(), {
     inputMode: "numeric",
     placeholder: "no limit",
   });
-  const buttons = Object.fromEntries(Object.entries(HINTS).map(([action, title]) => [
-    action,
-    button(action[0].toUpperCase() + action.slice(1),
-      () => link.send(action, action === "train" ? { iterations: iterations.value } : {}), { title }),
-  ]));
+  /** @param {keyof typeof HINTS} action */
+  const actionButton = (action) => button(action[0].toUpperCase() + action.slice(1),
+    () => (action === "train" ? link.send(action, { iterations: iterations.value }) : link.send(action)),
+    { title: HINTS[action] });
+  const buttons = {
+    train: actionButton("train"),
+    pause: actionButton("pause"),
+    step: actionButton("step"),
+    resume: actionButton("resume"),
+    stop: actionButton("stop"),
+  };
   buttons.train.classList.add("rli-primary");
   const status = h("b.run-status", { role: "status" });
   const progress = h("progress.run-progress", { "aria-label": "Iterations done" });

@@ -1,0 +1,21 @@
+"""The `data` argument of `replay.add` and `offline.add`, which may be one thing or several."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..episodes import Episodes
+from .recognise import is_rllib_episode
+
+
+def listed(data: Any) -> list[Any]:
+    """The separate things in `data`."""
+    single = (str, bytes, os.PathLike, pd.DataFrame, Episodes, Mapping, np.ndarray)
+    if isinstance(data, single) or is_rllib_episode(data) or not isinstance(data, Iterable):
+        return [data]
+    return list(data)

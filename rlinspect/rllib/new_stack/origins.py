@@ -1,0 +1,65 @@
+"""Which stored step a replay sample came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from ..remote.numbering import first_t
+
+# A key of a stored episode's `custom_data`, for one that stands in the buffer under another id
+# than the recorded one: (the recorded id, the step number of its first step).
+RECORDED_AS = "rlinspect_recorded_as"
+
+
+class Origin(NamedTuple):
+    # The buffer's own SingleAgentEpisode, and the place of the sample's first step in it.
+    stored: Any
+    offset: int
+    episode_id: str
+    t: int
+
+
+# By buffer, a draw with its origins, until the second to ask (batches, replay edits) has them.
+_latest: WeakKeyDictionary[Any, tuple[Sequence[Any], list[Origin]]] = WeakKeyDictionary()
+
+
+def recorded_as(whole: Any, stored: Any) -> tuple[str, int]:
+    """The recording's id and `t` for the first step of one agent's part of a stored episode."""
+    return stored.custom_data.get(RECORDED_AS) or (whole.id_, first_t(stored))
+
+
+def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> list[Origin]:
+    """Call this right after `buffer.sample()`. `sequences` says that it had a `batch_length_T`."""
+    drawn, found = _latest.pop(buffer, (None, []))
+    if drawn is not samples:
+        found = _traced(buffer, samples, sequences)
+        _latest[buffer] = samples, found
+    return found
+
+
+def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> list[Origin]:
+    evicted, found = buffer._num_episodes_evicted, []
+    # A single-agent prioritized buffer gives its samples random ids.
+    by_leaf = hasattr(buffer, "_tree_idx_to_sample_idx") and not hasattr(
+        buffer, "_module_to_indices"
+    )
+    for number, sample in enumerate(samples):
+        offset = sample.t_started
+        if by_leaf:
+            leaf = buffer._last_sampled_indices[number]
+            whole = stored = buffer.episodes[
+                buffer._indices[buffer._tree_idx_to_sample_idx[leaf]][0] - evicted
+            ]
+        elif sample.multi_agent_episode_id is None:
+            whole = stored = buffer.episodes[buffer.episode_id_to_index[sample.id_] - evicted]
+            offset -= stored.t_started if sequences else 0
+        else:
+            whole = buffer.episodes[
+                buffer.episode_id_to_index[sample.multi_agent_episode_id] - evicted
+            ]
+            stored = whole.agent_episodes[sample.agent_id]
+        episode_id, first = recorded_as(whole, stored)
+        found.append(Origin(stored, offset, episode_id, first + offset))
+    return found

@@ -1,0 +1,171 @@
+"""Shaping on the new API stack: on the driver, on copies of the episodes that go to the learners.
+
+So the user's functions need not be picklable, and their errors come before any weight changes.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import ray
+from ray.rllib.core.learner.training_data import TrainingData
+from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
+
+from ...capture.patches import Patches
+from ...errors import RLInspectError
+from ...model.columns import Array
+from ...model.report import Report
+from ..remote.connector_hooks import COLUMN_DEFAULTS
+from ..remote.numbering import ORIGIN, agent_episodes
+from ..remote.rewards import new_reward
+from ..shaping.base import Shaping, require_reward
+from ..shaping.info_column import InfoColumn, name_taken
+from .origins import Origin, origins
+
+# A loop of one's own may draw several times before it updates.
+_DRAWS_REMEMBERED = 8
+
+
+def _copied(episode: Any) -> Any:
+    """A copy that the learner connectors can edit, sharing only what they replace rather than change."""
+    clone = copy.copy(episode)
+    if hasattr(episode, "agent_episodes"):
+        clone.agent_episodes = {
+            agent: _copied(own) for agent, own in episode.agent_episodes.items()
+        }
+        return clone
+
+    def own(buffer: Any) -> Any:
+        buffer = copy.copy(buffer)
+        buffer.data = list(buffer.data) if isinstance(buffer.data, list) else buffer.data
+        return buffer
+
+    for name in ("observations", "actions", "rewards", "infos"):
+        setattr(clone, name, own(getattr(episode, name)))
+    clone._custom_data = dict(episode.custom_data)
+    clone.extra_model_outputs = {key: own(b) for key, b in episode.extra_model_outputs.items()}
+    return clone
+
+
+def _fetched(episode_refs: list[Any]) -> list[Any]:
+    """The episodes, less those of runners that have died, which RLlib leaves out too."""
+    data = TrainingData(episodes_refs=episode_refs)
+    data.solve_refs()
+    return data.episodes
+
+
+class EpisodeShaping(Shaping):
+    """It also tells the learner which stored step each replay sample came from."""
+
+    def __init__(self, algo: Any, patches: Patches, report: Report) -> None:
+        super().__init__(algo, report)
+        # Of the latest draws from the replay buffer, by each sample's id(): the sample, its origin.
+        self._drawn: ChainMap[int, tuple[Any, Origin]] = ChainMap()
+        self._gamma, self._sequences = 1.0, False
+        self._buffer = getattr(algo, "local_replay_buffer", None)
+        if (aggregators := getattr(algo, "_aggregator_actor_manager", None)) is not None:
+            patches.wrap(aggregators, "foreach_actor_async", self._around_aggregating)
+        elif getattr(algo, "learner_group", None) is not None:
+            patches.wrap(algo.learner_group, "update", self._around_update)
+        if hasattr(self._buffer, "episode_id_to_index"):
+            patches.wrap(self._buffer, "sample", self._around_draw)
+
+    def _obstacle(self) -> str | None:
+        if self._algo.config.is_offline:
+            return "it reads ready-made batches. Change the data itself instead"
+        if hasattr(self._algo, "replay_buffer"):
+            return "it draws ready-made batches. Wrap the env instead"
+        return None
+
+    def _around_draw(self, sample: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        samples = sample(*args, **kwargs)
+        drawn: dict[int, tuple[Any, Origin]] = {}
+        # Samples that outlive their update are work for the garbage collector.
+        self._drawn = ChainMap(drawn, *self._drawn.maps[: (_DRAWS_REMEMBERED - 1) * self.active])
+        try:
+            if isinstance(samples, list):
+                self._gamma = kwargs.get("gamma", 0.99)
+                # Only the plain single-agent buffer draws sequences.
+                self._sequences = bool(kwargs.get("batch_length_T")) and not (
+                    hasattr(self._buffer, "_module_to_indices")
+                    or hasattr(self._buffer, "_sum_segment")
+                )
+                for each, origin in zip(
+                    samples, origins(self._buffer, samples, sequences=self._sequences)
+                ):
+                    each.custom_data[ORIGIN] = origin.episode_id, origin.t
+                    drawn[id(each)] = each, origin
+        except Exception as error:  # noqa: BLE001 - this runs inside the user's train step
+            consequence = "rlinspect could not trace replay samples to their steps."
+            self._report.error("origins", consequence, error)
+        return samples
+
+    def _around_update(self, update: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        data = kwargs.get("training_data")
+        try:
+            if self.active and data is not None:
+                data.solve_refs()
+                data.episodes = data.episodes and self._shaped(data.episodes)
+            elif self.active and kwargs.get("episodes"):
+                kwargs["episodes"] = self._shaped(kwargs["episodes"])
+        except RLInspectError:
+            # This draw gets no priorities, and a multi-agent buffer would expect them with the next.
+            for drawn in getattr(self._buffer, "_module_to_last_sampled_indices", {}).values():
+                drawn.clear()
+            raise
+        return update(*args, **kwargs)
+
+    def _around_aggregating(self, send: Callable[..., int], func: Any, **options: Any) -> int:
+        if self.active and func == "get_batch":
+            packs = (_fetched(own["episode_refs"]) for own in options["kwargs"])
+            options["kwargs"] = [{"episode_refs": [ray.put(self._shaped(p))]} for p in packs]
+        return send(func, **options)
+
+    def _shaped(self, episodes: Sequence[Any]) -> list[Any]:
+        copies = [_copied(episode) for episode in episodes]
+        read: list[tuple[Any, InfoColumn, list[Array | None]]] = []
+        for (_, original), (_, episode) in zip(agent_episodes(episodes), agent_episodes(copies)):
+            if not len(episode):
+                continue
+            rewards, infos, summed = self._source_steps(original)
+            for column in self._columns.values():
+                if column.name in episode.extra_model_outputs:
+                    raise name_taken(column.name)
+                read.append(
+                    (episode, column, [column.read(info) for info in infos[: len(episode)]])
+                )
+            if self.reward is not None:
+                shaped = [
+                    require_reward(new_reward(self.reward, *step)) for step in zip(rewards, infos)
+                ]
+                if summed:
+                    shaped = [sum(self._gamma**k * reward for k, reward in enumerate(shaped))]
+                buffer = episode.rewards
+                data = [*buffer.data[: buffer.lookback], *shaped]
+                buffer.data = np.array(data) if buffer.finalized else data
+        # Only now is each column's shape known.
+        defaults = {name: column.filled([None])[0] for name, column in self._columns.items()}
+        for episode, column, values in read:
+            episode.extra_model_outputs[column.name] = InfiniteLookbackBuffer(column.filled(values))
+            episode.custom_data[COLUMN_DEFAULTS] = defaults
+        return copies
+
+    def _source_steps(self, episode: Any) -> tuple[Sequence[float], list[Any], bool]:
+        """The rewards and infos behind an episode's rows, and whether they make one n-step row."""
+        stored, start, count, summed = episode, 0, len(episode), False
+        if id(episode) in self._drawn:
+            stored, start, *_ = self._drawn[id(episode)][1]
+            if summed := not self._sequences:
+                count = min(
+                    int(episode.extra_model_outputs["n_step"].data[-1]), len(stored) - start
+                )
+        infos = stored.get_infos(slice(start + 1, start + count + 1))
+        return (
+            stored.get_rewards(slice(start, start + count)),
+            [info or {} for info in infos],
+            summed,
+        )

@@ -1,0 +1,1 @@
+"""All that is particular to RLlib's old API stack: RolloutWorkers, Policies and sample batches."""

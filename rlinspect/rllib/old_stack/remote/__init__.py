@@ -1,0 +1,1 @@
+"""Code that runs inside RolloutWorkers. It is shipped to them, as `rllib/remote` is."""

@@ -1,0 +1,92 @@
+"""Shapes the old API stack's trajectories on the worker, where advantages and n-step sums are made.
+
+Each row's `infos` entry gets a note with the info that the row's action returned. A column of its
+own would not do: RLlib cannot join batches unless all of them have it, and a worker or a replay
+buffer may hold batches from before and after.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ....capture.patches import Patches
+from ....model.columns import Array
+from ....model.report import Report
+from ...remote import wire
+from ...remote.rewards import RewardFunction, new_reward
+from .policies import PolicyHooks
+
+# The keys of the note. Both hold plain values, since Ray's own pickling carries them.
+RETURNED = "rlinspect_returned"
+REWARD_FAULT = "rlinspect_reward_fault"
+
+
+@contextmanager
+def shaping(worker: Any, reward: RewardFunction | None, report: Report) -> Iterator[None]:
+    patches = Patches()
+    patches.wrap(worker.sampler._env_runner_obj, "_process_observations", partial(_copying, report))
+    around = partial(_postprocess, reward, report)
+    policies = PolicyHooks(
+        worker, lambda own, _, policy: own.wrap(policy, "postprocess_trajectory", around)
+    )
+    try:
+        yield
+    finally:
+        policies.undo()
+        patches.undo()
+
+
+def _copying(report: Report, process: Callable[..., Any], *, infos: Any, **rest: Any) -> Any:
+    """RLlib keeps the env's own info objects, which the env may change later."""
+    consequence = "An info could not be copied, so your functions see what it later became."
+    with report.guarded("true-infos", consequence):
+        infos = copy.deepcopy(infos)
+    return process(infos=infos, **rest)
+
+
+def _postprocess(
+    reward: RewardFunction | None, report: Report, postprocess: Any, *args: Any, **kwargs: Any
+) -> Any:
+    noted = None
+    # RLlib's sampler passes the batch, the other agents' batches and the episode.
+    if len(args) == 3 and args[2] is not None:
+        consequence = "rlinspect failed to shape a trajectory, which keeps the env's rewards."
+        with report.guarded("shaping", consequence):
+            noted = _shape(reward, args[0], args[2])
+    done = postprocess(*args, **kwargs)
+    if noted is not None and done.count == len(noted):
+        done["infos"] = noted
+    return done
+
+
+def _shape(reward: RewardFunction | None, batch: Any, episode: Any) -> Array:
+    """Change the batch's rewards, and return its infos with their notes."""
+    number = batch["agent_index"][0]
+    agent = next(a for a in episode.get_agents() if episode.agent_index(a) == number)
+    # RLlib's column is one step early.
+    returned = [info or {} for info in (*batch["infos"][1:], episode.last_info_for(agent))]
+    steps, note = steps_of(batch), {}
+    if reward is not None:
+        shaped = [new_reward(reward, *step) for step in zip(batch["rewards"], returned)]
+        if faults := [result for result in shaped if not isinstance(result, float)]:
+            note[REWARD_FAULT] = wire.dumps(faults[0])
+        else:
+            batch["rewards"] = np.array(shaped, np.float32)
+    # Keys of mixed types make RLlib fail, and its own info of a reset has numbers for keys.
+    noted = [
+        {str(key): value for key, value in (own or {}).items()} | note | {RETURNED: (step, info)}
+        for own, step, info in zip(batch["infos"], steps, returned)
+    ]
+    return np.array(noted)
+
+
+def steps_of(batch: Any) -> list[tuple[int, ...]]:
+    """What tells each row from the others. RLlib shuffles every column but `infos`."""
+    columns = (dict.get(batch, name, [0] * batch.count) for name in ("eps_id", "agent_index", "t"))
+    return list(zip(*(np.asarray(column).tolist() for column in columns)))

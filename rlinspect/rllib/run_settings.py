@@ -1,0 +1,79 @@
+"""What the checks need to know of an algorithm, as plain JSON values.
+
+`checks/run_settings.py` reads them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from ray.rllib.connectors.agent.clip_reward import ClipRewardAgentConnector
+from ray.rllib.connectors.learner import GeneralAdvantageEstimation
+
+from .remote.runner_envs import env_spaces
+from .runners import Runners
+
+Settings = dict[str, float]
+
+
+def facts_of(algo: Any, groups: Mapping[str, Runners]) -> dict[str, Any]:
+    """What holds for as long as the algorithm lives."""
+    spaces = {
+        role: next((s for s in runners.call(env_spaces) if s and isinstance(s, dict)), {})
+        for role, runners in groups.items()
+    }
+    # An offline algorithm has no training env, and without evaluation runners RLlib uses the others.
+    training = spaces.get("train") or spaces.get("eval", {})
+    return {
+        "spaces": training,
+        "eval_spaces": spaces.get("eval") or training,
+        "multi_agent": algo.config.is_multi_agent,
+        "own_connectors": algo.config._learner_connector is not None,
+    }
+
+
+def settings_of(algo: Any) -> dict[str, Settings]:
+    """By module, the numbers that RLlib now makes its batches with."""
+    if algo.config.enable_env_runner_and_connector_v2:
+        return _module_settings(algo)
+    # Looking up a stashed policy would load it, and stash another.
+    policies = algo.env_runner.policy_map.cache
+    return {str(name): _policy_settings(policy) for name, policy in policies.items()}
+
+
+def _module_settings(algo: Any) -> dict[str, Settings]:
+    learner = getattr(algo.learner_group, "_learner", None)
+    config = algo.config if learner is None else learner.config
+    # Advantages and n-step sums are computed for all modules alike: RLlib ignores a module's own
+    # gamma and lambda_ there, and use_gae and clip_rewards everywhere.
+    connectors = getattr(getattr(learner, "_learner_connector", None), "connectors", ())
+    gae = next((c for c in connectors if isinstance(c, GeneralAdvantageEstimation)), config)
+    shared = {name: getattr(gae, name, None) for name in ("gamma", "lambda_")}
+    loss = {name: getattr(config, name, None) for name in ("vf_clip_param", "use_critic")}
+    overrides = config.algorithm_config_overrides_per_module
+    return {
+        str(module): _numbers(
+            shared | {name: overrides.get(module, {}).get(name, loss[name]) for name in loss}
+        )
+        for module in algo.config.policies
+    }
+
+
+def _policy_settings(policy: Any) -> Settings:
+    config = policy.config
+    found = {name: config.get(name) for name in ("gamma", "n_step", "vf_clip_param", "use_critic")}
+    # Without a critic the targets are all 0, and without GAE they are the discounted returns.
+    if config.get("use_critic", True):
+        found["lambda_"] = config.get("lambda") if config.get("use_gae", True) else 1
+    # The config does not say it all: Atari rewards are always clipped, and an int limit never is.
+    for connector in getattr(policy.agent_connectors, "connectors", ()):
+        if isinstance(connector, ClipRewardAgentConnector):
+            found.update(reward_sign=connector.sign, reward_limit=connector.limit)
+    return _numbers(found)
+
+
+def _numbers(found: Mapping[str, Any]) -> Settings:
+    # JSON has no infinity.
+    return {n: min(float(value), 1e308) for n, value in found.items() if isinstance(value, Real)}

@@ -1,0 +1,127 @@
+"""Users' data, between the env's units and those that a runner leaves in its samples."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import tree
+from ray.rllib.utils.spaces.space_utils import (
+    clip_action,
+    get_base_struct_from_space,
+    unsquash_action,
+)
+
+from ..episodes.checked_data import checked_data
+from ..episodes.fitting import fitted
+from ..errors import ArgumentError
+from ..model.columns import Array
+from ..model.report import Report
+from ..model.trajectory import EpisodeData
+from .connection import Connection
+from .data_argument import listed
+from .new_stack.episodes import from_rllib
+from .recognise import is_rllib_episode
+
+# An observation space and an action space.
+Spaces = tuple[gym.Space[Any], gym.Space[Any]]
+
+
+class Units(ABC):
+    """The env's spaces, and the ways between its values and the module's."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._algo, self._config = connection.algo, connection.algo.config
+        self._report = connection.store.report
+
+    @property
+    @abstractmethod
+    def changes_observations(self) -> bool: ...
+
+    @abstractmethod
+    def env_spaces(self, agent: Hashable) -> Spaces: ...
+
+    @abstractmethod
+    def module_spaces(self, agent: Hashable) -> Spaces:
+        """The spaces of what a runner's samples hold."""
+
+    @abstractmethod
+    def convert(self, episodes: Sequence[EpisodeData]) -> list[EpisodeData]:
+        """The episodes in the module's units. The runners' connectors are left as they are."""
+
+    @abstractmethod
+    def module_of(self, agent: Hashable, named: Hashable, episode_id: str) -> Hashable:
+        """The module that the data names if the algorithm has it, or else the one it would use."""
+
+    def read(self, data: Any) -> list[EpisodeData]:
+        """Check what the user gave, and leave out the episodes without steps.
+
+        All is taken to be in the env's units, except RLlib episodes that a runner made.
+        """
+        episodes: list[EpisodeData] = []
+        for item in listed(data):
+            if is_rllib_episode(item):
+                episodes.append(self._checked(from_rllib(item)))
+            else:
+                episodes += checked_data(item, self.env_spaces)
+        return [episode for episode in episodes if episode.trajectories]
+
+    def module_actions(self, actions: Any, agent: Hashable) -> Any:
+        if not self._config.normalize_actions:
+            return actions
+        return tree.map_structure(_normalized, actions, self._action_struct(agent))
+
+    def env_actions(self, actions: Any, agent: Hashable) -> Any:
+        if self._config.normalize_actions:
+            return unsquash_action(actions, self._action_struct(agent))
+        if self._config.clip_actions:
+            return clip_action(actions, self._action_struct(agent))
+        return actions
+
+    def _checked(self, episode: EpisodeData) -> EpisodeData:
+        spaces = self.module_spaces if episode.processed else self.env_spaces
+        trajectories = [
+            fitted(trajectory, spaces, episode.id, bounded=not episode.processed)
+            for trajectory in episode.trajectories
+        ]
+        return replace(episode, trajectories=trajectories)
+
+    def _action_struct(self, agent: Hashable) -> Any:
+        return get_base_struct_from_space(self.env_spaces(agent)[1])
+
+
+def require_own_agent(agent: Hashable, agents: Sequence[Hashable] | None) -> None:
+    """`agents` is None for a single-agent env."""
+    if agents is None and agent is not None:
+        raise ArgumentError(
+            "The data has several agents, and this algorithm has one. Give one agent's rows of "
+            "the step table, without the column agent_id."
+        )
+    if agents is not None and agent not in agents:
+        given = "names no agent" if agent is None else f"has the agent {agent!r}"
+        raise ArgumentError(
+            f"The data {given}, and this algorithm's agents are {agents}. Give multi-agent "
+            "episodes of those, or a step table with the column agent_id."
+        )
+
+
+def warn_of_unfitted_filter(report: Report) -> None:
+    report.notice(
+        "unfitted-filter",
+        "The MeanStdFilter has seen no observations yet, so the added data is normalised by its "
+        "own mean and deviation. To use the runners', train once before adding.",
+    )
+
+
+def _normalized(actions: Array, space: gym.Space[Any]) -> Array:
+    """The inverse of RLlib's `unsquash_action`. Its `normalize_action` ignores infinite bounds."""
+    if not isinstance(space, gym.spaces.Box) or not space.is_bounded():
+        return actions
+    if actions.dtype.kind != "f":
+        return actions - space.low
+    width = np.where(space.high > space.low, space.high - space.low, 1)
+    return np.clip((actions - space.low) * 2 / width - 1, -1, 1).astype(actions.dtype)

@@ -1,0 +1,422 @@
+// `make messages` writes this file from the types in the views' Python files.
+
+interface DashboardRequest {
+  id: string;
+  view: string | null;
+  action: string;
+  arguments: Record<string, any>;
+  follows: boolean;
+}
+
+interface Shell {
+  views: Array<[string, string | null]>;
+  tab: string;
+  pending: Array<string>;
+}
+
+interface Counts {
+  title: string;
+  live: boolean;
+  facts: Array<[string, string]>;
+}
+
+interface HeaderView {
+  parts: {
+    counts: Counts;
+    findings: [number, string];
+    problems: Array<[string, string]>;
+  };
+  requests: {
+    findings: Record<string, never>;
+  };
+  children: {};
+}
+
+interface ShownRun {
+  status: string;
+  facts: Array<string>;
+  actions: Array<string>;
+  done: number;
+  goal: number | null;
+  error: [string, string] | null;
+}
+
+interface TrainingView {
+  parts: {
+    run: ShownRun;
+  };
+  requests: {
+    pause: Record<string, never>;
+    resume: Record<string, never>;
+    step: Record<string, never>;
+    stop: Record<string, never>;
+    train: { iterations?: string };
+  };
+  children: {};
+}
+
+interface ExportBar {
+  episodes: number;
+  steps: number;
+  name: string;
+  code: string;
+  result: string;
+}
+
+interface TypedArray {
+  dtype: string;
+  bdata: string;
+}
+
+interface Marks {
+  x: TypedArray;
+  y: TypedArray;
+}
+
+interface Overview {
+  figure: Record<string, any>;
+  metric: string;
+  metrics: Array<string>;
+  empty: string | null;
+}
+
+interface Heading {
+  name: string;
+  numeric: boolean;
+  editable: boolean;
+}
+
+interface TableRow {
+  key: any;
+  cells: Array<string>;
+  exact: Record<string, string>;
+  selected: boolean;
+  muted: boolean;
+}
+
+interface TablePage {
+  columns: Array<Heading>;
+  hidden_columns: number;
+  rows: Array<TableRow>;
+  start: number;
+  page: number;
+  pages: number;
+  total: number;
+  sort: string | null;
+  descending: boolean;
+  query: string;
+  error: string;
+}
+
+interface OpenEpisode {
+  opening: number;
+  id: string;
+  facts: Array<string>;
+  first: number;
+  last: number;
+  cursor: number;
+  agents: Array<string | null>;
+  pictures: Array<string>;
+}
+
+interface EpisodePlot {
+  opening: number;
+  figure: Record<string, any>;
+  channels: Array<[string, boolean]>;
+  agents: Array<number>;
+}
+
+interface Picture {
+  opening: number;
+  time: number;
+  source: string;
+  url: string | null;
+  note: string;
+}
+
+interface Cells {
+  dtype?: string;
+  bdata?: string;
+  is_bool?: boolean;
+  present?: TypedArray;
+  texts?: Array<string | null>;
+}
+
+interface StepValues {
+  opening: number;
+  time: Cells;
+  t: Cells;
+  agent: Cells;
+  columns: Array<[string, Cells]>;
+  first: number;
+  last: number | null;
+  hidden: number;
+}
+
+interface EpisodePanel {
+  parts: {
+    episode: OpenEpisode;
+    figure: EpisodePlot;
+    picture: Picture;
+    values: StepValues;
+  };
+  requests: {
+    agent: { index: number; shown: boolean };
+    picture: { time: number; source: string };
+    tick: { name: string; shown: boolean };
+    values: { time: number };
+    zoom: { span?: [number, number] };
+  };
+  children: {};
+}
+
+interface EpisodesView {
+  parts: {
+    export: ExportBar;
+    marks: Marks;
+    overview: Overview;
+    table: TablePage;
+    waiting: number;
+  };
+  requests: {
+    box: { x: Array<number>; y: Array<number>; traces: Array<string> };
+    clear: Record<string, never>;
+    export: { name: string; typed?: boolean };
+    filter: { query: string };
+    metric: { name: string };
+    page: { page: number };
+    pick: { key: number; mode?: "only" | "toggle" | "range"; reveal?: boolean };
+    pin: { pinned: boolean };
+    relist: Record<string, never>;
+    select_all: Record<string, never>;
+    sort: { column: string };
+  };
+  children: {
+    panel: EpisodePanel;
+  };
+}
+
+interface BatchChoices {
+  batches: Array<[number, string]>;
+  batch: number;
+  modules: Array<string>;
+  module: number;
+  rows: string;
+  traced: boolean;
+}
+
+interface FrameTable {
+  parts: {
+    table: TablePage;
+  };
+  requests: {
+    filter: { query: string };
+    page: { page: number };
+    pick: { key: number };
+    sort: { column: string };
+  };
+  children: {};
+}
+
+interface BatchesView {
+  parts: {
+    choices: BatchChoices;
+    distribution: Record<string, any>;
+    history: Record<string, any>;
+    values: Record<string, any>;
+  };
+  requests: {
+    batch: { number: number };
+    module: { index: number };
+  };
+  children: {
+    columns: FrameTable;
+    rows: FrameTable;
+  };
+}
+
+interface ReplayControls {
+  selected: number;
+  episodes: number;
+  settable: Array<string>;
+  size: number;
+  capacity: number;
+  alpha: number | null;
+}
+
+interface EditHistory {
+  edits: Array<[string, string]>;
+  earlier: number;
+  outcome: string;
+}
+
+interface ReplayPlots {
+  figures: Record<string, Record<string, any> | null>;
+  rows: number;
+  undated: number;
+}
+
+interface ReplayView {
+  parts: {
+    controls: ReplayControls;
+    history: EditHistory;
+    plots: ReplayPlots;
+    table: TablePage;
+  };
+  requests: {
+    add: { pin: boolean };
+    alpha: { text: string };
+    deselect: Record<string, never>;
+    edit: { key: string; column: string; text: string };
+    filter: { query: string };
+    open: { key?: string | null };
+    page: { page: number };
+    pick: { key: string; mode: "only" | "toggle" | "range" };
+    pin: { pinned: boolean };
+    prioritize: { enabled: boolean };
+    remove: Record<string, never>;
+    resize: { text: string };
+    select_all: Record<string, never>;
+    set: { column: string; text: string };
+    sort: { column: string };
+    undo: Record<string, never>;
+  };
+  children: {};
+}
+
+interface DatasetsState {
+  problem: string;
+  chosen: string | null;
+  removable: boolean;
+  selected: number;
+}
+
+interface DatasetsView {
+  parts: {
+    state: DatasetsState;
+  };
+  requests: {
+    add: { path: string };
+    add_selection: Record<string, never>;
+    remove: Record<string, never>;
+    retry: Record<string, never>;
+  };
+  children: {
+    sources: FrameTable;
+    episodes: FrameTable;
+    panel: EpisodePanel;
+  };
+}
+
+interface ShownFinding {
+  code: string;
+  severity: string;
+  message: string;
+  step: boolean;
+  row: boolean;
+}
+
+interface FindingsView {
+  parts: {
+    findings: Array<ShownFinding>;
+  };
+  requests: {
+    row: { index: number; code: string };
+    step: { index: number; code: string };
+  };
+  children: {};
+}
+
+interface CompareControls {
+  presets: Array<[string, string]>;
+  preset: string;
+  queries: Array<string>;
+  agents: Array<[number, string]>;
+  agent: number;
+  ready: boolean;
+  new_steps: number;
+  hint: string;
+  error: string;
+}
+
+interface ComparePlots {
+  trajectories: Record<string, any> | null;
+  distributions: Record<string, any>;
+  across: string;
+  axes: Array<string>;
+}
+
+interface CompareSummary {
+  sides: Array<[string, string, Array<string>]>;
+  sample: number | null;
+  code: string;
+}
+
+interface CompareView {
+  parts: {
+    controls: CompareControls;
+    plots: ComparePlots;
+    summary: CompareSummary;
+  };
+  requests: {
+    across: { name: string };
+    agent: { code: number };
+    filters: { queries: Array<string> };
+    open: { episode_id: string; agent: number; t: number };
+    preset: { name: string };
+    update: Record<string, never>;
+  };
+  children: {
+    differences: FrameTable;
+  };
+}
+
+interface Box {
+  x: [number, number];
+  y: [number, number];
+  episodes: number;
+  code: string;
+}
+
+interface MapControls {
+  x: string;
+  y: string;
+  color: string;
+  axes: Array<string>;
+  colors: Array<string>;
+  agents: Array<[number, string]>;
+  agent: number;
+  limits: [number, number];
+  last: number;
+  span: number;
+}
+
+interface ShownMap {
+  figure: Record<string, any>;
+  steps: number;
+  valued: number;
+  outside: number;
+  lacking: number;
+  behind: boolean;
+  code: string;
+}
+
+interface StatesView {
+  parts: {
+    box: Box;
+    controls: MapControls;
+    empty: string;
+    map: ShownMap;
+  };
+  requests: {
+    agent: { code: number };
+    box: { x: Array<any>; y: Array<any>; dragged?: boolean };
+    choose: { role: "x" | "y" | "color"; name: string };
+    fit: Record<string, never>;
+    iterations: { last: number; span: number };
+    show: { view: string };
+    update: Record<string, never>;
+    zoom: { x: Array<number>; y: Array<number> };
+  };
+  children: {};
+}

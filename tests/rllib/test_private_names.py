@@ -1,0 +1,56 @@
+"""Ray's private names that rlinspect uses. A failure lists what a new release has dropped."""
+
+import ast
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+import ray
+
+from tests.support.local_ray import ROOT
+
+PACKAGE = ROOT / "rlinspect"
+PRIVATE = re.compile(r"_(?!rlinspect)[a-z]\w*[a-z0-9]")
+# The methods of named tuples, and the start of several names.
+NOT_RAYS = {"_asdict", "_fields", "_make", "_replace", "_module_to"}
+
+
+@pytest.fixture(scope="module")
+def foreign():
+    """Each private name that the package uses and does not define, with the files that use it."""
+    used, defined = defaultdict(set), set(NOT_RAYS)
+    for file in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.FunctionDef):
+                defined.add(node.name)
+            elif isinstance(node, ast.AnnAssign):
+                defined.add(ast.unparse(node.target))
+            elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
+                defined.add(node.attr)
+            elif isinstance(node, ast.Attribute):
+                used[node.attr].add(file.relative_to(PACKAGE).as_posix())
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                used[node.value].add(file.relative_to(PACKAGE).as_posix())
+    return {n: files for n, files in used.items() if PRIVATE.fullmatch(n) and n not in defined}
+
+
+@pytest.fixture(scope="module")
+def in_ray():
+    folders = [Path(ray.__file__).with_name(name) for name in ("rllib", "data", "tune", "air")]
+    texts = (file.read_text("utf-8") for folder in folders for file in folder.rglob("*.py"))
+    return {word for text in texts for word in re.findall(r"\b_\w+", text)}
+
+
+def test_the_installed_ray_has_them(foreign, in_ray):
+    used = {n: files for n, files in foreign.items() if any(f.startswith("rllib/") for f in files)}
+    assert "_env_to_module" in used
+    assert {name: files for name, files in used.items() if name not in in_ray} == {}
+
+
+def test_they_stay_in_the_rllib_package(foreign, in_ray):
+    files = {file for name in foreign.keys() & in_ray for file in foreign[name]}
+    # In the one other file, they are the field names of a file format.
+    assert {file for file in files if not file.startswith("rllib/")} == {
+        "formats/episode_states.py"
+    }
