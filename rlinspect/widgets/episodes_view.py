@@ -37,7 +37,7 @@ class Overview(TypedDict):
     empty: str | None
 
 
-class Marks(TypedDict):
+class SelectionMarks(TypedDict):
     x: TypedArray
     y: TypedArray
 
@@ -55,7 +55,7 @@ class EpisodesView(View):
     name = "episodes"
     title = "Episodes"
     overview = Part[Overview]()
-    marks = Part[Marks]()
+    marks = Part[SelectionMarks]()
     table = Part[TablePage]()
     # How many new episodes a sorted table has yet to take in.
     waiting = Part[int]()

@@ -68,7 +68,7 @@ interface TypedArray {
   bdata: string;
 }
 
-interface Marks {
+interface SelectionMarks {
   x: TypedArray;
   y: TypedArray;
 }
@@ -173,7 +173,7 @@ interface EpisodePanel {
 interface EpisodesView {
   parts: {
     export: ExportBar;
-    marks: Marks;
+    marks: SelectionMarks;
     overview: Overview;
     table: TablePage;
     waiting: number;
