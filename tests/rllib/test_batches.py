@@ -11,7 +11,6 @@ from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 
 import rlinspect
-from rlinspect.rllib.remote import batch_copy as capture
 from tests.support.configs import (
     BUFFERS,
     LSTM,
@@ -222,14 +221,14 @@ def test_statistics_outlive_the_batches(build):
 @pytest.mark.faulty
 @pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")
 @pytest.mark.parametrize(
-    "broken", ["capture.Capture.stored", "numbering.Chunk", "learner_tap.LearnerTap._arrive"]
+    "broken", ["batch_copy.Capture.stored", "numbering.Chunk", "learner_tap.LearnerTap._arrive"]
 )
 def test_a_fault_of_ours_leaves_training_as_it_was(build, monkeypatch, broken):
     plain = build(ppo(Ledger, SMALL))
     plain.train()
     algo = build(ppo(Ledger, SMALL))
     ins = rlinspect.attach(algo)
-    monkeypatch.setattr(f"{capture.__package__}.{broken}", lambda *_: 1 / 0)
+    monkeypatch.setattr(f"rlinspect.rllib.remote.{broken}", lambda *_: 1 / 0)
     algo.train()
     np.testing.assert_array_equal(weights(algo), weights(plain))
     assert "failed to capture" in ins.status.errors[0]
