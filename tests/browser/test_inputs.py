@@ -4,11 +4,11 @@ from playwright.sync_api import expect
 
 # Episode i has 10 + i steps. Every third is of evaluation, and the last is still running.
 EPISODES = """
+from dataclasses import replace
 import pandas as pd
 from tests.support.packets import inspector_of, packet
 packets = [packet(i, 10 + i, iteration=1 + i // 10, ending=int(i < 29)) for i in range(30)]
-for each in packets[::3]:
-    each.phase = "eval"
+packets[::3] = [replace(each, phase="eval") for each in packets[::3]]
 ins = inspector_of(packets)
 ins
 """

@@ -40,7 +40,7 @@ def assert_true(ins):
 
 def restart(algo):
     """RLlib itself cannot go on with a step or an update that was interrupted."""
-    with suppress(KeyboardInterrupt), recovering(attached_to(algo)._connection):
+    with suppress(KeyboardInterrupt), recovering(attached_to(algo)._live("restart")):
         raise KeyboardInterrupt
 
 
