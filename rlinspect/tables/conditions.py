@@ -99,4 +99,5 @@ def _nullable(column: pd.Series) -> pd.Series:
     """The column in a dtype whose arithmetic and methods pass NA on."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    return column.convert_dtypes(convert_integer=column.dtype.kind != "f")
+    # convert_dtypes would make integers of whole floats, which refuse a negative power.
+    return column.astype("Float64") if column.dtype.kind == "f" else column.convert_dtypes()

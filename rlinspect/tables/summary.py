@@ -29,6 +29,7 @@ _CODED = {"phase": PHASES, "status": STATUSES}
 # With ever-new agents, dense columns would grow with the square of the episodes.
 _MAX_DENSE_AGENTS = 512
 _SparseIndex = type(pd.arrays.SparseArray([0.0]).sp_index)
+_SPARSE_FLOAT = pd.SparseDtype(float)
 
 
 def summary_names(store: Store) -> list[str]:
@@ -82,7 +83,8 @@ def summary_table(
             column = column.astype(np.int64)
         if names is not None or _applies(store, positions, name):
             table[name] = column
-    return pd.DataFrame(table)
+    # The copy joins dense columns into blocks. Sparse ones would gain nothing from it.
+    return pd.DataFrame(table, copy=len(returns) <= _MAX_DENSE_AGENTS)
 
 
 def curve_table(store: Store) -> pd.DataFrame:
@@ -148,4 +150,6 @@ def _dense(size: int, places: Array, values: Array) -> Array:
 
 
 def _sparse(size: int, places: Array, values: Array) -> Any:
-    return pd.arrays.SparseArray(values, _SparseIndex(size, places.astype(np.int32)))
+    index = _SparseIndex(size, places.astype(np.int32))
+    # The constructor is four times slower, and newer pandas deprecates giving it an index.
+    return pd.arrays.SparseArray._simple_new(values, index, _SPARSE_FLOAT)
