@@ -61,19 +61,25 @@ def predict(algo, ins):
 
 
 def own_loop(algo, ins):
-    before, sampled = weights(algo), ins.sample()
+    _learn(algo, ins, ins.sample())
+    # Only now do the runners of an asynchronous algorithm have the learner's weights.
+    known = len(ins.episodes)
+    sampled = ins.sample()
+    for episode in list(ins.episodes[known:].filter("length > 0"))[:3]:
+        _predict_repeats_the_policy(ins, episode)
+    # One example asserts that its learning rate has taken a step in every iteration.
+    _learn(algo, ins, sampled)
+    algo.train()
+
+
+def _learn(algo, ins, sampled):
+    before = weights(algo)
     if algo.local_replay_buffer is None:
         ins.learn(sampled)
     else:
         ins.replay.add(sampled)
         ins.learn()
     assert not np.array_equal(weights(algo), before), "learn changed no weight"
-    # Only now do the runners of an asynchronous algorithm have the learner's weights.
-    known = len(ins.episodes)
-    ins.sample()
-    for episode in list(ins.episodes[known:].filter("length > 0"))[:3]:
-        _predict_repeats_the_policy(ins, episode)
-    algo.train()
 
 
 def _predict_repeats_the_policy(ins, episode):
