@@ -9,11 +9,13 @@ import nbformat
 import numpy as np
 import pytest
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 import rlinspect
 from rlinspect.checks import checker, endings
 from rlinspect.formats import parquet_files, reading
 from rlinspect.widgets import dashboard, episodes_view
+from tests.support.lab import kernel_sockets
 from tests.support.local_ray import ROOT
 from tests.support.packets import inspector_of, packet
 
@@ -24,7 +26,10 @@ def test_notebook(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells), "Clear the outputs."
     assert any("assert " in cell.source for cell in notebook.cells if cell.cell_type == "code")
-    NotebookClient(notebook, timeout=500, resources={"metadata": {"path": tmp_path}}).execute()
+    with kernel_sockets() as sockets:
+        config = Config(KernelManager={"transport": "ipc", "ip": str(sockets / "kernel")})
+        resources = {"metadata": {"path": tmp_path}}
+        NotebookClient(notebook, timeout=500, resources=resources, config=config).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert not [output for output in outputs if "rlinspect failed" in output.get("text", "")]
 

@@ -4,9 +4,9 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from contextlib import contextmanager
@@ -42,50 +42,61 @@ def launch(playwright, chromium):
 
 
 @contextmanager
+def kernel_sockets():
+    """A folder for kernels' Unix sockets, whose paths must be shorter than pytest's are.
+
+    Over TCP, Jupyter chooses a kernel's ports before it starts, and Ray can take one meanwhile.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@contextmanager
 def jupyter_server(folder):
     """Yields the address and the token of a server whose files and settings are all in `folder`."""
     for name, settings in _SETTINGS.items():
         file = folder / f".settings/@jupyterlab/{name}.jupyterlab-settings"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(settings))
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     token = secrets.token_hex(16)
     private = {
-        f"JUPYTER_{name}_DIR": str(folder / f".{name.lower()}")
-        for name in ("CONFIG", "DATA", "RUNTIME")
+        f"JUPYTER_{name}_DIR": str(folder / f".{name.lower()}") for name in ("CONFIG", "DATA")
     }
     private |= {
         f"JUPYTERLAB_{name}_DIR": str(folder / f".{name.lower()}")
         for name in ("SETTINGS", "WORKSPACES")
     }
-    command = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
-        *(f"--port={port}", f"--IdentityProvider.token={token}", "--expose-app-in-browser"),
-        "--LabApp.extension_manager=readonly",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    with (folder / "server.log").open("w") as log:
+    log = folder / "server.log"
+    with kernel_sockets() as sockets, log.open("w") as output:
+        private["JUPYTER_RUNTIME_DIR"] = str(sockets)
+        command = [
+            *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+            *(f"--IdentityProvider.token={token}", "--expose-app-in-browser"),
+            "--KernelManager.transport=ipc",
+            "--LabApp.extension_manager=readonly",
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        ]
         server = subprocess.Popen(
-            command, cwd=folder, env=os.environ | private, stdout=log, stderr=log
+            command, cwd=folder, env=os.environ | private, stdout=output, stderr=output
         )
-    address = f"http://127.0.0.1:{port}"
-    try:
-        _wait_for(f"{address}/api/status?token={token}", server, folder / "server.log")
-        yield address, token
-    finally:
-        server.terminate()
-        server.wait(60)
+        try:
+            yield _address(server, sockets, token, log), token
+        finally:
+            server.terminate()
+            server.wait(60)
 
 
-def _wait_for(url, server, log):
+def _address(server, runtime, token, log):
+    """Waits until the server answers at the port that it chose."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     for _ in range(600):
         assert server.poll() is None, log.read_text()
         try:
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).close()
-            return
-        except OSError:
+            port = json.loads((runtime / f"jpserver-{server.pid}.json").read_text())["port"]
+            address = f"http://127.0.0.1:{port}"
+            opener.open(f"{address}/api/status?token={token}").close()
+            return address
+        except (OSError, ValueError):
             time.sleep(0.2)
     raise TimeoutError(log.read_text())
 
