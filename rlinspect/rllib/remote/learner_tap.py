@@ -40,7 +40,7 @@ class LearnerTap(BatchTap):
         self._queued: dict[int, Capture] = {}
         self._numbered: weakref.WeakValueDictionary[int, Capture] = weakref.WeakValueDictionary()
         self._in_background = hasattr(learner, "_learner_thread")
-        self._in_order = rows_keep_their_order(learner)
+        self._in_order = False
         # The rewards and chunks of the last batch made in order. It needs no tags, since it
         # reaches the loss whole.
         self._untagged: tuple[Callable[[], Any], list[Chunk]] = (lambda: None, [])
@@ -85,6 +85,7 @@ class LearnerTap(BatchTap):
         with self._guarded():
             numbers = {n: part.pop(ROW) for n, part in batch.policy_batches.items() if ROW in part}
             self._queue(batch, chunks, numbers, values)
+            self._in_order = rows_keep_their_order(self._learner, batch)
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:

@@ -67,11 +67,12 @@ def is_rllibs(piece: Any) -> bool:
     )
 
 
-def rows_keep_their_order(learner: Any) -> bool:
-    """True if RLlib's own connectors just lay one module's steps end to end."""
+def rows_keep_their_order(learner: Any, batch: Any) -> bool:
+    """True if RLlib's own connectors just laid one module's steps end to end to make `batch`."""
     return (
         not learner.config.is_multi_agent
-        and not any(module.is_stateful() for module in learner.module.values())
+        # The module's `is_stateful` would make an initial state, which may draw random numbers.
+        and not any("seq_lens" in part for part in batch.policy_batches.values())
         and all(map(is_rllibs, getattr(learner._learner_connector, "connectors", [learner])))
     )
 
