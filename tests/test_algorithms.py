@@ -1,11 +1,15 @@
 """Each cell of the table of algorithms in docs/setups.md."""
 
+import pickle
+import random
+
+import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.algorithms.cql import CQLConfig
-from ray.rllib.algorithms.dreamerv3 import DreamerV3Config
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.iql import IQLConfig
 from ray.rllib.algorithms.marwil import MARWILConfig
@@ -30,15 +34,6 @@ def tqc(_):
     )
 
 
-def dreamer(_):
-    config = (
-        DreamerV3Config().environment(Ledger, env_config={"uid": 1}).env_runners(num_env_runners=0)
-    )
-    return config.training(
-        model_size="nano", training_ratio=16, batch_size_B=2, batch_length_T=8, horizon_H=2
-    )
-
-
 def offline(kind, stack=marked.new_stack, write=marked.write_parquet, **training):
     name = "a.json" if write is marked.write_json else "a.parquet"
 
@@ -60,7 +55,7 @@ CONFIGS = {
     "DQN": lambda _: configs.dqn(Ledger, steps=20),
     "SAC": lambda _: configs.sac(Ledger, ENV, steps=20),
     "TQC": tqc,
-    "DreamerV3": dreamer,
+    "DreamerV3": lambda _: configs.dreamer(Ledger, {"uid": 1}),
     "BC": offline(BCConfig),
     "MARWIL": offline(MARWILConfig),
     "CQL": offline(CQLConfig, lr=None, replay_buffer_config={"type": "EpisodeReplayBuffer"}),
@@ -139,6 +134,10 @@ FEATURES = {
 }
 
 
+def random_states():
+    return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
+
+
 def test_the_table_has_every_algorithm():
     assert list(documented()) == list(CONFIGS)
 
@@ -146,7 +145,10 @@ def test_the_table_has_every_algorithm():
 @pytest.mark.filterwarnings("ignore:Some rows of a train batch were sampled before")
 @pytest.mark.parametrize("name", CONFIGS)
 def test_features(build, tmp_path, name):
-    ins, found = rlinspect.attach(build(CONFIGS[name](tmp_path))), {}
+    algo = build(CONFIGS[name](tmp_path))
+    before = random_states()
+    ins, found = rlinspect.attach(algo), {}
+    assert random_states() == before
     for feature, works in FEATURES.items():
         try:
             result = works(ins, tmp_path)

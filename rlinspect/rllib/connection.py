@@ -70,7 +70,7 @@ class Connection(AlgorithmTap):
     @contextmanager
     def reshaping(self) -> Iterator[Shaping]:
         """Change the batch columns or the reward function, between two train steps."""
-        shaping = self._shaping
+        shaping = self.shaping
         with self.gap:
             earlier = shaping.reward
             try:
@@ -89,7 +89,7 @@ class Connection(AlgorithmTap):
     def _hook(self, options: Options) -> None:
         super()._hook(options)
         shaping = EpisodeShaping if self.new_stack else BatchShaping
-        self._shaping: Shaping = shaping(self.algo, self.patches, self.report)
+        self.shaping: Shaping = shaping(self.algo, self.patches, self.report)
 
     def _adopt(self, options: Options) -> None:
         self.store.resize(options.memory)
@@ -97,5 +97,5 @@ class Connection(AlgorithmTap):
 
     def _end_iteration(self) -> None:
         if not (self.closed or self._behind):
-            self._shaping.warn_of_unseen_keys()
+            self.shaping.warn_of_unseen_keys()
         super()._end_iteration()

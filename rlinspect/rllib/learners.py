@@ -21,7 +21,7 @@ class Learners:
         self._sink, self._report = sink, report
         self._group = getattr(algo, "learner_group", None)
         self._mailbox = Mailbox(getattr(self._group, "_worker_manager", None))
-        self._aggregators = Aggregators(algo, sink, report)
+        self.aggregators = Aggregators(algo, sink, report)
         self._iteration = -1
         # These wait for `collect`, by when the runners' steps that they are traced to have come.
         self._fetched = Events()
@@ -31,7 +31,7 @@ class Learners:
     def fetch(self, iteration: int, memory: int) -> None:
         """Ask for the recent batches without waiting, and label later ones with `iteration`."""
         self._iteration = iteration
-        self._aggregators.fetch()
+        self.aggregators.fetch()
         arguments = iteration, memory // 4 // max(len(self._mailbox.indexes()), 1)
         if self._local is not None:
             self._fetched += learner_calls.exchange(self._local, *arguments)
@@ -53,7 +53,7 @@ class Learners:
                 )
             elif answer is not LOST:
                 self._fetched += answer
-        self._aggregators.collect(0)
+        self.aggregators.collect(0)
         self._fetched.move_to(self._sink)
 
     def close(self, patience: float) -> None:
@@ -61,7 +61,7 @@ class Learners:
             self._fetched += learner_calls.remove_tap(self._local)
         for index in self._mailbox.indexes(healthy=False):
             self._mailbox.ask(index, learner_calls.remove_tap)
-        self._aggregators.close(patience)
+        self.aggregators.close(patience)
         self.collect(patience)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -121,9 +121,6 @@ FEATURES = {
 
 def is_limit(algo, feature):
     """Whether the docs say that this algorithm, or the one that it extends, lacks the feature."""
-    if feature == "Own loop" and algo.config.num_aggregator_actors_per_learner:
-        # This is among the limits in docs/training.md.
-        return True
     stack = "" if algo.config.enable_rl_module_and_learner else ", old stack"
     table = documented()
     rows = (table.get(kind.__name__ + stack) for kind in type(algo).__mro__)

@@ -33,10 +33,6 @@ CANNOT_RUN = {
 # Some scripts run in several ways. DQN is here because no script has a replay buffer by default.
 _ONE, _TWO = "--num-agents=0", "--num-agents=2"
 COMMAND_LINES = {
-    "algorithms/appo_custom_algorithm_w_shared_data_actor": [
-        "",
-        "--num-aggregator-actors-per-learner=0",
-    ],
     "connectors/flatten_observations_dict_space": [_ONE, _TWO, f"{_ONE} --algo=DQN"],
     "connectors/frame_stacking": [_ONE, _TWO],
     "connectors/mean_std_filtering": [_ONE, _TWO],

@@ -6,6 +6,7 @@ import numpy as np
 import ray
 import tree
 from ray.rllib.algorithms.dqn import DQN, DQNConfig
+from ray.rllib.algorithms.dreamerv3 import DreamerV3Config
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
@@ -90,6 +91,14 @@ def asynchronous(kind, env, env_config=None):
     config = small(kind(), env, env_config, num_env_runners=1, rollout_fragment_length=20)
     config.training(train_batch_size_per_learner=40).learners(num_learners=0)
     return config.reporting(min_sample_timesteps_per_iteration=120)
+
+
+def dreamer(env, env_config=None):
+    config = DreamerV3Config().environment(env, env_config=env_config or {})
+    config.env_runners(num_env_runners=0).debugging(seed=0)
+    return config.training(
+        model_size="nano", training_ratio=16, batch_size_B=2, batch_length_T=8, horizon_H=2
+    )
 
 
 def loss_inputs(algo):

@@ -4,14 +4,15 @@ import time
 
 import numpy as np
 import pytest
+import torch
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.core.learner.torch import torch_learner
+from ray.rllib.policy.sample_batch import MultiAgentBatch
 
 import rlinspect
-from tests.support.configs import OLD_RAY, asynchronous, weights
+from tests.support.configs import asynchronous, train_until, weights
 from tests.support.envs import Ledger
-
-pytestmark = pytest.mark.skipif(OLD_RAY, reason="This Ray's learner thread cannot be waited for.")
 
 
 def local(kind):
@@ -64,7 +65,50 @@ def test_remote_learners_and_runners_take_turns_with_train(build):
         assert used == updates.get() > 0
 
 
-def test_learners_behind_aggregator_actors_are_refused(build):
-    ins = rlinspect.attach(build(local(APPOConfig).learners(num_aggregator_actors_per_learner=1)))
-    with pytest.raises(rlinspect.UnsupportedError, match="num_aggregator_actors_per_learner=0"):
-        ins.learn(ins.sample(5))
+def test_aggregator_actors_make_the_batch(build):
+    algo = build(
+        asynchronous(APPOConfig, Ledger, {"uid": 1}).learners(num_aggregator_actors_per_learner=1)
+    )
+    ins = rlinspect.attach(algo)
+    ins.add_batch_column("cost")
+    ins.set_reward(lambda reward, info: -info["cost"])
+    episodes, before = ins.sample(17), weights(algo)
+    ins.learn(episodes)
+    assert not np.array_equal(weights(algo), before)
+    rows = ins.batches[-1].to_dataframe().query("kind == 'step'")
+    sampled = [(e.id_, t) for e in episodes for t in range(e.t_started, e.t)]
+    assert sorted(zip(rows["episode_id"], rows["t"])) == sorted(sampled)
+    assert rows["cost"].tolist() == (-rows["rewards"]).tolist() == (rows["t"] + 1).tolist()
+
+    # A connector's error must not take the actor out of service.
+    broken = ins.sample(17)
+    broken[0].actions.data = None
+    ins.set_reward(None)
+    ins.remove_batch_column("cost")
+    with pytest.raises(rlinspect.UserFunctionError, match="A learner connector raised"):
+        ins.learn(broken)
+    before = weights(algo)
+    train_until(algo, lambda: not np.array_equal(weights(algo), before))
+    ins.learn(ins.sample(19))
+    assert 19 in [batch.to_dataframe()["kind"].eq("step").sum() for batch in ins.batches]
+
+
+def test_learn_waits_for_a_slow_gpu_loader(build, monkeypatch):
+    """RLlib's own loader threads run, with the CPU as their device."""
+    monkeypatch.setattr(torch_learner, "get_device", lambda *_: torch.device("cpu"))
+    algo = build(local(IMPALAConfig).learners(num_gpus_per_learner=1))
+    loaded = []
+
+    def to_device(batch, *_, **__):
+        time.sleep(0.1)
+        loaded.append(batch)
+        return batch
+
+    monkeypatch.setattr(MultiAgentBatch, "to_device", to_device)
+    ins = rlinspect.attach(algo)
+    for count in range(1, 4):
+        before = weights(algo)
+        ins.learn(ins.sample())
+        assert len(loaded) == count
+        assert not np.array_equal(weights(algo), before)
+    assert "put" not in vars(algo.learner_group._learner._gpu_loader_in_queue)

@@ -17,10 +17,16 @@ class Halves(ABC):
     OWN_ITERATION: str
     # The Algorithm's private attributes that these halves use.
     NEEDS: tuple[str, ...]
+    # The call that puts episodes into the replay buffer.
+    ADD = "ins.replay.add"
 
     def __init__(self, algo: Any) -> None:
         self._algo = algo
         self._off_policy = algo.local_replay_buffer is not None
+
+    @property
+    def _buffer(self) -> Any:
+        return self._algo.local_replay_buffer
 
     @abstractmethod
     def sample(self, steps: int | None, episodes: int | None, /) -> Any: ...
@@ -31,7 +37,7 @@ class Halves(ABC):
 
     @abstractmethod
     def checked(self, given: Any) -> Any:
-        """Copies of what the user gave to `learn`, ready for `update`."""
+        """What `update` takes, made from copies of what the user gave to `learn`."""
 
     @abstractmethod
     def steps_until_learning_starts(self) -> int: ...
@@ -57,16 +63,15 @@ class Halves(ABC):
 
     def require_samples(self) -> None:
         """Raise unless the replay buffer can fill a batch. RLlib's would keep looking for ever."""
-        buffer = self._algo.local_replay_buffer
-        if buffer is None:
+        if self._buffer is None:
             raise UnsupportedError(
                 f"{type(self._algo).__name__} has no replay buffer to draw from. Give learn() the "
                 "episodes: ins.learn(ins.sample())."
             )
-        if shortage := self._shortage(buffer):
+        if shortage := self._shortage(self._buffer):
             raise UnsupportedError(
                 f"The replay buffer {shortage}, so learn() has nothing to draw. Fill it with "
-                "ins.replay.add(ins.sample()), or give learn() the episodes."
+                f"{self.ADD}(ins.sample()), or give learn() the episodes."
             )
 
     def _sample_fragments(self, steps: int | None, **options: Any) -> Any:

@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from ray.rllib.algorithms.algorithm import TrainIterCtx
+from ray.rllib.algorithms.dreamerv3.dreamerv3 import DreamerV3
 from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
 
 from ...capture.patches import Patches
 from ...errors import DetachedError, UnsupportedError
 from ...interrupts import interruptible, uninterrupted
 from ..connection import Connection
+from ..new_stack.dreamer_loop import DreamerHalves
 from ..new_stack.loop import EpisodeHalves
+from ..new_stack.shaping import EpisodeShaping
 from ..new_stack.threaded_loop import ThreadedHalves
 from ..old_stack.loop import BatchHalves
 from ..recovery import recovering
@@ -139,5 +142,6 @@ def _halves_for(connection: Connection) -> Halves:
     if not connection.new_stack:
         return BatchHalves(algo)
     if algo.learner_group is not None and issubclass(algo.config.learner_class, IMPALALearner):
-        return ThreadedHalves(algo, connection.learners)
-    return EpisodeHalves(algo)
+        assert isinstance(connection.shaping, EpisodeShaping)
+        return ThreadedHalves(algo, connection.learners, connection.shaping)
+    return DreamerHalves(algo) if isinstance(algo, DreamerV3) else EpisodeHalves(algo)

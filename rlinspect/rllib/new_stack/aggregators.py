@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 
 from ...capture.patches import Patches
+from ...errors import UnsupportedError
 from ...model.events import Sink
 from ...model.report import Report
 from ...tracebacks import Failure
 from ..mailbox import LOST, Mailbox
 from ..remote import aggregating
+from ..shipping import user_error
 
 
 class Aggregators:
@@ -34,6 +36,17 @@ class Aggregators:
                 self._report.error("aggregator", consequence, answer)
             elif answer is not LOST:
                 answer.move_to(self._sink)
+
+    def make_batch(self, episodes: list[Any]) -> Any:
+        """Wait for a live actor to pass the episodes through the learner connectors."""
+        for index in self._mailbox.indexes():
+            for answer in self._mailbox.call([index], aggregating.make_batch, episodes):
+                if isinstance(answer, Failure):
+                    raise user_error(answer, "A learner connector")
+                return answer
+        raise UnsupportedError(
+            "No aggregator actor is alive. Restore the algorithm from a checkpoint."
+        )
 
     def close(self, patience: float) -> None:
         self._patches.undo()

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from ray.rllib.algorithms.dqn import DQN
-from ray.rllib.algorithms.dreamerv3.dreamerv3 import DreamerV3
 from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.numpy import convert_to_numpy
@@ -57,13 +56,9 @@ class EpisodeHalves(Halves):
         return episodes
 
     def obstacle(self) -> str | None:
-        if self._algo.learner_group is None:
-            return "has no learner group"
-        if isinstance(self._algo, DreamerV3):
-            return "learns from batches that it draws from a buffer of its own"
-        return None
+        return "has no learner group" if self._algo.learner_group is None else None
 
-    def checked(self, given: Any) -> list[Any]:
+    def checked(self, given: Any) -> Any:
         return learner_copies(given, self._algo, off_policy=self._off_policy)
 
     def steps_until_learning_starts(self) -> int:
@@ -87,16 +82,16 @@ class EpisodeHalves(Halves):
             timesteps[key] = algo.metrics.peek(path, default=0)
         names = ("num_epochs", "minibatch_size", "shuffle_batch_per_epoch")
         options = {} if self._off_policy else {name: getattr(config, name) for name in names}
-        episodes = self._draw() if drawn else data
-        if not episodes:
+        data = self._draw() if drawn else data
+        if not data:
             return False
         with algo.metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
-            results = self._update_learners(episodes=episodes, timesteps=timesteps, **options)
+            results = self._update_learners(data, timesteps=timesteps, **options)
             td_errors = _take_td_errors(results)
             algo.metrics.aggregate(results, key=keys.LEARNER_RESULTS)
         if drawn:
             update_priorities_in_episode_replay_buffer(
-                replay_buffer=algo.local_replay_buffer, td_errors=td_errors
+                replay_buffer=self._buffer, td_errors=td_errors
             )
         # Others may train a module that has no loss, such as a shared encoder.
         updated = set(results[0]) - {keys.ALL_MODULES} if isinstance(algo, (PPO, DQN)) else None
@@ -133,9 +128,7 @@ class EpisodeHalves(Halves):
 
     def hand_back(self) -> None:
         """RLlib's buffer raises if an episode resumes after a gap."""
-        # DreamerV3 keeps its buffer under another name.
-        buffer = getattr(self._algo, "replay_buffer", self._algo.local_replay_buffer)
-        running = self._handed_out
+        buffer, running = self._buffer, self._handed_out
         self._handed_out, self._compiled = {}, {}
         places = getattr(buffer, "episode_id_to_index", {})
         for episode_id in running.keys() & places.keys():
@@ -144,8 +137,8 @@ class EpisodeHalves(Halves):
                 restart_episodes(self._algo.env_runner_group)
                 return
 
-    def _update_learners(self, **arguments: Any) -> list[Any]:
-        return self._algo.learner_group.update(**arguments)
+    def _update_learners(self, episodes: Any, /, **options: Any) -> list[Any]:
+        return self._algo.learner_group.update(episodes=episodes, **options)
 
     def _shortage(self, buffer: Any) -> str | None:
         n_step = self._algo.config.get("n_step", 1)
@@ -157,10 +150,10 @@ class EpisodeHalves(Halves):
     def _sampled(self, key: str, default: Any) -> Any:
         return self._algo.metrics.peek((keys.ENV_RUNNER_RESULTS, key), default=default)
 
-    def _draw(self) -> list[Any]:
+    def _draw(self) -> Any:
         algo, config = self._algo, self._algo.config
         stateful = getattr(algo, "_module_is_stateful", False)
-        episodes = algo.local_replay_buffer.sample(
+        episodes = self._buffer.sample(
             num_items=config.total_train_batch_size,
             n_step=config.get("n_step", 1),
             batch_length_T=stateful * config.model_config.get("max_seq_len", 0),
@@ -170,8 +163,7 @@ class EpisodeHalves(Halves):
             beta=config.replay_buffer_config.get("beta"),
             sample_episodes=True,
         )
-        metrics = algo.local_replay_buffer.get_metrics()
-        algo.metrics.aggregate([metrics], key=keys.REPLAY_BUFFER_RESULTS)
+        algo.metrics.aggregate([self._buffer.get_metrics()], key=keys.REPLAY_BUFFER_RESULTS)
         return episodes
 
 

@@ -74,6 +74,36 @@ class EpisodeShaping(Shaping):
         if hasattr(self._buffer, "episode_id_to_index"):
             patches.wrap(self._buffer, "sample", self._around_draw)
 
+    def shaped(self, episodes: Sequence[Any]) -> list[Any]:
+        """Copies with the batch columns and the new rewards."""
+        copies = [_copied(episode) for episode in episodes]
+        read: list[tuple[Any, InfoColumn, list[Array | None]]] = []
+        for (_, original), (_, episode) in zip(agent_episodes(episodes), agent_episodes(copies)):
+            if not len(episode):
+                continue
+            rewards, infos, summed = self._source_steps(original)
+            for column in self._columns.values():
+                if column.name in episode.extra_model_outputs:
+                    raise name_taken(column.name)
+                read.append(
+                    (episode, column, [column.read(info) for info in infos[: len(episode)]])
+                )
+            if self.reward is not None:
+                shaped = [
+                    require_reward(new_reward(self.reward, *step)) for step in zip(rewards, infos)
+                ]
+                if summed:
+                    shaped = [sum(self._gamma**k * reward for k, reward in enumerate(shaped))]
+                buffer = episode.rewards
+                data = [*buffer.data[: buffer.lookback], *shaped]
+                buffer.data = np.array(data) if buffer.finalized else data
+        # Only now is each column's shape known.
+        defaults = {name: column.filled([None])[0] for name, column in self._columns.items()}
+        for episode, column, values in read:
+            episode.extra_model_outputs[column.name] = InfiniteLookbackBuffer(column.filled(values))
+            episode.custom_data[COLUMN_DEFAULTS] = defaults
+        return copies
+
     def _obstacle(self) -> str | None:
         if self._algo.config.is_offline:
             return "it reads ready-made batches. Change the data itself instead"
@@ -109,9 +139,9 @@ class EpisodeShaping(Shaping):
         try:
             if self.active and data is not None:
                 data.solve_refs()
-                data.episodes = data.episodes and self._shaped(data.episodes)
+                data.episodes = data.episodes and self.shaped(data.episodes)
             elif self.active and kwargs.get("episodes"):
-                kwargs["episodes"] = self._shaped(kwargs["episodes"])
+                kwargs["episodes"] = self.shaped(kwargs["episodes"])
         except RLInspectError:
             # This draw gets no priorities, and a multi-agent buffer would expect them with the next.
             for drawn in getattr(self._buffer, "_module_to_last_sampled_indices", {}).values():
@@ -122,37 +152,8 @@ class EpisodeShaping(Shaping):
     def _around_aggregating(self, send: Callable[..., int], func: Any, **options: Any) -> int:
         if self.active and func == "get_batch":
             packs = (_fetched(own["episode_refs"]) for own in options["kwargs"])
-            options["kwargs"] = [{"episode_refs": [ray.put(self._shaped(p))]} for p in packs]
+            options["kwargs"] = [{"episode_refs": [ray.put(self.shaped(p))]} for p in packs]
         return send(func, **options)
-
-    def _shaped(self, episodes: Sequence[Any]) -> list[Any]:
-        copies = [_copied(episode) for episode in episodes]
-        read: list[tuple[Any, InfoColumn, list[Array | None]]] = []
-        for (_, original), (_, episode) in zip(agent_episodes(episodes), agent_episodes(copies)):
-            if not len(episode):
-                continue
-            rewards, infos, summed = self._source_steps(original)
-            for column in self._columns.values():
-                if column.name in episode.extra_model_outputs:
-                    raise name_taken(column.name)
-                read.append(
-                    (episode, column, [column.read(info) for info in infos[: len(episode)]])
-                )
-            if self.reward is not None:
-                shaped = [
-                    require_reward(new_reward(self.reward, *step)) for step in zip(rewards, infos)
-                ]
-                if summed:
-                    shaped = [sum(self._gamma**k * reward for k, reward in enumerate(shaped))]
-                buffer = episode.rewards
-                data = [*buffer.data[: buffer.lookback], *shaped]
-                buffer.data = np.array(data) if buffer.finalized else data
-        # Only now is each column's shape known.
-        defaults = {name: column.filled([None])[0] for name, column in self._columns.items()}
-        for episode, column, values in read:
-            episode.extra_model_outputs[column.name] = InfiniteLookbackBuffer(column.filled(values))
-            episode.custom_data[COLUMN_DEFAULTS] = defaults
-        return copies
 
     def _source_steps(self, episode: Any) -> tuple[Sequence[float], list[Any], bool]:
         """The rewards and infos behind an episode's rows, and whether they make one n-step row."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import ray
+
 from ...model.events import Fault
 from ...model.outbox import Events, Outbox
 from ...model.values import to_numpy
@@ -47,6 +49,15 @@ def exchange(actor: Any) -> Events:
         text = "Batch rows name no step: this version's aggregator actors lack _learner_connector."
         return Events([Fault("notice", "no-lineage", text)])
     return (getattr(actor, MARKER, None) or AggregatorTap(actor)).outbox.drain()
+
+
+def make_batch(actor: Any, episodes: list[Any]) -> Any:
+    for episode in episodes:
+        # A cut between two learners can leave an agent no step, and connectors fail on that.
+        for agent, own in list(getattr(episode, "agent_episodes", {}).items()):
+            if not len(own):
+                episode._del_agent(agent)
+    return getattr(actor, MARKER, actor).get_batch([ray.put(episodes)])
 
 
 def remove_tap(actor: Any) -> Events:

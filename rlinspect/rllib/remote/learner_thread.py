@@ -5,8 +5,11 @@ Such a learner's `update` only queues a batch. Call `watch` before it, and `fini
 
 from __future__ import annotations
 
+import copy
+import queue
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ...capture.patches import Patches
@@ -18,20 +21,21 @@ _POLL_SECONDS = 0.001
 def obstacle(learner: Any) -> str | None:
     """Why the end of an update cannot be waited for, if it cannot."""
     thread = getattr(learner, "_learner_thread", None)
-    if not hasattr(getattr(thread, "_in_queue", None), "qsize"):
+    if not all(hasattr(thread, name) for name in ("_in_queue", "_update_method", "step")):
         return "in this version of RLlib does not tell when an update has ended"
     return None
 
 
 def watch(learner: Any) -> None:
     release(learner)
-    setattr(learner, _MARKER, _Watch(learner._learner_thread))
+    setattr(learner, _MARKER, _Watch(learner))
 
 
 def finish(learner: Any) -> list[Any]:
     """Wait until no batch is left. Returns the metrics that the learner has yet to report."""
     getattr(learner, _MARKER).wait()
-    reduced = learner._learner_thread_out_queue
+    # Ray 2.50's thread reduces no metrics itself.
+    reduced: queue.Queue[Any] = getattr(learner, "_learner_thread_out_queue", queue.Queue())
     return [*(reduced.get() for _ in range(reduced.qsize())), learner.metrics.reduce()]
 
 
@@ -40,18 +44,30 @@ def release(learner: Any) -> None:
         own.release()
 
 
+def _load_at_once(loader: Any, _: Callable[[Any], None], item: Any) -> None:
+    """Take a GPU loader's step on this thread, since the loaders' own cannot be waited for."""
+    loader = copy.copy(loader)
+    loader._in_queue = queue.Queue()
+    loader._in_queue.put(item)
+    loader._step()
+
+
 class _Watch:
-    def __init__(self, thread: Any) -> None:
+    def __init__(self, learner: Any) -> None:
+        thread = learner._learner_thread
         self._thread, self._patches = thread, Patches()
         self._idle = self._released = False
         self._error: Exception | None = None
         self._require_alive()
         self._patches.wrap(thread, "step", self._around_step)
         self._patches.wrap(thread, "_update_method", self._around_update)
+        if loaders := getattr(learner, "_gpu_loader_threads", None):
+            load = partial(_load_at_once, loaders[0])
+            self._patches.wrap(learner._gpu_loader_in_queue, "put", load)
 
     def wait(self) -> None:
         # In this order: the thread stops being idle before it takes a batch.
-        while self._thread._in_queue.qsize() or not self._idle:
+        while self._queued() or not self._idle:
             self._require_alive()
             time.sleep(_POLL_SECONDS)
         if self._error is not None:
@@ -61,6 +77,10 @@ class _Watch:
         self._released = True
         self._patches.undo()
 
+    def _queued(self) -> int:
+        batches = self._thread._in_queue
+        return batches.qsize() if hasattr(batches, "qsize") else len(batches)
+
     def _require_alive(self) -> None:
         if not self._thread.is_alive():
             raise RuntimeError(
@@ -68,7 +88,7 @@ class _Watch:
             )
 
     def _around_step(self, step: Callable[[], bool]) -> bool:
-        while not (self._released or self._thread._in_queue.qsize()):
+        while not (self._released or self._queued()):
             self._idle = True
             time.sleep(_POLL_SECONDS)
         self._idle = False
