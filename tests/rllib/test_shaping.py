@@ -205,3 +205,21 @@ def test_bad_columns(build):
     (message,) = [str(w.message) for w in caught if w.category is rlinspect.RLInspectWarning]
     assert "had the keys ['cost']" in message
     assert set(ins.batches[-1].to_dataframe()["cots"]) == {2}
+
+
+@pytest.mark.parametrize("script", [TURNS, TOGETHER], ids=["turns", "together"])
+def test_a_game_with_a_column_can_be_cut_between_learners(build, script):
+    ins = rlinspect.attach(build(per_agent(ppo(Game, {"script": script, "uid": 1}), "ab")))
+    ins.add_batch_column("clock")
+    rows = 0
+    # The chunks begin and end anywhere in a game, also while an agent waits for its turn.
+    for chunk in (chunk for _ in range(12) for chunk in ins.sample(4)):
+        (shaped,) = ins._workspace.source.shaping.shaped([chunk])
+        for cut in range(1, len(chunk)):
+            for part in (shaped[:cut], shaped[cut:]):
+                if own := part.agent_episodes.get("a"):
+                    shown = own.get_observations()[1:, 2].tolist()
+                    assert own.get_extra_model_outputs("clock").tolist() == shown
+                    rows += len(own)
+        assert not any("clock" in own for own in chunk._hanging_extra_model_outputs_end.values())
+    assert rows > 10

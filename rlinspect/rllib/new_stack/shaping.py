@@ -37,6 +37,7 @@ def _copied(episode: Any) -> Any:
         clone.agent_episodes = {
             agent: _copied(own) for agent, own in episode.agent_episodes.items()
         }
+        clone._hanging_extra_model_outputs_end = copy.copy(episode._hanging_extra_model_outputs_end)
         return clone
 
     def own(buffer: Any) -> Any:
@@ -100,8 +101,16 @@ class EpisodeShaping(Shaping):
         # Only now is each column's shape known.
         defaults = {name: column.filled([None])[0] for name, column in self._columns.items()}
         for episode, column, values in read:
-            episode.extra_model_outputs[column.name] = InfiniteLookbackBuffer(column.filled(values))
             episode.custom_data[COLUMN_DEFAULTS] = defaults
+            # RLlib cuts a game between learners only if all its outputs have one lookback, and the
+            # same keys as those of a move that awaits its answer. Neither is a row of the batch.
+            lookback = episode.actions.lookback
+            episode.extra_model_outputs[column.name] = InfiniteLookbackBuffer(
+                column.filled([None] * lookback + values), lookback
+            )
+        for episode in copies:
+            waiting = getattr(episode, "_hanging_extra_model_outputs_end", {})
+            waiting.update({agent: {**own, **defaults} for agent, own in waiting.items()})
         return copies
 
     def _obstacle(self) -> str | None:
