@@ -11,8 +11,8 @@ from ray.rllib.core.learner.torch import torch_learner
 from ray.rllib.policy.sample_batch import MultiAgentBatch
 
 import rlinspect
-from tests.support.configs import asynchronous, train_until, weights
-from tests.support.envs import Ledger
+from tests.support.configs import asynchronous, per_agent, train_until, weights
+from tests.support.envs import TURNS, Game, Ledger
 
 
 def local(kind):
@@ -63,6 +63,20 @@ def test_remote_learners_and_runners_take_turns_with_train(build):
         (updates,) = algo.learner_group.foreach_learner(lambda learner: learner._weights_seq_no)
         used = ins.sample(1)[0].get_extra_model_outputs("weights_seq_no", -1)
         assert used == updates.get() > 0
+
+
+def test_two_learners_get_whole_games(build):
+    """APPO's connectors fail on some cuts through a turn-based game."""
+    config = asynchronous(APPOConfig, Game, {"script": TURNS, "uid": 1})
+    config = per_agent(config, "ab").env_runners(num_env_runners=0).learners(num_learners=2)
+    ins = rlinspect.attach(build(config))
+    ins.add_batch_column("clock")
+    for _ in range(3):
+        ins.learn(ins.sample(episodes=3))
+    batches = [batch.to_dataframe().query("kind == 'step'") for batch in ins.batches]
+    assert sorted(map(len, batches)) == [5] * 3 + [10] * 3
+    for rows in batches:
+        assert rows["clock"].tolist() == np.minimum(rows["obs[2]"] + 2, 5).tolist()
 
 
 def test_aggregator_actors_make_the_batch(build):

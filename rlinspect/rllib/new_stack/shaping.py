@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -52,9 +53,9 @@ def _copied(episode: Any) -> Any:
     return clone
 
 
-def _fetched(episode_refs: list[Any]) -> list[Any]:
-    """The episodes, less those of runners that have died, which RLlib leaves out too."""
-    data = TrainingData(episodes_refs=episode_refs)
+def _fetched(ref: Any) -> list[Any]:
+    """A runner's episodes, or none if it has died, as RLlib would have it."""
+    data = TrainingData(episodes_refs=[ref])
     data.solve_refs()
     return data.episodes
 
@@ -147,8 +148,8 @@ class EpisodeShaping(Shaping):
         data = kwargs.get("training_data")
         try:
             if self.active and data is not None:
-                data.solve_refs()
                 data.episodes = data.episodes and self.shaped(data.episodes)
+                data.episodes_refs = data.episodes_refs and self._shaped_refs(data.episodes_refs)
             elif self.active and kwargs.get("episodes"):
                 kwargs["episodes"] = self.shaped(kwargs["episodes"])
         except RLInspectError:
@@ -160,9 +161,15 @@ class EpisodeShaping(Shaping):
 
     def _around_aggregating(self, send: Callable[..., int], func: Any, **options: Any) -> int:
         if self.active and func == "get_batch":
-            packs = (_fetched(own["episode_refs"]) for own in options["kwargs"])
-            options["kwargs"] = [{"episode_refs": [ray.put(self.shaped(p))]} for p in packs]
+            packs = (self._shaped_refs(own["episode_refs"]) for own in options["kwargs"])
+            options["kwargs"] = [{"episode_refs": refs} for refs in packs]
         return send(func, **options)
+
+    def _shaped_refs(self, refs: list[Any]) -> list[Any]:
+        """They stay references: RLlib shares those out whole, but would cut plain episodes."""
+        lists = [_fetched(ref) for ref in refs]
+        shaped = iter(self.shaped(list(chain.from_iterable(lists))))
+        return [ray.put(list(islice(shaped, len(episodes)))) for episodes in lists]
 
     def _source_steps(self, episode: Any) -> tuple[Sequence[float], list[Any], bool]:
         """The rewards and infos behind an episode's rows, and whether they make one n-step row."""

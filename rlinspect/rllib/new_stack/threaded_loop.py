@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import ray
+from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.utils.minibatch_utils import ShardEpisodesIterator
 
 from ...tracebacks import Failure
@@ -25,28 +26,34 @@ class ThreadedHalves(EpisodeHalves):
         return super().obstacle() or self._on_each(learner_thread.obstacle)[0]
 
     def _update_learners(self, episodes: Any, /, **options: Any) -> list[Any]:
-        # Learners behind aggregator actors have no connectors, and take only batches.
-        if self._algo.config.num_aggregator_actors_per_learner:
-            options["batch_refs"] = [ray.put(batch) for batch in self._aggregated(episodes)]
-        else:
-            options["episodes"] = episodes
+        data = self._training_data(episodes)
         try:
             self._on_each(learner_thread.watch)
-            early = self._algo.learner_group.update(**options)
+            early = self._algo.learner_group.update(training_data=data, **options)
             late = self._on_each(learner_thread.finish)
         finally:
             self._on_each(learner_thread.release)
         return [result for results in (early, *late) for result in results if result]
 
-    def _aggregated(self, episodes: list[Any]) -> list[Any]:
-        """One batch for each learner."""
+    def _training_data(self, episodes: list[Any]) -> TrainingData:
+        """As in `train()`, each learner gets whole episodes, unless there are too few of them."""
         config = self._algo.config
+        count = config.num_learners or 1
+        enough = len(episodes) >= count
+        if not config.num_aggregator_actors_per_learner:
+            if not enough:
+                return TrainingData(episodes=episodes)
+            return TrainingData(episodes_refs=[ray.put(own) for own in _dealt(episodes, count)])
+        # These learners have no connectors, and take only batches.
         if self._shaping.active:
             episodes = self._shaping.shaped(episodes)
-        shards = ShardEpisodesIterator(
-            episodes, config.num_learners or 1, config.episode_lookback_horizon
+        shards = (
+            _dealt(episodes, count)
+            if enough
+            else ShardEpisodesIterator(episodes, count, config.episode_lookback_horizon)
         )
-        return [self._learners.aggregators.make_batch(shard) for shard in shards]
+        batches = map(self._learners.aggregators.make_batch, shards)
+        return TrainingData(batch_refs=[ray.put(batch) for batch in batches])
 
     def _on_each(self, function: Callable[[Any], Any]) -> list[Any]:
         answers = self._learners.call_each(function)
@@ -54,3 +61,14 @@ class ThreadedHalves(EpisodeHalves):
             if isinstance(answer, Failure):
                 raise user_error(answer, "The learner's update")
         return answers
+
+
+def _dealt(episodes: list[Any], count: int) -> list[list[Any]]:
+    """The episodes in `count` lists, in their order, with steps about evenly shared."""
+    shards: list[list[Any]] = [[] for _ in range(count)]
+    steps = [0] * count
+    for episode in episodes:
+        fewest = steps.index(min(steps))
+        shards[fewest].append(episode)
+        steps[fewest] += episode.agent_steps()
+    return shards
