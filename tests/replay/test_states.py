@@ -13,6 +13,7 @@ import pytest
 import rlinspect
 from tests.replay import buffers, rings
 from tests.replay.buffers import demonstration, draw, drawable, fill
+from tests.support.configs import OLD_RAY
 from tests.support.envs import TURNS
 
 
@@ -74,8 +75,8 @@ def test_states_and_copies_of_an_episode_buffer_hold_the_edits(attached, kind):
 
     state, fresh = loaded(buffer.get_state()), type(buffer)(60, alpha=0.6)
     fresh.set_state(loaded(state))
-    if kind != buffers.MULTI_PRIORITIZED:
-        # RLlib gave this one lambdas.
+    # RLlib gave the others lambdas.
+    if kind != buffers.MULTI_PRIORITIZED and not OLD_RAY:
         assert steps_in(pickle.loads(pickle.dumps(buffer))) == listed
     copies = [copier(buffer) for copier in COPIERS]
     for other in (fresh, *copies):

@@ -46,7 +46,7 @@ class Mirroring(PPOTorchLearner):
 
 
 def test_episodes_that_a_connector_adds_train_the_same_and_name_no_step(build):
-    config = ppo(Ledger, {"uid": 5}).learners(learner_class=Mirroring)
+    config = ppo(Ledger, {"uid": 5}).training(learner_class=Mirroring)
     plain = build(config)
     plain.train()
     algo = build(config)
@@ -79,7 +79,7 @@ class Doubling(ConnectorV2):
 
 
 def test_connectors_read_and_change_a_batch_column(build):
-    config = ppo(Ledger).learners(learner_connector=lambda *_: [Reading(), Doubling()])
+    config = ppo(Ledger).training(learner_connector=lambda *_: [Reading(), Doubling()])
     algo = build(config)
     ins, losses = rlinspect.attach(algo), loss_inputs(algo)
     ins.add_batch_column("cost")
@@ -107,7 +107,7 @@ def test_a_learner_whose_update_takes_more_arguments(build):
         def _update(self, batch, scale=None, *, others=None):
             return (scale, others) if scale else super()._update(batch)
 
-    algo = build(ppo(Ledger).learners(learner_class=Meta))
+    algo = build(ppo(Ledger).training(learner_class=Meta))
     ins, losses = rlinspect.attach(algo), loss_inputs(algo)
     algo.train()
     batch = {"default_policy": losses[0]}

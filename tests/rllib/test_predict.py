@@ -38,6 +38,7 @@ import rlinspect
 from tests.offline import marked
 from tests.support.configs import (
     LSTM,
+    OLD_RAY,
     against,
     dqn,
     old_dqn,
@@ -206,6 +207,8 @@ def assert_values(said, ins):
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_predict_agrees_with_the_runner_and_the_learner(build, name):
+    if OLD_RAY and name == "masked":
+        pytest.skip("This Ray cannot build its example of action masking.")
     algo = build(CONFIGS[name]().training(lr=0.0))
     ins = rlinspect.attach(algo)
     algo.train()

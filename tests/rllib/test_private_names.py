@@ -14,6 +14,8 @@ PACKAGE = ROOT / "rlinspect"
 PRIVATE = re.compile(r"_(?!rlinspect)[a-z]\w*[a-z0-9]")
 # The methods of named tuples, and the start of several names.
 NOT_RAYS = {"_asdict", "_fields", "_make", "_replace", "_module_to"}
+# The package takes either name.
+RENAMED = {"_ongoing_episodes": "_episodes"}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +47,8 @@ def in_ray():
 def test_the_installed_ray_has_them(foreign, in_ray):
     used = {n: files for n, files in foreign.items() if any(f.startswith("rllib/") for f in files)}
     assert "_env_to_module" in used
-    assert {name: files for name, files in used.items() if name not in in_ray} == {}
+    known = in_ray | {name for name, earlier in RENAMED.items() if earlier in in_ray}
+    assert {name: files for name, files in used.items() if name not in known} == {}
 
 
 def test_they_stay_in_the_rllib_package(foreign, in_ray):

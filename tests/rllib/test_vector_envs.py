@@ -7,10 +7,13 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from ray import tune
 
 import rlinspect
-from tests.support.configs import dqn, ppo
+from tests.support.configs import OLD_RAY, dqn, ppo
 from tests.support.envs import Ledger, assert_matches_log, env_log, ledger
 
-pytestmark = pytest.mark.usefixtures("ray_cluster")
+pytestmark = [
+    pytest.mark.usefixtures("ray_cluster"),
+    pytest.mark.skipif(OLD_RAY, reason="This Ray cannot build such an env."),
+]
 
 
 def vector_config(make, steps=60, kind=ppo):

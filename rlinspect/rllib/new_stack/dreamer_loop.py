@@ -7,7 +7,6 @@ from typing import Any
 import gymnasium as gym
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
-from ray.rllib.utils.metrics import NUM_GRAD_UPDATES_LIFETIME
 from ray.rllib.utils.numpy import one_hot
 from ray.rllib.utils.replay_buffers import EpisodeReplayBuffer
 
@@ -39,9 +38,7 @@ class DreamerHalves(EpisodeHalves):
         return self._sequences(self._buffer)
 
     def _update_learners(self, batch: Any, /, **options: Any) -> list[Any]:
-        results = self._algo.learner_group.update(batch=batch, **options)
-        self._algo.metrics.log_value(NUM_GRAD_UPDATES_LIFETIME, 1, reduce="lifetime_sum")
-        return results
+        return self._algo.learner_group.update(batch=batch, **options)
 
     def _sequences(self, buffer: Any) -> MultiAgentBatch:
         config = self._algo.config

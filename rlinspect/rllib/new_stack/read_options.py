@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow.fs
 import ray.data
+from ray.data.datasource import file_meta_provider
 from ray.rllib.utils import force_list
 
 from ...formats.files import data_files, name_order
@@ -48,10 +49,6 @@ def files_read(config: Any, given: Any) -> list[Path]:
 
 
 def _listed(folder: Path) -> list[Path]:
-    selector = pyarrow.fs.FileSelector(folder.as_posix(), recursive=True)
-    files = [
-        Path(i.path) for i in pyarrow.fs.LocalFileSystem().get_file_info(selector) if i.is_file
-    ]
-    # Ray Data passes over such names at the top level only.
-    shown = (file for file in files if not str(file.relative_to(folder)).startswith((".", "_")))
-    return sorted(shown, key=name_order)
+    # Which hidden names it passes over depends on the version.
+    listed = file_meta_provider._expand_directory(folder.as_posix(), pyarrow.fs.LocalFileSystem())
+    return sorted((Path(file) for file, _ in listed), key=name_order)
