@@ -158,4 +158,4 @@ def test_episodes_of_a_runner_that_died_are_left_out_as_rllib_leaves_them(ray_cl
     with suppress(ray.exceptions.OwnerDiedError):
         while ray.get(lost):
             time.sleep(0.1)
-    assert _fetched([ray.put(["kept"]), lost]) == ["kept"]
+    assert [_fetched(ref) for ref in (ray.put(["kept"]), lost)] == [["kept"], []]

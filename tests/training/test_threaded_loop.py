@@ -11,6 +11,7 @@ from ray.rllib.core.learner.torch import torch_learner
 from ray.rllib.policy.sample_batch import MultiAgentBatch
 
 import rlinspect
+from rlinspect.rllib.remote.batch_tap import MARKER
 from tests.support.configs import asynchronous, per_agent, train_until, weights
 from tests.support.envs import TURNS, Game, Ledger
 
@@ -39,6 +40,22 @@ def test_learn_returns_when_the_update_has_ended(build, kind, uses):
         learner = result["learners"]["default_policy"]
         assert learner["num_module_steps_trained_lifetime"] == steps
         assert np.isfinite(learner["total_loss"])
+
+
+def test_a_batch_is_not_fetched_before_its_values(build):
+    algo = build(local(IMPALAConfig))
+    ins, learner = rlinspect.attach(algo), algo.learner_group._learner
+    compute, early = learner.compute_losses, []
+
+    def fetching_first(**arguments):
+        early.append(list(getattr(learner, MARKER).drain()))
+        return compute(**arguments)
+
+    learner.compute_losses = fetching_first
+    ins.learn(ins.sample())
+    assert early == [[]]
+    (batch,) = ins.batches
+    assert batch.to_dataframe()[["value", "value_targets"]].notna().all(axis=None)
 
 
 def test_an_error_on_the_thread_is_raised_and_learning_goes_on(build):

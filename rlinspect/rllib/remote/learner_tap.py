@@ -132,10 +132,10 @@ class LearnerTap(BatchTap):
         self, update: Callable[..., Any], batch: Any, *args: Any, **kwargs: Any
     ) -> Any:
         tags = {name: part.pop(ROW) for name, part in batch.items() if ROW in part}
-        self._now.rows = {}
+        self._now.rows, new = {}, None
         try:
             with self._guarded():
-                self._now.rows = self._arrive(batch, tags)
+                self._now.rows, new = self._arrive(batch, tags)
             result = update(batch, *args, **kwargs)
             with self._guarded():
                 self._note_q_values(result[0])
@@ -144,8 +144,12 @@ class LearnerTap(BatchTap):
             self._now.rows = {}
             for name, tag in tags.items():
                 dict.__setitem__(batch[name], ROW, tag)
+            # Only now, since the driver may fetch it while a learner's thread is in the loss.
+            if new is not None:
+                self._keep(new)
 
-    def _arrive(self, batch: Any, tags: dict[Hashable, Any]) -> _Rows:
+    def _arrive(self, batch: Any, tags: dict[Hashable, Any]) -> tuple[_Rows, Capture | None]:
+        """Also returns the capture, if this is the first time that it reaches the loss."""
         if tags:
             number = int(next(iter(tags.values())).reshape(-1)[0]) >> _ROW_BITS
             with self._lock:
@@ -154,7 +158,7 @@ class LearnerTap(BatchTap):
         else:
             capture = self._capture_whole(batch)
         if capture is None:
-            return {}
+            return {}, None
         rows: _Rows = {
             name: (module, tags[name] & (2**_ROW_BITS - 1) if tags else None)
             for name, module in capture.modules.items()
@@ -162,10 +166,10 @@ class LearnerTap(BatchTap):
         }
         for module, _ in rows.values():
             module.seen_by_loss = True
-        if capture.weights_seq_no is None:
-            capture.weights_seq_no = self._learner._weights_seq_no - 1
-            self._keep(capture)
-        return rows
+        if capture.weights_seq_no is not None:
+            return rows, None
+        capture.weights_seq_no = self._learner._weights_seq_no - 1
+        return rows, capture
 
     def _capture_whole(self, batch: Any) -> Capture | None:
         """A batch without tags: replay samples in order, or offline data that comes ready-made."""
