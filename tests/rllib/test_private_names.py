@@ -8,14 +8,15 @@ from pathlib import Path
 import pytest
 import ray
 
+from tests.support.configs import OLD_RAY
 from tests.support.local_ray import ROOT
 
 PACKAGE = ROOT / "rlinspect"
 PRIVATE = re.compile(r"_(?!rlinspect)[a-z]\w*[a-z0-9]")
 # The methods of named tuples, and the start of several names.
 NOT_RAYS = {"_asdict", "_fields", "_make", "_replace", "_module_to"}
-# The package takes either name.
-RENAMED = {"_ongoing_episodes": "_episodes"}
+# The oldest Ray has another name for this, and the package takes either.
+ABSENT = {"_ongoing_episodes"} if OLD_RAY else set()
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def in_ray():
 def test_the_installed_ray_has_them(foreign, in_ray):
     used = {n: files for n, files in foreign.items() if any(f.startswith("rllib/") for f in files)}
     assert "_env_to_module" in used
-    known = in_ray | {name for name, earlier in RENAMED.items() if earlier in in_ray}
+    known = in_ray | ABSENT
     assert {name: files for name, files in used.items() if name not in known} == {}
 
 
