@@ -12,7 +12,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch
 
 import rlinspect
 from rlinspect.rllib.remote.batch_tap import MARKER
-from tests.support.configs import asynchronous, per_agent, train_until, weights
+from tests.support.configs import OLD_RAY, asynchronous, per_agent, train_until, weights
 from tests.support.envs import TURNS, Game, Ledger
 
 
@@ -43,7 +43,7 @@ def test_learn_returns_when_the_update_has_ended(build, kind, uses):
 
 
 def test_a_batch_is_not_fetched_before_its_values(build):
-    algo = build(local(IMPALAConfig))
+    algo = build(local(IMPALAConfig).training(minibatch_size=20))
     ins, learner = rlinspect.attach(algo), algo.learner_group._learner
     compute, early = learner.compute_losses, []
 
@@ -52,8 +52,10 @@ def test_a_batch_is_not_fetched_before_its_values(build):
         return compute(**arguments)
 
     learner.compute_losses = fetching_first
-    ins.learn(ins.sample())
-    assert early == [[]]
+    ins.learn(ins.sample(60))
+    # The oldest Ray makes no minibatches here.
+    assert len(early) >= (1 if OLD_RAY else 3)
+    assert not any(early)
     (batch,) = ins.batches
     assert batch.to_dataframe()[["value", "value_targets"]].notna().all(axis=None)
 
@@ -83,15 +85,15 @@ def test_remote_learners_and_runners_take_turns_with_train(build):
 
 
 def test_two_learners_get_whole_games(build):
-    """APPO's connectors fail on some cuts through a turn-based game."""
     config = asynchronous(APPOConfig, Game, {"script": TURNS, "uid": 1})
     config = per_agent(config, "ab").env_runners(num_env_runners=0).learners(num_learners=2)
     ins = rlinspect.attach(build(config))
     ins.add_batch_column("clock")
     for _ in range(3):
         ins.learn(ins.sample(episodes=3))
+    ins.learn(ins.sample(episodes=1))
     batches = [batch.to_dataframe().query("kind == 'step'") for batch in ins.batches]
-    assert sorted(map(len, batches)) == [5] * 3 + [10] * 3
+    assert sorted(map(len, batches)) == [5] * 5 + [10] * 3
     for rows in batches:
         assert rows["clock"].tolist() == np.minimum(rows["obs[2]"] + 2, 5).tolist()
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import cycle, islice
 from typing import Any
 
 import ray
 from ray.rllib.core.learner.training_data import TrainingData
-from ray.rllib.utils.minibatch_utils import ShardEpisodesIterator
 
 from ...tracebacks import Failure
 from ..learners import Learners
@@ -36,24 +36,18 @@ class ThreadedHalves(EpisodeHalves):
         return [result for results in (early, *late) for result in results if result]
 
     def _training_data(self, episodes: list[Any]) -> TrainingData:
-        """As in `train()`, each learner gets whole episodes, unless there are too few of them."""
+        """As in `train()`, each learner gets whole episodes."""
         config = self._algo.config
         count = config.num_learners or 1
-        enough = len(episodes) >= count
-        if not config.num_aggregator_actors_per_learner:
-            if not enough:
-                return TrainingData(episodes=episodes)
-            return TrainingData(episodes_refs=[ray.put(own) for own in _dealt(episodes, count)])
-        # These learners have no connectors, and take only batches.
-        if self._shaping.active:
-            episodes = self._shaping.shaped(episodes)
-        shards = (
-            _dealt(episodes, count)
-            if enough
-            else ShardEpisodesIterator(episodes, count, config.episode_lookback_horizon)
-        )
-        batches = map(self._learners.aggregators.make_batch, shards)
-        return TrainingData(batch_refs=[ray.put(batch) for batch in batches])
+        if config.num_aggregator_actors_per_learner:
+            # These learners have no connectors, and take only batches.
+            shaped = self._shaping.shaped(episodes) if self._shaping.active else episodes
+            batches = map(self._learners.aggregators.make_batch, _dealt(shaped, count))
+            return TrainingData(batch_refs=[ray.put(batch) for batch in batches])
+        if count == 1:
+            return TrainingData(episodes=episodes)
+        # RLlib shares references out whole, but would cut plain episodes.
+        return TrainingData(episodes_refs=[ray.put(own) for own in _dealt(episodes, count)])
 
     def _on_each(self, function: Callable[[Any], Any]) -> list[Any]:
         answers = self._learners.call_each(function)
@@ -64,10 +58,13 @@ class ThreadedHalves(EpisodeHalves):
 
 
 def _dealt(episodes: list[Any], count: int) -> list[list[Any]]:
-    """The episodes in `count` lists, in their order, with steps about evenly shared."""
+    """The episodes in `count` lists, in their order, with steps about evenly shared.
+
+    Too few are repeated, since RLlib's cut through a turn-based game loses a move, or raises.
+    """
     shards: list[list[Any]] = [[] for _ in range(count)]
     steps = [0] * count
-    for episode in episodes:
+    for episode in islice(cycle(episodes), max(len(episodes), count)):
         fewest = steps.index(min(steps))
         shards[fewest].append(episode)
         steps[fewest] += episode.agent_steps()

@@ -92,9 +92,7 @@ class BatchHalves(Halves):
         train = train_one_step if config.simple_optimizer else multi_gpu_train_one_step
         self._learned = train(algo, batch)
         if data is None:
-            update_priorities_in_replay_buffer(
-                algo.local_replay_buffer, config, batch, self._learned
-            )
+            update_priorities_in_replay_buffer(self._buffer, config, batch, self._learned)
         if self._off_policy:
             self._follow_dqn()
         else:
@@ -134,7 +132,7 @@ class BatchHalves(Halves):
     def _draw(self) -> Any:
         algo, config = self._algo, self._algo.config
         batch = sample_min_n_steps_from_buffer(
-            algo.local_replay_buffer,
+            self._buffer,
             config.total_train_batch_size,
             count_by_agent_steps=config.count_steps_by == "agent_steps",
         )

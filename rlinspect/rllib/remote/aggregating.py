@@ -53,7 +53,7 @@ def exchange(actor: Any) -> Events:
 
 def make_batch(actor: Any, episodes: list[Any]) -> Any:
     for episode in episodes:
-        # A cut between two learners can leave an agent no step, and connectors fail on that.
+        # A short chunk can leave an agent no step, and connectors fail on that.
         for agent, own in list(getattr(episode, "agent_episodes", {}).items()):
             if not len(own):
                 episode._del_agent(agent)

@@ -44,12 +44,15 @@ class LearnerTap(BatchTap):
         # The rewards and chunks of the last batch made in order. It needs no tags, since it
         # reaches the loss whole.
         self._untagged: tuple[Callable[[], Any], list[Chunk]] = (lambda: None, [])
-        # On the thread that is updating: its `_Rows`, and the module whose loss is computed.
+        # On the thread that is updating: its `_Rows`, the module whose loss is computed, and how
+        # to keep a capture.
         self._now = threading.local()
         self._patches.wrap(learner, "_make_batch_if_necessary", self._around_make_batch)
         self._patches.wrap(learner, "_update", self._around_update)
         if hasattr(learner.config, "td_error_loss_fn") or hasattr(learner.config, "twin_q"):
             self._patches.wrap(learner.metrics, "log_value", self._around_log_value)
+        if hasattr(thread := getattr(learner, "_learner_thread", None), "_update_method"):
+            self._patches.wrap(thread, "_update_method", self._around_minibatches)
         if self._in_background:
             self._patches.wrap(learner, "compute_loss_for_module", self._around_loss)
             for home in {sys.modules[kind.__module__] for kind in type(learner).__mro__}:
@@ -66,7 +69,8 @@ class LearnerTap(BatchTap):
                 with self._guarded():
                     self._queue(batch, list(map(Chunk._make, lineage[0])), lineage[1], {})
             return batch
-        if self._in_order and all(ORIGIN in episode.custom_data for episode in episodes):
+        replayed = all(ORIGIN in episode.custom_data for episode in episodes)
+        if replayed and self._in_order:
             batch = make()
             with self._guarded():
                 (part,) = batch.policy_batches.values()
@@ -85,7 +89,7 @@ class LearnerTap(BatchTap):
         with self._guarded():
             numbers = {n: part.pop(ROW) for n, part in batch.policy_batches.items() if ROW in part}
             self._queue(batch, chunks, numbers, values)
-            self._in_order = rows_keep_their_order(self._learner, batch)
+            self._in_order = replayed and rows_keep_their_order(self._learner, batch)
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:
@@ -128,6 +132,17 @@ class LearnerTap(BatchTap):
     def _forget_queued(self, before: int) -> None:
         self._queued = {n: capture for n, capture in self._queued.items() if n >= before}
 
+    def _around_minibatches(self, update: Callable[..., Any], /, **kwargs: Any) -> Any:
+        """The driver may fetch while a learner's thread updates, and must get no batch half done."""
+        arrived: list[Capture] = []
+        self._now.keep = arrived.append
+        try:
+            return update(**kwargs)
+        finally:
+            del self._now.keep
+            for capture in arrived:
+                self._keep(capture)
+
     def _around_update(
         self, update: Callable[..., Any], batch: Any, *args: Any, **kwargs: Any
     ) -> Any:
@@ -144,9 +159,8 @@ class LearnerTap(BatchTap):
             self._now.rows = {}
             for name, tag in tags.items():
                 dict.__setitem__(batch[name], ROW, tag)
-            # Only now, since the driver may fetch it while a learner's thread is in the loss.
             if new is not None:
-                self._keep(new)
+                getattr(self._now, "keep", self._keep)(new)
 
     def _arrive(self, batch: Any, tags: dict[Hashable, Any]) -> tuple[_Rows, Capture | None]:
         """Also returns the capture, if this is the first time that it reaches the loss."""
