@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 import torch
 from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 import rlinspect
+from rlinspect.rllib.new_stack.sharding import _copy_notes
+from rlinspect.rllib.remote.numbering import ORIGIN, Numbering, agent_episodes
 from tests.support.configs import (
     BUFFERS,
     LSTM,
@@ -223,3 +226,49 @@ def test_a_game_with_a_column_can_be_cut_between_learners(build, script):
                     rows += len(own)
         assert not any("clock" in own for own in chunk._hanging_extra_model_outputs_end.values())
     assert rows > 10
+
+
+@pytest.mark.parametrize(
+    ("config", "key"),
+    [
+        (ppo(ledger(info=lambda env: {"_cost": env.t}), num_envs_per_env_runner=2), "_cost"),
+        (per_agent(ppo(Game, {"script": TOGETHER}), "ab"), "clock"),
+        (per_agent(ppo(Game, {"script": TURNS}), "ab"), "clock"),
+    ],
+    ids=["single", "together", "turns"],
+)
+def test_a_lookback_has_the_column_and_the_new_rewards(build, config, key):
+    ins = rlinspect.attach(build(config.env_runners(episode_lookback_horizon=3)))
+    ins.add_batch_column("shown", lambda info: info[key], default=-1)
+    ins.set_reward(lambda reward, info: -info[key])
+    earlier_steps = 0
+    # A lookback spans several of these chunks.
+    chunks = [chunk for _ in range(15) for chunk in ins.sample(2)]
+    for _, episode in agent_episodes(ins._workspace.source.shaping.shaped(chunks)):
+        if len(episode):
+            shown = episode.observations.data[1:, 2]
+            np.testing.assert_array_equal(episode.extra_model_outputs["shown"].data, shown)
+            np.testing.assert_array_equal(episode.rewards.data, -shown)
+            earlier_steps += episode.rewards.lookback
+    assert earlier_steps > 5
+
+
+def test_a_lookback_from_before_the_function_keeps_its_rewards(build):
+    env = ledger(info=lambda env: {"_cost": env.t})
+    ins = rlinspect.attach(build(ppo(env, {"lengths": [50]}, episode_lookback_horizon=3)))
+    ins.sample(8)
+    ins.set_reward(lambda reward, info: -info["_cost"])
+    (episode,) = ins._workspace.source.shaping.shaped(ins.sample(2))
+    assert episode.rewards.data.tolist() == [6 / 8, 7 / 8, -8, -9, -10]
+
+
+def test_a_replay_sequence_that_is_cut_between_learners_keeps_its_origin():
+    steps = {"observations": [0] * 5, "actions": [0] * 4, "rewards": [0.0] * 4}
+    sample = SingleAgentEpisode(**steps, t_started=3, len_lookback_buffer=0)
+    sample.custom_data[ORIGIN] = "recorded", 20
+    pieces = [sample[:1], sample[1:]]
+    _copy_notes([sample], pieces)
+    assert [(c.episode_id, c.t, c.length) for c in Numbering(pieces).chunks] == [
+        ("recorded", 20, 1),
+        ("recorded", 21, 3),
+    ]

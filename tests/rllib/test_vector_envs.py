@@ -7,6 +7,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from ray import tune
 
 import rlinspect
+from tests.rllib.test_custom_learners import Doubling
 from tests.support.configs import OLD_RAY, dqn, ppo
 from tests.support.envs import Ledger, assert_matches_log, env_log, ledger
 
@@ -84,6 +85,21 @@ def test_an_env_that_resets_in_the_same_step(build, lengths):
     assert (traced["rewards"] == traced["reward"]).all()
     assert "NEXT_STEP" in ins.status.notices[0]
     assert ins.status.dropped_steps == 0
+
+
+def test_its_episodes_can_be_cut_between_learners(build):
+    config = vector_config(lambda _: ledgers(AutoresetMode.SAME_STEP, lengths=[2, 50]), 30)
+    config.training(learner_connector=lambda *_: Doubling()).learners(num_learners=2)
+    ins = rlinspect.attach(build(config))
+    ins.add_batch_column("cost")
+    # Each learner gets a slice, and nothing else.
+    ins.learn(max(ins.sample(), key=len))
+    assert len(ins.batches) == 2
+    for batch in ins.batches:
+        rows = batch.to_dataframe().query("kind == 'step'")
+        assert rows["obs[1]"].tolist() == [1] * 14
+        assert rows["t"].tolist() == rows["obs[2]"].tolist()
+        assert rows["cost"].tolist() == (2 * (rows["t"] + 1)).tolist()
 
 
 def test_its_replay_rows_name_the_envs_own_steps(build):

@@ -26,9 +26,13 @@ from ..remote.rewards import new_reward
 from ..shaping.base import Shaping, require_reward
 from ..shaping.info_column import InfoColumn, name_taken
 from .origins import Origin, origins
+from .sharding import follow_cuts
 
 # A loop of one's own may draw several times before it updates.
 _DRAWS_REMEMBERED = 8
+
+# A step's reward, and the info that came with it.
+_Step = tuple[float, Any]
 
 
 def _copied(episode: Any) -> Any:
@@ -60,6 +64,14 @@ def _fetched(ref: Any) -> list[Any]:
     return data.episodes
 
 
+def _unless_failing(function: Callable[..., Any], unchanged: Any, *arguments: Any) -> Any:
+    """For a lookback's step, which may be older than the function and have only RLlib's info."""
+    try:
+        return function(*arguments)
+    except RLInspectError:
+        return unchanged
+
+
 class EpisodeShaping(Shaping):
     """It also tells the learner which stored step each replay sample came from."""
 
@@ -72,6 +84,8 @@ class EpisodeShaping(Shaping):
         if (aggregators := getattr(algo, "_aggregator_actor_manager", None)) is not None:
             patches.wrap(aggregators, "foreach_actor_async", self._around_aggregating)
         elif getattr(algo, "learner_group", None) is not None:
+            # This goes first, so that it sees the shaped copies.
+            follow_cuts(algo, patches, report)
             patches.wrap(algo.learner_group, "update", self._around_update)
         if hasattr(self._buffer, "episode_id_to_index"):
             patches.wrap(self._buffer, "sample", self._around_draw)
@@ -83,21 +97,23 @@ class EpisodeShaping(Shaping):
         for (_, original), (_, episode) in zip(agent_episodes(episodes), agent_episodes(copies)):
             if not len(episode):
                 continue
-            rewards, infos, summed = self._source_steps(original)
+            earlier, steps, summed = self._source_steps(original)
             for column in self._columns.values():
                 if column.name in episode.extra_model_outputs:
                     raise name_taken(column.name)
-                read.append(
-                    (episode, column, [column.read(info) for info in infos[: len(episode)]])
-                )
+                values = [column.read(info) for _, info in steps[: len(episode)]]
+                before = [_unless_failing(column.read, None, info) for _, info in earlier]
+                read.append((episode, column, before + values))
             if self.reward is not None:
-                shaped = [
-                    require_reward(new_reward(self.reward, *step)) for step in zip(rewards, infos)
-                ]
+                shaped = [self._new_reward(*step) for step in steps]
                 if summed:
                     shaped = [sum(self._gamma**k * reward for k, reward in enumerate(shaped))]
                 buffer = episode.rewards
-                data = [*buffer.data[: buffer.lookback], *shaped]
+                data = [
+                    *buffer.data[: buffer.lookback - len(earlier)],
+                    *(_unless_failing(self._new_reward, step[0], *step) for step in earlier),
+                    *shaped,
+                ]
                 buffer.data = np.array(data) if buffer.finalized else data
         # Only now is each column's shape known.
         defaults = {name: column.filled([None])[0] for name, column in self._columns.items()}
@@ -106,8 +122,9 @@ class EpisodeShaping(Shaping):
             # RLlib cuts a game between learners only if all its outputs have one lookback, and the
             # same keys as those of a move that awaits its answer. Neither is a row of the batch.
             lookback = episode.actions.lookback
+            unknown = [None] * (lookback + len(episode) - len(values))
             episode.extra_model_outputs[column.name] = InfiniteLookbackBuffer(
-                column.filled([None] * lookback + values), lookback
+                column.filled([*unknown, *values]), lookback
             )
         for episode in copies:
             waiting = getattr(episode, "_hanging_extra_model_outputs_end", {})
@@ -145,13 +162,12 @@ class EpisodeShaping(Shaping):
         return samples
 
     def _around_update(self, update: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        data = kwargs.get("training_data")
+        # A TrainingData has the same fields as the call has keywords.
+        given = vars(kwargs["training_data"]) if kwargs.get("training_data") else kwargs
         try:
-            if self.active and data is not None:
-                data.episodes = data.episodes and self.shaped(data.episodes)
-                data.episodes_refs = data.episodes_refs and self._shaped_refs(data.episodes_refs)
-            elif self.active and kwargs.get("episodes"):
-                kwargs["episodes"] = self.shaped(kwargs["episodes"])
+            for name, shape in (("episodes", self.shaped), ("episodes_refs", self._shaped_refs)):
+                if self.active and given.get(name):
+                    given[name] = shape(given[name])
         except RLInspectError:
             # This draw gets no priorities, and a multi-agent buffer would expect them with the next.
             for drawn in getattr(self._buffer, "_module_to_last_sampled_indices", {}).values():
@@ -171,8 +187,12 @@ class EpisodeShaping(Shaping):
         shaped = iter(self.shaped(list(chain.from_iterable(lists))))
         return [ray.put(list(islice(shaped, len(episodes)))) for episodes in lists]
 
-    def _source_steps(self, episode: Any) -> tuple[Sequence[float], list[Any], bool]:
-        """The rewards and infos behind an episode's rows, and whether they make one n-step row."""
+    def _new_reward(self, reward: float, info: Any) -> float:
+        assert self.reward is not None
+        return require_reward(new_reward(self.reward, reward, info))
+
+    def _source_steps(self, episode: Any) -> tuple[list[_Step], list[_Step], bool]:
+        """The steps behind an episode's lookback and its rows, and if those make one n-step row."""
         stored, start, count, summed = episode, 0, len(episode), False
         if id(episode) in self._drawn:
             stored, start, *_ = self._drawn[id(episode)][1]
@@ -180,9 +200,9 @@ class EpisodeShaping(Shaping):
                 count = min(
                     int(episode.extra_model_outputs["n_step"].data[-1]), len(stored) - start
                 )
-        infos = stored.get_infos(slice(start + 1, start + count + 1))
-        return (
-            stored.get_rewards(slice(start, start + count)),
-            [info or {} for info in infos],
-            summed,
-        )
+        back = min(episode.rewards.lookback, start + stored.rewards.lookback)
+        first, stop = start - back, start + count
+        rewards = stored.get_rewards(slice(first, stop), neg_index_as_lookback=True)
+        infos = stored.get_infos(slice(first + 1, stop + 1), neg_index_as_lookback=True)
+        steps = [(reward, info or {}) for reward, info in zip(rewards, infos)]
+        return steps[:back], steps[back:], summed

@@ -112,20 +112,20 @@ class RunnerTap(Tap[RunnerLog]):
         with uninterrupted():
             runner, pipeline = self._runner, self._runner._module_to_env
             runner._module_to_env = self._overheard = _Overheard(pipeline)
-            if self._settings.options.true_infos and self._settings.phase == "train":
-                self._noted_infos = TrueInfos()
+            wanted = self._settings.options.true_infos and self._settings.phase == "train"
+            self._noted_infos = (self._noted_infos or TrueInfos()) if wanted else None
             try:
                 with self._lock:
                     with interruptible():
                         episodes = sample(*args, **kwargs)
                     if self._noted_infos and self._guard(self._cut):
-                        self._guard(self._noted_infos.write, episodes)
+                        self._guard(self._noted_infos.write, episodes, ongoing_episodes(runner))
                 return episodes
             except BaseException:
                 self._guard(self._after_exception)
                 raise
             finally:
-                runner._module_to_env, self._noted_infos = pipeline, None
+                runner._module_to_env = pipeline
                 if runner._needs_initial_reset:
                     self._guard(self._cut, True)
                 self._end_sample()

@@ -6,17 +6,19 @@ functions must see the real ones.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from ...model.packet import INFO, Packet
 from ...model.values import to_values
 from .numbering import agent_episodes, first_t
 
+_Key = tuple[str, Hashable]
+
 
 class TrueInfos:
     def __init__(self) -> None:
-        self._infos: dict[tuple[str, Hashable], dict[int, Any]] = {}
+        self._infos: dict[_Key, dict[int, Any]] = {}
 
     def note(self, packet: Packet) -> None:
         rows = [to_values(block.columns, INFO, block.rows) for block in packet.blocks]
@@ -26,9 +28,19 @@ class TrueInfos:
                 enumerate(infos, segment.t)
             )
 
-    def write(self, episodes: Sequence[Any]) -> None:
+    def write(self, sampled: Sequence[Any], running: Sequence[Any]) -> None:
+        """Afterwards it holds only what the lookbacks of the `running` episodes need."""
+        for key, episode, places in self._known(sampled):
+            for t, place in places.items():
+                episode.infos.data[place] = self._infos[key][t] or {}
+        self._infos = {
+            key: {t: self._infos[key][t] for t in places} for key, _, places in self._known(running)
+        }
+
+    def _known(self, episodes: Sequence[Any]) -> Iterator[tuple[_Key, Any, dict[int, int]]]:
+        """Each agent's episode, and by `t` where its infos hold those that have been noted."""
         for whole, episode in agent_episodes(episodes):
-            known, buffer = self._infos.get((whole.id_, episode.agent_id), {}), episode.infos
-            for i in range(len(buffer)):
-                if first_t(episode) + i in known:
-                    buffer.data[buffer.lookback + i] = known[first_t(episode) + i] or {}
+            key, buffer = (whole.id_, episode.agent_id), episode.infos
+            first, known = first_t(episode) - buffer.lookback, self._infos.get(key, ())
+            places = {first + i: i for i in range(len(buffer.data)) if first + i in known}
+            yield key, episode, places
