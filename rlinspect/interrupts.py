@@ -20,6 +20,7 @@ class _Handler:
 
     def __init__(self, usual: Callable[[int, FrameType | None], object]) -> None:
         self.usual, self.holding, self.pending = usual, True, False
+        self.thread = threading.get_ident()
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if self.holding:
@@ -52,14 +53,17 @@ class _Block:
         self._handler: _Handler | None = None
 
     def __enter__(self) -> None:
-        if threading.current_thread() is not threading.main_thread():
-            return
         if handler := _Handler.installed:
-            if not self._holds:
-                handler.deliver()
-            self._handler, self._was_holding = handler, handler.holding
-            handler.holding = self._holds
-        elif self._holds and callable(usual := signal.getsignal(signal.SIGINT)):
+            if handler.thread == threading.get_ident():
+                if not self._holds:
+                    handler.deliver()
+                self._handler, self._was_holding = handler, handler.holding
+                handler.holding = self._holds
+        elif (
+            self._holds
+            and threading.current_thread() is threading.main_thread()
+            and callable(usual := signal.getsignal(signal.SIGINT))
+        ):
             self._handler, self._outermost = _Handler(usual), True
             self._handler.install()
 

@@ -23,8 +23,10 @@ def _bad_rows(column: Column, *, allow_infinity: bool = False) -> Array:
         for rows in row_pieces(len(column), column.values[:1].nbytes):
             values = column.values[rows]
             flags = np.isnan(values) if allow_infinity else ~np.isfinite(values)
-            bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))
-        bad &= column.mask()
+            if flags.any():
+                bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))
+        if column.present is not None:
+            bad &= column.present
     elif isinstance(column, Blobs) and column.codec == "image":
         # One at a time, since an image may be thousands of times its stored size.
         for row, stored in enumerate(column.blobs):
@@ -72,7 +74,7 @@ class NonFinite(Check):
         for name, column in value_columns(new.module).items():
             # A masked action's logit is minus infinity on purpose.
             bad = _bad_rows(column, allow_infinity=name == "action_dist_inputs")
-            if (bad := bad & new.module.is_step).any():
+            if bad.any() and (bad := bad & new.module.is_step).any():
                 found.append((name, column, bad))
         if found:
             # One NaN spreads to every advantage, so the column with the fewest is nearest the cause.

@@ -60,7 +60,7 @@ def moments(values: Array, wanted: Array | None = None) -> Array:
     for rows in row_slices(values):
         piece = values[rows] if wanted is None else values[rows][wanted[rows]]
         if len(finite := piece[np.isfinite(piece)].astype(float)):
-            mean = finite.mean()
+            mean = finite.sum() / len(finite)
             own = [len(finite), mean, np.square(finite - mean).sum(), finite.min(), finite.max()]
             total = merged(total, np.array(own)) if total[0] else np.array(own)
     return total

@@ -31,6 +31,10 @@ class AlgorithmTap:
     def __init__(self, algo: Any, sink: Sink, options: Options) -> None:
         self.new_stack: bool = algo.config.enable_env_runner_and_connector_v2
         self.algo, self._sink, self.report = algo, sink, Report(sink)
+        # `guarded()` without the hold on Ctrl-C, for code that runs at each train step.
+        self.guard = self.report.guarded(
+            "driver", "rlinspect failed, and the recording may lack data."
+        )
         # The iteration under way, or the last one finished.
         self.iteration: int = algo.iteration
         # Held while the algorithm trains or evaluates. Take it to act between two steps.
@@ -130,8 +134,7 @@ class AlgorithmTap:
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """Keeps a fault of ours out of the user's training, and Ctrl-C out of our changes."""
-        consequence = "rlinspect failed, and the recording may lack data."
-        with uninterrupted(), self.report.guarded("driver", consequence):
+        with uninterrupted(), self.guard:
             yield
 
     def close(self, patience: float = _READING_PATIENCE) -> None:

@@ -221,7 +221,7 @@ def test_statistics_outlive_the_batches(build):
 @pytest.mark.faulty
 @pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")
 @pytest.mark.parametrize(
-    "broken", ["batch_copy.Capture.stored", "numbering.Chunk", "learner_tap.LearnerTap._arrive"]
+    "broken", ["batch_copy.Capture.stored", "numbering.first_t", "learner_tap.LearnerTap._arrive"]
 )
 def test_a_fault_of_ours_leaves_training_as_it_was(build, monkeypatch, broken):
     plain = build(ppo(Ledger, SMALL))

@@ -268,7 +268,4 @@ def test_a_replay_sequence_that_is_cut_between_learners_keeps_its_origin():
     sample.custom_data[ORIGIN] = "recorded", 20
     pieces = [sample[:1], sample[1:]]
     _copy_notes([sample], pieces)
-    assert [(c.episode_id, c.t, c.length) for c in Numbering(pieces).chunks] == [
-        ("recorded", 20, 1),
-        ("recorded", 21, 3),
-    ]
+    assert Numbering(pieces).chunks == [("recorded", None, 20, 1), ("recorded", None, 21, 3)]

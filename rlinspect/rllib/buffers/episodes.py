@@ -145,6 +145,11 @@ class BufferTrajectory(ABC):
         self._counts = padded(self._counts, len(self))
         return self._counts
 
+    def count(self, offset: int) -> None:
+        """This runs for every sample, so it pads only when it must."""
+        counts = self._counts if offset < len(self._counts) else self.counts
+        counts[offset] += 1
+
     def still_held(self, offsets: Array) -> Array:
         """Those of the offsets that are in the buffer now."""
         return offsets[(offsets >= self.evicted) & self.held.present]

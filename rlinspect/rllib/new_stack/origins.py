@@ -17,8 +17,8 @@ class Origin(NamedTuple):
     # The buffer's own SingleAgentEpisode, and the place of the sample's first step in it.
     stored: Any
     offset: int
-    episode_id: str
-    t: int
+    # The recording's episode id and `t`. A sample's `custom_data` holds this very tuple.
+    step: tuple[str, int]
 
 
 # By buffer, a draw with its origins, until the second to ask (batches, replay edits) has them.
@@ -40,26 +40,22 @@ def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> list[Ori
 
 
 def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> list[Origin]:
-    evicted, found = buffer._num_episodes_evicted, []
-    # A single-agent prioritized buffer gives its samples random ids.
-    by_leaf = hasattr(buffer, "_tree_idx_to_sample_idx") and not hasattr(
-        buffer, "_module_to_indices"
-    )
-    for number, sample in enumerate(samples):
-        offset = sample.t_started
-        if by_leaf:
-            leaf = buffer._last_sampled_indices[number]
-            whole = stored = buffer.episodes[
-                buffer._indices[buffer._tree_idx_to_sample_idx[leaf]][0] - evicted
-            ]
-        elif sample.multi_agent_episode_id is None:
-            whole = stored = buffer.episodes[buffer.episode_id_to_index[sample.id_] - evicted]
-            offset -= stored.t_started if sequences else 0
-        else:
-            whole = buffer.episodes[
-                buffer.episode_id_to_index[sample.multi_agent_episode_id] - evicted
-            ]
+    episodes, evicted, found = buffer.episodes, buffer._num_episodes_evicted, []
+    if hasattr(buffer, "_tree_idx_to_sample_idx") and not hasattr(buffer, "_module_to_indices"):
+        # A single-agent prioritized buffer gives its samples random ids.
+        steps, of_leaf = buffer._indices, buffer._tree_idx_to_sample_idx
+        places = [steps[of_leaf[leaf]][0] for leaf in buffer._last_sampled_indices]
+    else:
+        of_id = buffer.episode_id_to_index
+        places = [of_id[sample.multi_agent_episode_id or sample.id_] for sample in samples]
+    for sample, place in zip(samples, places, strict=True):
+        whole = stored = episodes[place - evicted]
+        if sample.multi_agent_episode_id is not None:
             stored = whole.agent_episodes[sample.agent_id]
-        episode_id, first = recorded_as(whole, stored)
-        found.append(Origin(stored, offset, episode_id, first + offset))
+        offset = sample.t_started - (stored.t_started if sequences else 0)
+        # Most have no notes, and this runs for every sample.
+        episode_id, first = (
+            recorded_as(whole, stored) if stored.custom_data else (whole.id_, stored.t_started)
+        )
+        found.append(Origin(stored, offset, (episode_id, first + offset)))
     return found

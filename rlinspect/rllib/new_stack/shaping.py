@@ -6,7 +6,7 @@ So the user's functions need not be picklable, and their errors come before any 
 from __future__ import annotations
 
 import copy
-from collections import ChainMap
+from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -77,8 +77,9 @@ class EpisodeShaping(Shaping):
 
     def __init__(self, algo: Any, patches: Patches, report: Report) -> None:
         super().__init__(algo, report)
-        # Of the latest draws from the replay buffer, by each sample's id(): the sample, its origin.
-        self._drawn: ChainMap[int, tuple[Any, Origin]] = ChainMap()
+        # Of the latest draws from the replay buffer. Holding the samples themselves would make work
+        # for the garbage collector.
+        self._drawn: deque[list[Origin]] = deque(maxlen=_DRAWS_REMEMBERED)
         self._gamma, self._sequences = 1.0, False
         self._buffer = getattr(algo, "local_replay_buffer", None)
         if (aggregators := getattr(algo, "_aggregator_actor_manager", None)) is not None:
@@ -94,10 +95,12 @@ class EpisodeShaping(Shaping):
         """Copies with the batch columns and the new rewards."""
         copies = [_copied(episode) for episode in episodes]
         read: list[tuple[Any, InfoColumn, list[Array | None]]] = []
-        for (_, original), (_, episode) in zip(agent_episodes(episodes), agent_episodes(copies)):
+        drawn = {id(origin.step): origin for draw in self._drawn for origin in draw}
+        for _, episode in agent_episodes(copies):
             if not len(episode):
                 continue
-            earlier, steps, summed = self._source_steps(original)
+            origin = drawn.get(id(episode.custom_data.get(ORIGIN)))
+            earlier, steps, summed = self._source_steps(episode, origin)
             for column in self._columns.values():
                 if column.name in episode.extra_model_outputs:
                     raise name_taken(column.name)
@@ -140,9 +143,6 @@ class EpisodeShaping(Shaping):
 
     def _around_draw(self, sample: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         samples = sample(*args, **kwargs)
-        drawn: dict[int, tuple[Any, Origin]] = {}
-        # Samples that outlive their update are work for the garbage collector.
-        self._drawn = ChainMap(drawn, *self._drawn.maps[: (_DRAWS_REMEMBERED - 1) * self.active])
         try:
             if isinstance(samples, list):
                 self._gamma = kwargs.get("gamma", 0.99)
@@ -151,11 +151,9 @@ class EpisodeShaping(Shaping):
                     hasattr(self._buffer, "_module_to_indices")
                     or hasattr(self._buffer, "_sum_segment")
                 )
-                for each, origin in zip(
-                    samples, origins(self._buffer, samples, sequences=self._sequences)
-                ):
-                    each.custom_data[ORIGIN] = origin.episode_id, origin.t
-                    drawn[id(each)] = each, origin
+                self._drawn.append(origins(self._buffer, samples, sequences=self._sequences))
+                for each, origin in zip(samples, self._drawn[-1]):
+                    each.custom_data[ORIGIN] = origin.step
         except Exception as error:  # noqa: BLE001 - this runs inside the user's train step
             consequence = "rlinspect could not trace replay samples to their steps."
             self._report.error("origins", consequence, error)
@@ -191,11 +189,13 @@ class EpisodeShaping(Shaping):
         assert self.reward is not None
         return require_reward(new_reward(self.reward, reward, info))
 
-    def _source_steps(self, episode: Any) -> tuple[list[_Step], list[_Step], bool]:
+    def _source_steps(
+        self, episode: Any, origin: Origin | None
+    ) -> tuple[list[_Step], list[_Step], bool]:
         """The steps behind an episode's lookback and its rows, and if those make one n-step row."""
         stored, start, count, summed = episode, 0, len(episode), False
-        if id(episode) in self._drawn:
-            stored, start, *_ = self._drawn[id(episode)][1]
+        if origin is not None:
+            stored, start, _ = origin
             if summed := not self._sequences:
                 count = min(
                     int(episode.extra_model_outputs["n_step"].data[-1]), len(stored) - start

@@ -10,6 +10,7 @@ from ...model.events import Fault
 from ...model.outbox import Events, Outbox
 from ...model.values import to_numpy
 from .connector_hooks import hooked
+from .lineage import Chunk
 from .numbering import ROW
 
 MARKER = "_rlinspect_aggregator_tap"
@@ -22,7 +23,7 @@ class AggregatorTap:
     def __init__(self, actor: Any) -> None:
         self.outbox = Outbox()
         self._actor, self._connector = actor, actor._learner_connector
-        self._chunks: list[tuple[Any, ...]] = []
+        self._chunks: list[Chunk] = []
         setattr(actor, MARKER, self)
 
     def get_batch(self, episode_refs: list[Any]) -> Any:
@@ -38,8 +39,7 @@ class AggregatorTap:
         return batch
 
     def _connect(self, *, episodes: list[Any], **rest: Any) -> Any:
-        with hooked(self._connector, episodes, self.outbox.report) as chunks:
-            self._chunks = list(map(tuple, chunks))
+        with hooked(self._connector, episodes, self.outbox.report) as self._chunks:
             return self._connector(episodes=episodes, **rest)
 
 

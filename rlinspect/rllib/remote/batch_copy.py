@@ -11,6 +11,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import torch
 
 from ...model.batch import KIND, STEP, ModuleBatch, StoredBatch, merged, moments
 from ...model.columns import (
@@ -41,18 +42,21 @@ class ModuleCapture:
     def __init__(self, part: Any, chunks: Sequence[Chunk] = (), numbers: Any = None) -> None:
         """`numbers` has each row's number among the chunks' steps, if the rows can be traced."""
         self.seen_by_loss = False
-        self._arrays = {
-            path: leaf
-            for path, leaf in leaves(dict(dict.items(part)), ())
-            if getattr(leaf, "shape", None) and leaf.dtype is not _OBJECT
-        }
-        self._tensors = {path: (leaf.shape, leaf.dtype) for path, leaf in self._arrays.items()}
+        self._arrays: dict[Path, Any] = {}
+        self._tensors: dict[Path, tuple[Any, Any]] = {}
+        self.nbytes = 0
+        for name, column in dict.items(part):
+            # DQN makes a batch at every step, and most columns are not nested.
+            flat = type(column) is torch.Tensor and type(name) is str
+            for path, leaf in [((name,), column)] if flat else leaves({name: column}, ()):
+                if (shape := getattr(leaf, "shape", None)) and leaf.dtype is not _OBJECT:
+                    self._arrays[path], self._tensors[path] = leaf, (shape, leaf.dtype)
+                    self.nbytes += leaf.nbytes
         self.shape = self._leading_shape()
         self.rows = math.prod(self.shape)
         # A connector may have added rows to only the columns that it knows.
         traced = numbers is not None and tuple(numbers.shape) == self.shape
         self._chunks, self._numbers = chunks, to_numpy(numbers).ravel() if traced else None
-        self.nbytes = sum(leaf.nbytes for leaf in self._arrays.values())
         # What RLlib computes and throws away: (name, the rows that it is for or None, values).
         self._extras: list[tuple[str, Array | None, Array]] = []
         self._compressed: Columns = {}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from contextlib import AbstractContextManager
 from typing import Any
 
 from ...capture.patches import Patches
@@ -24,6 +23,7 @@ class BatchTap:
         self.iteration = self.max_bytes = 0
         self._target, self._patches, self._outbox = target, Patches(), Outbox()
         self._report = self._outbox.report
+        self._guard = self._report.guarded("batches", "rlinspect failed to capture a train batch.")
         self._captures: deque[Capture] = deque(maxlen=_MAX_BATCHES_PER_FETCH)
         self._lock = threading.RLock()
         setattr(target, MARKER, self)
@@ -37,7 +37,7 @@ class BatchTap:
             self._captures.clear()
         batches = []
         while captures:
-            with self._guarded():
+            with self._guard:
                 batches.append(captures.pop(0).stored())
         events = self._outbox.drain()
         if kept := tuple(batch for batch in batches if batch.modules):
@@ -66,6 +66,3 @@ class BatchTap:
         capture.iteration = self.iteration
         with self._lock:
             self._captures.append(capture)
-
-    def _guarded(self) -> AbstractContextManager[None]:
-        return self._report.guarded("batches", "rlinspect failed to capture a train batch.")

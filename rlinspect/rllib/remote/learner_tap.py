@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,13 @@ from .batch_copy import Q_VALUES, Capture, ModuleCapture
 from .batch_tap import BatchTap
 from .connector_hooks import hooked
 from .lineage import Chunk
-from .numbering import ORIGIN, ROW, chunks_in_order, rows_keep_their_order
+from .numbering import ROW, chunks_in_order, rows_keep_their_order
 
 # APPO and IMPALA queue batches and drop some. APPO takes them in any order.
 _MAX_QUEUED = 256
 _MAX_OVERTAKEN = 16
 _ROW_BITS = 32
+_LENGTH = itemgetter(-1)
 
 # By module: its capture, and which of its rows a minibatch has, or None for all.
 _Rows = dict[Hashable, tuple[ModuleCapture, Any]]
@@ -66,30 +68,32 @@ class LearnerTap(BatchTap):
         if not episodes:
             batch = make()
             if lineage := getattr(training_data.batch, LINEAGE, None):
-                with self._guarded():
-                    self._queue(batch, list(map(Chunk._make, lineage[0])), lineage[1], {})
+                with self._guard:
+                    self._queue(batch, lineage[0], lineage[1], {})
             return batch
-        replayed = all(ORIGIN in episode.custom_data for episode in episodes)
+        replayed = None
+        with self._guard:
+            replayed = chunks_in_order(episodes)
         if replayed and self._in_order:
             batch = make()
-            with self._guarded():
+            with self._guard:
                 (part,) = batch.policy_batches.values()
-                self._untagged = weakref.ref(dict.get(part, "rewards")), chunks_in_order(episodes)
+                self._untagged = weakref.ref(dict.get(part, "rewards")), replayed
             return batch
         values: dict[Hashable, Any] = {}
         listening, pipeline = Patches(), self._learner._learner_connector
         with uninterrupted(), hooked(pipeline, episodes, self._report) as chunks:
-            with self._guarded():
+            with self._guard:
                 self._listen_for_values(listening, values)
             try:
                 with interruptible():
                     batch = make()
             finally:
                 listening.undo()
-        with self._guarded():
+        with self._guard:
             numbers = {n: part.pop(ROW) for n, part in batch.policy_batches.items() if ROW in part}
             self._queue(batch, chunks, numbers, values)
-            self._in_order = replayed and rows_keep_their_order(self._learner, batch)
+            self._in_order = bool(replayed) and rows_keep_their_order(self._learner, batch)
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:
@@ -149,10 +153,10 @@ class LearnerTap(BatchTap):
         tags = {name: part.pop(ROW) for name, part in batch.items() if ROW in part}
         self._now.rows, new = {}, None
         try:
-            with self._guarded():
+            with self._guard:
                 self._now.rows, new = self._arrive(batch, tags)
             result = update(batch, *args, **kwargs)
-            with self._guarded():
+            with self._guard:
                 self._note_q_values(result[0])
             return result
         finally:
@@ -192,7 +196,7 @@ class LearnerTap(BatchTap):
         for name, part in batch.items():
             # Other tensors would be a slice or a shuffle of them.
             in_order = chunks and dict.get(part, "rewards") is rewards()
-            numbers = np.arange(1, 1 + sum(chunk.length for chunk in chunks)) if in_order else None
+            numbers = np.arange(1, 1 + sum(map(_LENGTH, chunks))) if in_order else None
             modules[name] = ModuleCapture(part, chunks, numbers)
         capture = Capture(modules)
         return capture if self._copied(capture) else None
@@ -209,7 +213,7 @@ class LearnerTap(BatchTap):
     def _around_log_value(self, log_value: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         key = kwargs.get("key")
         if type(key) is tuple and key[-1] == "td_error":
-            with self._guarded():
+            with self._guard:
                 self._note(key[0], "td_error", kwargs["value"])
         return log_value(*args, **kwargs)
 
@@ -219,7 +223,7 @@ class LearnerTap(BatchTap):
 
     def _around_vtrace(self, vtrace: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         targets, advantages = vtrace(*args, **kwargs)
-        with self._guarded():
+        with self._guard:
             weights = (
                 (kwargs["target_action_log_probs"] - kwargs["behaviour_action_log_probs"])
                 .detach()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +11,9 @@ from ...model.columns import Array, Columns, Path, dense, labels
 
 # The number of a row that is no recorded step, such as one of an episode that a connector made.
 UNTRACED = -1
-
-
-class Chunk(NamedTuple):
-    """Consecutive steps that went into a batch. Their rows are numbered from 1, chunk after chunk."""
-
-    episode_id: str
-    agent_id: Hashable
-    t: int
-    length: int
+# Consecutive steps that went into a batch: the episode's id, the agent's, the first `t`, and how
+# many. Their rows are numbered from 1, chunk after chunk.
+Chunk = tuple[str, Hashable, int, int]
 
 
 def traced_lineage(chunks: Sequence[Chunk], numbers: Array, flat: Mapping[Path, Array]) -> Columns:

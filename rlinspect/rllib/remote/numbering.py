@@ -48,7 +48,7 @@ class Numbering:
             if length := len(episode):
                 own = episode.multi_agent_episode_id or whole.id_, first_t(episode)
                 episode_id, t = episode.custom_data.get(ORIGIN, own)
-                self.chunks.append(Chunk(episode_id, episode.agent_id, t, length))
+                self.chunks.append((episode_id, episode.agent_id, t, length))
                 self._numbers[id(episode)] = episode, np.arange(first, first + length)
                 first += length
 
@@ -77,13 +77,15 @@ def rows_keep_their_order(learner: Any, batch: Any) -> bool:
     )
 
 
-def chunks_in_order(samples: Sequence[Any]) -> list[Chunk]:
+def chunks_in_order(episodes: Sequence[Any]) -> list[Chunk] | None:
     """Replay samples as `rows_keep_their_order` lays them: those with one id stand together.
 
-    A column would cost DQN several percent, since the connectors pay for it at each sample.
+    None for other episodes. A column would cost DQN several percent, since the connectors pay for
+    it at each sample.
     """
     by_id: dict[str, list[Chunk]] = defaultdict(list)
-    for sample in samples:
-        episode_id, t = sample.custom_data[ORIGIN]
-        by_id[sample.id_].append(Chunk(episode_id, None, t, len(sample)))
+    for sample in episodes:
+        if (origin := sample.custom_data.get(ORIGIN)) is None:
+            return None
+        by_id[sample.id_].append((origin[0], None, origin[1], sample.t - sample.t_started))
     return list(chain.from_iterable(by_id.values()))

@@ -78,7 +78,7 @@ class _Hooks:
         with uninterrupted(), contents.lock:
             capacity = buffer.capacity
             try:
-                with self._connection.guarded():
+                with self._connection.guard:
                     contents.sync()
                     if contents.evicts:
                         self._unpin_overgrown()
@@ -88,7 +88,7 @@ class _Hooks:
                 add(list(chunks), *args, **kw)
             finally:
                 buffer.capacity = capacity
-            with self._connection.guarded():
+            with self._connection.guard:
                 contents.take_in(chunks, self._connection.iteration)
 
     def _unpin_overgrown(self) -> None:
@@ -112,7 +112,7 @@ class _Hooks:
             asked = list(options.get("modules_to_sample") or contents.structure.modules())
             ready = asked
             # The draw itself can be interrupted: it changes nothing but the counts.
-            with self._connection.guarded():
+            with uninterrupted(), self._connection.guard:
                 contents.sync()
                 contents.set_window(request.window)
                 ready = [module for module in asked if can_draw(contents, module, request)]
@@ -126,15 +126,14 @@ class _Hooks:
         contents = self._contents
         for _ in range(_REDRAWS):
             samples = sample()
-            with self._connection.guarded():
+            with uninterrupted(), self._connection.guard:
                 found = origins(contents.buffer, samples, sequences=request.sequences)
                 if contents.marked and any_hidden(contents, found):
                     for module in modules:
                         contents.structure.lane(module).drawn.clear()
                     continue
                 contents.version += 1
-                for each, origin in zip(samples, found):
-                    finish(contents, each, origin, request)
+                finish(contents, samples, found, request)
             return samples
         return self._nothing_to_draw()
 
@@ -152,7 +151,7 @@ class _Hooks:
         contents = self._contents
         with uninterrupted(), contents.lock:
             if contents.edited or contents.alpha == 0:
-                with self._connection.guarded():
+                with self._connection.guard:
                     priorities = self._still_drawable(priorities, module_id)
             update(priorities, module_id)
             contents.version += 1

@@ -39,7 +39,8 @@ class Request(NamedTuple):
     def of(structure: Structure, options: Mapping[str, Any]) -> Request | None:
         """None for the ways of sampling that return arrays read straight from the episodes."""
         n_step: Any = options.get("n_step") or 1
-        shortest, longest = (n_step[0], n_step[1] - 1) if np.ndim(n_step) else (n_step, n_step)
+        is_range = isinstance(n_step, (tuple, list))
+        shortest, longest = (n_step[0], n_step[1] - 1) if is_range else (n_step, n_step)
         if structure.multi_agent and options.get("replay_mode", "independent") != "independent":
             return None
         if structure.multi_agent or structure.prioritized:
@@ -88,16 +89,28 @@ def any_hidden(contents: EpisodeContents, origins: Sequence[Origin]) -> bool:
     )
 
 
-def finish(contents: EpisodeContents, sample: Any, origin: Origin, request: Request) -> None:
-    """Count the sample, stop a sequence at a removal, and mark an end that the user made."""
-    trajectory, start = contents.trajectory_of(origin.stored), origin.offset
-    if trajectory in contents.marked:
-        if request.sequences and (room := int(trajectory.run_stops()[start]) - start) < len(sample):
-            _shorten(sample, room)
-        steps = len(sample) if request.sequences else int(sample.extra_model_outputs["n_step"][0])
-        if min(start + steps, len(trajectory)) - 1 in trajectory.ends:
-            sample.is_terminated = True
-    trajectory.counts[slice(start, start + len(sample)) if request.sequences else start] += 1
+def finish(
+    contents: EpisodeContents, samples: Sequence[Any], origins: Sequence[Origin], request: Request
+) -> None:
+    """Count the samples, and make them follow the edits."""
+    marked, sequences = contents.marked, request.sequences
+    for sample, (stored, start, _) in zip(samples, origins):
+        trajectory = contents.trajectory_of(stored)
+        if trajectory in marked:
+            _follow_marks(trajectory, sample, start, sequences)
+        if sequences:
+            trajectory.counts[start : start + len(sample)] += 1
+        else:
+            trajectory.count(start)
+
+
+def _follow_marks(trajectory: EpisodeTrajectory, sample: Any, start: int, sequence: bool) -> None:
+    """Stop a sequence at a removal, and mark an end that the user made."""
+    if sequence and (room := int(trajectory.run_stops()[start]) - start) < len(sample):
+        _shorten(sample, room)
+    steps = len(sample) if sequence else int(sample.extra_model_outputs["n_step"][0])
+    if min(start + steps, len(trajectory)) - 1 in trajectory.ends:
+        sample.is_terminated = True
 
 
 def _shorten(sample: Any, steps: int) -> None:

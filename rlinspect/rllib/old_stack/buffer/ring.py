@@ -114,7 +114,7 @@ class Ring:
     def count_draws(self, slots: Sequence[int]) -> None:
         for slot in slots if self.in_step else ():
             row = self.seated[slot]
-            row.trajectory.counts[row.offset] += 1
+            row.trajectory.count(row.offset)
             if self.prioritized:
                 self._drawn[slot] = row
 

@@ -65,7 +65,7 @@ class PolicyTap(BatchTap):
     def _take(self, parts: dict[Hashable, Any]) -> None:
         for part in parts.values():
             self.prepare(part)
-        with self._guarded():
+        with self._guard:
             capture = Capture({name: _capture(part) for name, part in parts.items()})
             if self._copied(capture):
                 self._keep(capture)
