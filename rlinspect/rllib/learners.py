@@ -14,19 +14,19 @@ from .mailbox import LOST, Mailbox
 from .new_stack.aggregators import Aggregators
 from .remote import learner_calls
 from .remote.batch_tap import MARKER
+from .remote.internals import actor_manager, local_learner
 
 
 class Learners:
     def __init__(self, algo: Any, sink: Sink, report: Report) -> None:
         self._sink, self._report = sink, report
-        self._group = getattr(algo, "learner_group", None)
-        self._mailbox = Mailbox(getattr(self._group, "_worker_manager", None))
+        self._mailbox = Mailbox(actor_manager(algo.learner_group))
         self.aggregators = Aggregators(algo, sink, report)
         self._iteration = -1
         # These wait for `collect`, by when the runners' steps that they are traced to have come.
         self._fetched = Events()
         # On the old API stack, the local worker's policies learn.
-        self._local = algo.env_runner if self._group is None else self._group._learner
+        self._local = algo.env_runner if algo.learner_group is None else local_learner(algo)
 
     def fetch(self, iteration: int, memory: int) -> None:
         """Ask for the recent batches without waiting, and label later ones with `iteration`."""

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from .new_stack.buffer_internals import forget_draws
+from .remote.internals import has_started, local_learner
+
 if TYPE_CHECKING:
     from .connection import Connection
 
@@ -41,23 +44,21 @@ def recovering(connection: Connection) -> Iterator[None]:
         with connection.guarded():
             for group in [] if connection.closed else groups:
                 restart(group)
-            # This buffer forgets a draw only when its priorities come back.
-            getattr(algo.local_replay_buffer, "_module_to_last_sampled_indices", {}).clear()
+            forget_draws(algo.local_replay_buffer)
             _forget_td_errors(algo)
         raise
 
 
 def _forget_td_errors(algo: Any) -> None:
     """An update that was cut short leaves them logged, and the next would return too many."""
-    learner = getattr(algo.learner_group, "_learner", None)
+    learner = local_learner(algo)
     if learner is not None and algo.local_replay_buffer is not None:
         learner.metrics.reduce()
 
 
 def _stopped_mid_step(runner: Any) -> bool:
     """True after an interrupt in the user's own `algo.train()`."""
-    started = not getattr(runner, "_needs_initial_reset", True)
-    return started and runner._cached_to_module is None
+    return has_started(runner) and runner._cached_to_module is None
 
 
 def _restart_ended_sampler(group: Any) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from ray.rllib.connectors.agent.clip_reward import ClipRewardAgentConnector
 from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 
+from .remote.internals import has_own_learner_connector, learner_connectors, local_learner
 from .remote.runner_envs import env_spaces
 from .runners import Runners
 
@@ -30,7 +31,7 @@ def facts_of(algo: Any, groups: Mapping[str, Runners]) -> dict[str, Any]:
         "spaces": training,
         "eval_spaces": spaces.get("eval") or training,
         "multi_agent": algo.config.is_multi_agent,
-        "own_connectors": algo.config._learner_connector is not None,
+        "own_connectors": has_own_learner_connector(algo.config),
     }
 
 
@@ -44,11 +45,11 @@ def settings_of(algo: Any) -> dict[str, Settings]:
 
 
 def _module_settings(algo: Any) -> dict[str, Settings]:
-    learner = getattr(algo.learner_group, "_learner", None)
+    learner = local_learner(algo)
     config = algo.config if learner is None else learner.config
     # Advantages and n-step sums are computed for all modules alike: RLlib ignores a module's own
     # gamma and lambda_ there, and use_gae and clip_rewards everywhere.
-    connectors = getattr(getattr(learner, "_learner_connector", None), "connectors", ())
+    connectors = learner_connectors(learner) or ()
     gae = next((c for c in connectors if isinstance(c, GeneralAdvantageEstimation)), config)
     shared = {name: getattr(gae, name, None) for name in ("gamma", "lambda_")}
     loss = {name: getattr(config, name, None) for name in ("vf_clip_param", "use_critic")}

@@ -14,6 +14,7 @@ from ..tracebacks import Failure
 from . import shipping
 from .mailbox import LOST, Mailbox
 from .remote import runner_calls
+from .remote.internals import actor_manager
 from .remote.runner_envs import objection
 from .remote.tap import MARKER
 
@@ -24,7 +25,7 @@ _MAX_UNANSWERED = 16
 class Runners:
     def __init__(self, group: Any, role: str, sink: Sink, report: Report) -> None:
         self._group, self._role, self._sink, self._report = group, role, sink, report
-        self._mailbox = Mailbox(getattr(group, "_worker_manager", None))
+        self._mailbox = Mailbox(actor_manager(group))
         self._tapped: set[int] = set()
         self._settings: tuple[Options, str, int]
 

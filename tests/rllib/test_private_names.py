@@ -13,10 +13,22 @@ from tests.support.local_ray import ROOT
 
 PACKAGE = ROOT / "rlinspect"
 PRIVATE = re.compile(r"_(?!rlinspect)[a-z]\w*[a-z0-9]")
-# The methods of named tuples, and the start of several names.
-NOT_RAYS = {"_asdict", "_fields", "_make", "_replace", "_module_to"}
+# The methods of named tuples, the start of several names, and a name each of torch and Gymnasium.
+NOT_RAYS = {"_asdict", "_fields", "_make", "_replace", "_module_to", "_parameters", "_observations"}
 # The oldest Ray has another name for this, and the package takes either.
 ABSENT = {"_ongoing_episodes"} if OLD_RAY else set()
+ALLOWED = {
+    "rllib": "recovery",
+    "rllib/datasets": "drawing",
+    "rllib/new_stack": "buffer_internals loop offline read_options units",
+    "rllib/new_stack/buffer": "lanes requirements structure",
+    "rllib/old_stack": "loop prediction",
+    "rllib/old_stack/buffer": "hooks requirements ring",
+    "rllib/old_stack/remote": "postprocessing worker_tap",
+    "rllib/remote": "aggregating internals learner_tap learner_thread prediction runner_tap",
+    # Here they are the field names of a file format.
+    "formats": "episode_states",
+}
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +64,7 @@ def test_the_installed_ray_has_them(foreign, in_ray):
     assert {name: files for name, files in used.items() if name not in known} == {}
 
 
-def test_they_stay_in_the_rllib_package(foreign, in_ray):
+def test_they_stay_in_the_files_that_hook_or_rebuild_rllibs_objects(foreign, in_ray):
     files = {file for name in foreign.keys() & in_ray for file in foreign[name]}
-    # In the one other file, they are the field names of a file format.
-    assert {file for file in files if not file.startswith("rllib/")} == {
-        "formats/episode_states.py"
-    }
+    allowed = {f"{folder}/{name}.py" for folder, names in ALLOWED.items() for name in names.split()}
+    assert files == allowed, "Add a function to rllib/remote/internals.py instead."

@@ -20,9 +20,13 @@ from ..new_stack.shaping import EpisodeShaping
 from ..new_stack.threaded_loop import ThreadedHalves
 from ..old_stack.loop import BatchHalves
 from ..recovery import recovering
+from ..remote.internals import (
+    ITERATION_NEEDS,
+    begin_iteration,
+    restore_runners,
+    syncs_runners_itself,
+)
 from .halves import Halves
-
-_NEEDS = ("_iteration", "_make_on_env_runners_recreated_callbacks")
 
 
 class Loop:
@@ -38,7 +42,7 @@ class Loop:
                 f"{type(algo).__name__} reads its data instead. Use ins.train() or algo.train()."
             )
         halves = _halves_for(connection)
-        needs = (*_NEEDS, halves.OWN_ITERATION, *halves.NEEDS)
+        needs = (*ITERATION_NEEDS, halves.OWN_ITERATION, *halves.NEEDS)
         if missing := [name for name in needs if not hasattr(algo, name)]:
             raise UnsupportedError(
                 f"sample() and learn() need {missing}, which this version of RLlib lacks. Use "
@@ -63,7 +67,7 @@ class Loop:
             if self._period is None:
                 self._period = TrainIterCtx(self._algo).__enter__()
             with uninterrupted(), self._iterating(iteration), interruptible():
-                self._restore_runners()
+                restore_runners(self._algo)
                 return self._halves.sample(steps, episodes)
 
     def learn(self, data: Any) -> dict[str, Any]:
@@ -85,8 +89,7 @@ class Loop:
             self._iteration_without_update = None
             if not waiting:
                 self._update(iteration, data)
-            # APPO and IMPALA send their runners' states along with each set of weights.
-            each_update = algo.config._dont_auto_sync_env_runner_states
+            each_update = syncs_runners_itself(algo.config)
             if self._period is not None and (self._period.should_stop(True) or each_update):
                 period, self._period = self._period, None
                 period.__exit__()
@@ -117,18 +120,8 @@ class Loop:
 
     def _next_iteration(self) -> int:
         self._require_attached()
-        self._algo._iteration += 1
-        self._connection.iteration = self._algo.iteration
+        self._connection.iteration = begin_iteration(self._algo)
         return self._algo.iteration
-
-    def _restore_runners(self) -> None:
-        algo = self._algo
-        if restored := algo.restore_env_runners(algo.env_runner_group):
-            algo._make_on_env_runners_recreated_callbacks(
-                config=algo.config,
-                env_runner_group=algo.env_runner_group,
-                restored_env_runner_indices=restored,
-            )
 
     def _around_iteration(self, iterate: Any) -> Any:
         self._period = None

@@ -13,12 +13,13 @@ from ...model.report import Report
 from ...tracebacks import Failure
 from ..mailbox import LOST, Mailbox
 from ..remote import aggregating
+from ..remote.internals import aggregator_manager
 from ..shipping import user_error
 
 
 class Aggregators:
     def __init__(self, algo: Any, sink: Sink, report: Report) -> None:
-        manager = getattr(algo, "_aggregator_actor_manager", None)
+        manager = aggregator_manager(algo)
         self._sink, self._report = sink, report
         self._mailbox, self._patches = Mailbox(manager), Patches()
         if manager is not None:

@@ -13,6 +13,7 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
 from ...model.columns import Array
 from ...model.trajectory import EpisodeData, Trajectory, arrival_times
+from ..remote.internals import modules_of
 from ..stacking import stacked
 from .origins import RECORDED_AS
 
@@ -84,7 +85,7 @@ def as_rllib(data: EpisodeData, episode_id: str | None = None) -> Any:
     for trajectory, own in zip(data.trajectories, times):
         part = whole.agent_episodes[trajectory.agent] = _single(trajectory, None, data.id)
         part.multi_agent_episode_id = episode_id
-        whole._agent_to_module_mapping[trajectory.agent] = trajectory.module
+        modules_of(whole)[trajectory.agent] = trajectory.module
         clock: list[Any] = [whole.SKIP_ENV_TS_TAG] * (whole.env_t + 1)
         for t, env_t in enumerate(own.tolist()):
             clock[env_t] = t

@@ -15,7 +15,9 @@ from ray.rllib.utils.replay_buffers.utils import update_priorities_in_episode_re
 from ..loop.halves import Halves
 from ..loop.inputs import learner_copies
 from ..recovery import restart_episodes
+from ..remote.internals import actor_manager
 from ..remote.numbering import agent_episodes
+from .buffer_internals import stored_episode
 from .episodes import SAMPLED
 
 _ENV_STEPS, _AGENT_STEPS = (
@@ -97,7 +99,7 @@ class EpisodeHalves(Halves):
         updated = set(results[0]) - {keys.ALL_MODULES} if isinstance(algo, (PPO, DQN)) else None
         with algo.metrics.log_time((keys.TIMERS, keys.SYNCH_WORKER_WEIGHTS_TIMER)):
             # RLlib sends nothing to a runner that has yet to take the weights before these.
-            algo.env_runner_group._worker_manager.fetch_ready_async_reqs(
+            actor_manager(algo.env_runner_group).fetch_ready_async_reqs(
                 tags="set_state", timeout_seconds=config.sample_timeout_s
             )
             algo.env_runner_group.sync_weights(
@@ -130,10 +132,9 @@ class EpisodeHalves(Halves):
         """RLlib's buffer raises if an episode resumes after a gap."""
         buffer, running = self._buffer, self._handed_out
         self._handed_out, self._compiled = {}, {}
-        places = getattr(buffer, "episode_id_to_index", {})
-        for episode_id in running.keys() & places.keys():
-            stored = buffer.episodes[places[episode_id] - buffer._num_episodes_evicted]
-            if _env_time(stored) != running[episode_id]:
+        for episode_id, env_t in running.items():
+            stored = stored_episode(buffer, episode_id)
+            if stored is not None and _env_time(stored) != env_t:
                 restart_episodes(self._algo.env_runner_group)
                 return
 

@@ -14,6 +14,7 @@ from ...errors import ArgumentError
 from ...model.trajectory import Trajectory
 from ..connection import Connection
 from ..datasets.units import OfflineUnits
+from ..remote.internals import env_to_module_of, has_own_learner_connector
 from .units import ConnectorUnits
 
 
@@ -27,7 +28,7 @@ class OfflineConnectorUnits(OfflineUnits, ConnectorUnits):
             self._fitted(example, self.module_spaces(None)[0])
         except ArgumentError:
             # The data is raw, and learner connectors do the rest.
-            self._stay_raw = self._config._learner_connector is not None
+            self._stay_raw = has_own_learner_connector(self._config)
 
     @property
     def _trained_on(self) -> gym.Space[Any]:
@@ -41,7 +42,7 @@ class OfflineConnectorUnits(OfflineUnits, ConnectorUnits):
         # On the new stack, an offline algorithm's only runners are those that evaluate.
         runner = getattr(self._algo.eval_env_runner_group, "local_env_runner", None)
         if runner is not None:
-            return runner._env_to_module
+            return env_to_module_of(runner)
         spaces = self._algo.offline_data.spaces
         single = spaces.get(INPUT_ENV_SINGLE_SPACES, spaces[INPUT_ENV_SPACES])
         return self._config.build_env_to_module_connector(spaces={INPUT_ENV_SINGLE_SPACES: single})

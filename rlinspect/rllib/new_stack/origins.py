@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from ..remote.numbering import first_t
+from .buffer_internals import drawn_from
 
 # A key of a stored episode's `custom_data`, for one that stands in the buffer under another id
 # than the recorded one: (the recorded id, the step number of its first step).
@@ -40,16 +41,9 @@ def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> list[Ori
 
 
 def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> list[Origin]:
-    episodes, evicted, found = buffer.episodes, buffer._num_episodes_evicted, []
-    if hasattr(buffer, "_tree_idx_to_sample_idx") and not hasattr(buffer, "_module_to_indices"):
-        # A single-agent prioritized buffer gives its samples random ids.
-        steps, of_leaf = buffer._indices, buffer._tree_idx_to_sample_idx
-        places = [steps[of_leaf[leaf]][0] for leaf in buffer._last_sampled_indices]
-    else:
-        of_id = buffer.episode_id_to_index
-        places = [of_id[sample.multi_agent_episode_id or sample.id_] for sample in samples]
-    for sample, place in zip(samples, places, strict=True):
-        whole = stored = episodes[place - evicted]
+    found = []
+    for sample, whole in zip(samples, drawn_from(buffer, samples), strict=True):
+        stored = whole
         if sample.multi_agent_episode_id is not None:
             stored = whole.agent_episodes[sample.agent_id]
         offset = sample.t_started - (stored.t_started if sequences else 0)

@@ -5,7 +5,6 @@ So the user's functions need not be picklable, and their errors come before any 
 
 from __future__ import annotations
 
-import copy
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
@@ -21,10 +20,12 @@ from ...errors import RLInspectError
 from ...model.columns import Array
 from ...model.report import Report
 from ..remote.connector_hooks import COLUMN_DEFAULTS
+from ..remote.internals import aggregator_manager, editable_copy, waiting_outputs
 from ..remote.numbering import ORIGIN, agent_episodes
 from ..remote.rewards import new_reward
 from ..shaping.base import Shaping, require_reward
 from ..shaping.info_column import InfoColumn, name_taken
+from .buffer_internals import forget_draws, is_multi_agent, is_prioritized
 from .origins import Origin, origins
 from .sharding import follow_cuts
 
@@ -33,28 +34,6 @@ _DRAWS_REMEMBERED = 8
 
 # A step's reward, and the info that came with it.
 _Step = tuple[float, Any]
-
-
-def _copied(episode: Any) -> Any:
-    """A copy that the learner connectors can edit, sharing only what they replace rather than change."""
-    clone = copy.copy(episode)
-    if hasattr(episode, "agent_episodes"):
-        clone.agent_episodes = {
-            agent: _copied(own) for agent, own in episode.agent_episodes.items()
-        }
-        clone._hanging_extra_model_outputs_end = copy.copy(episode._hanging_extra_model_outputs_end)
-        return clone
-
-    def own(buffer: Any) -> Any:
-        buffer = copy.copy(buffer)
-        buffer.data = list(buffer.data) if isinstance(buffer.data, list) else buffer.data
-        return buffer
-
-    for name in ("observations", "actions", "rewards", "infos"):
-        setattr(clone, name, own(getattr(episode, name)))
-    clone._custom_data = dict(episode.custom_data)
-    clone.extra_model_outputs = {key: own(b) for key, b in episode.extra_model_outputs.items()}
-    return clone
 
 
 def _fetched(ref: Any) -> list[Any]:
@@ -82,7 +61,7 @@ class EpisodeShaping(Shaping):
         self._drawn: deque[list[Origin]] = deque(maxlen=_DRAWS_REMEMBERED)
         self._gamma, self._sequences = 1.0, False
         self._buffer = getattr(algo, "local_replay_buffer", None)
-        if (aggregators := getattr(algo, "_aggregator_actor_manager", None)) is not None:
+        if (aggregators := aggregator_manager(algo)) is not None:
             patches.wrap(aggregators, "foreach_actor_async", self._around_aggregating)
         elif getattr(algo, "learner_group", None) is not None:
             # This goes first, so that it sees the shaped copies.
@@ -93,7 +72,7 @@ class EpisodeShaping(Shaping):
 
     def shaped(self, episodes: Sequence[Any]) -> list[Any]:
         """Copies with the batch columns and the new rewards."""
-        copies = [_copied(episode) for episode in episodes]
+        copies = [editable_copy(episode) for episode in episodes]
         read: list[tuple[Any, InfoColumn, list[Array | None]]] = []
         drawn = {id(origin.step): origin for draw in self._drawn for origin in draw}
         for _, episode in agent_episodes(copies):
@@ -130,7 +109,7 @@ class EpisodeShaping(Shaping):
                 column.filled([*unknown, *values]), lookback
             )
         for episode in copies:
-            waiting = getattr(episode, "_hanging_extra_model_outputs_end", {})
+            waiting = waiting_outputs(episode)
             waiting.update({agent: {**own, **defaults} for agent, own in waiting.items()})
         return copies
 
@@ -148,8 +127,7 @@ class EpisodeShaping(Shaping):
                 self._gamma = kwargs.get("gamma", 0.99)
                 # Only the plain single-agent buffer draws sequences.
                 self._sequences = bool(kwargs.get("batch_length_T")) and not (
-                    hasattr(self._buffer, "_module_to_indices")
-                    or hasattr(self._buffer, "_sum_segment")
+                    is_multi_agent(self._buffer) or is_prioritized(self._buffer)
                 )
                 self._drawn.append(origins(self._buffer, samples, sequences=self._sequences))
                 for each, origin in zip(samples, self._drawn[-1]):
@@ -167,9 +145,7 @@ class EpisodeShaping(Shaping):
                 if self.active and given.get(name):
                     given[name] = shape(given[name])
         except RLInspectError:
-            # This draw gets no priorities, and a multi-agent buffer would expect them with the next.
-            for drawn in getattr(self._buffer, "_module_to_last_sampled_indices", {}).values():
-                drawn.clear()
+            forget_draws(self._buffer)
             raise
         return update(*args, **kwargs)
 

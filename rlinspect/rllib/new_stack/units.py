@@ -17,6 +17,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ...errors import UnsupportedError
 from ...model.trajectory import EpisodeData, Trajectory, arrival_times, take
 from ..remote.batch_space import space_of
+from ..remote.internals import env_to_module_of
 from ..stacking import stacked
 from ..units import Spaces, Units, require_own_agent, warn_of_unfitted_filter
 
@@ -96,7 +97,7 @@ class ConnectorUnits(Units):
     @cached_property
     def _pipeline(self) -> Any:
         if (runner := self._algo.env_runner) is not None:
-            return runner._env_to_module
+            return env_to_module_of(runner)
         if self._algo.env_to_module_connector is not None:
             return self._algo.env_to_module_connector
         if self._config.observation_space is None or self._config.action_space is None:
@@ -133,7 +134,7 @@ class ConnectorUnits(Units):
             return []
         answers = group.foreach_env_runner(
             lambda runner: [
-                c.get_state() for c in runner._env_to_module.connectors if isinstance(c, kind)
+                c.get_state() for c in env_to_module_of(runner).connectors if isinstance(c, kind)
             ],
             local_env_runner=False,
             remote_worker_ids=healthy[:1],

@@ -12,6 +12,7 @@ from ...model.report import Report
 from .. import shipping
 from ..remote import wire
 from ..remote.batch_tap import MARKER
+from ..remote.internals import learner_thread
 from ..remote.rewards import RewardFunction
 from ..shaping.base import Shaping, require_reward
 from ..shaping.info_column import name_taken
@@ -43,7 +44,7 @@ class BatchShaping(Shaping):
     def _obstacle(self) -> str | None:
         if self._algo.config.input_ != "sampler":
             return "it reads ready-made batches. Change the data itself instead"
-        if hasattr(self._algo, "_learner_thread"):
+        if learner_thread(self._algo) is not None:
             return "it learns on a thread that an error would end for good. Use the new API stack"
         return None
 

@@ -19,6 +19,7 @@ from .aggregating import LINEAGE
 from .batch_copy import Q_VALUES, Capture, ModuleCapture
 from .batch_tap import BatchTap
 from .connector_hooks import hooked
+from .internals import learner_thread
 from .lineage import Chunk
 from .numbering import ROW, chunks_in_order, rows_keep_their_order
 
@@ -41,7 +42,7 @@ class LearnerTap(BatchTap):
         # By number: the captures that have yet to reach the loss, and all that are still held.
         self._queued: dict[int, Capture] = {}
         self._numbered: weakref.WeakValueDictionary[int, Capture] = weakref.WeakValueDictionary()
-        self._in_background = hasattr(learner, "_learner_thread")
+        self._in_background = learner_thread(learner) is not None
         self._in_order = False
         # The rewards and chunks of the last batch made in order. It needs no tags, since it
         # reaches the loss whole.
@@ -53,7 +54,7 @@ class LearnerTap(BatchTap):
         self._patches.wrap(learner, "_update", self._around_update)
         if hasattr(learner.config, "td_error_loss_fn") or hasattr(learner.config, "twin_q"):
             self._patches.wrap(learner.metrics, "log_value", self._around_log_value)
-        if hasattr(thread := getattr(learner, "_learner_thread", None), "_update_method"):
+        if hasattr(thread := learner_thread(learner), "_update_method"):
             self._patches.wrap(thread, "_update_method", self._around_minibatches)
         if self._in_background:
             self._patches.wrap(learner, "compute_loss_for_module", self._around_loss)

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ...capture.episode_rows import Decision
+from .internals import awaits_answer, last_answer, modules_of, ongoing_episodes, weights_seq_no
 from .log import RowLog
-from .runner_envs import ongoing_episodes
 
 
 class MultiAgentLog(RowLog):
@@ -22,15 +22,10 @@ class MultiAgentLog(RowLog):
             episode = theirs[index]
             if episode.is_reset:
                 own = episode.agent_episodes
-                shown = {
-                    a: o
-                    for a, o in vector._observations[index].items()
-                    if a in own and not own[a].is_done
-                }
-                agent_ts = {a: own[a].t + (a in episode._hanging_actions_end) for a in own}
-                self._rows.start(
-                    index, shown, vector._infos[index], extras, episode.env_t, agent_ts
-                )
+                observations, infos = last_answer(vector, index)
+                shown = {a: o for a, o in observations.items() if a in own and not own[a].is_done}
+                agent_ts = {a: own[a].t + awaits_answer(episode, a) for a in own}
+                self._rows.start(index, shown, infos, extras, episode.env_t, agent_ts)
         self.started = True
 
     def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None:
@@ -47,9 +42,9 @@ class MultiAgentLog(RowLog):
                 }
                 decisions[agent] = Decision(
                     action,
-                    episode._agent_to_module_mapping.get(agent),
+                    modules_of(episode).get(agent),
                     episode.agent_episodes[agent].get_observations(-1),
-                    {**outputs, "weights_seq_no": self._runner._weights_seq_no},
+                    {**outputs, "weights_seq_no": weights_seq_no(self._runner)},
                 )
             self._rows.decide(index, episode.id_, decisions)
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...model.columns import Array
+from .internals import learner_connectors
 from .lineage import UNTRACED, Chunk
 
 # A key of a replay sample's `custom_data`: (episode id, t) of the stored step that it came from.
@@ -73,7 +74,7 @@ def rows_keep_their_order(learner: Any, batch: Any) -> bool:
         not learner.config.is_multi_agent
         # The module's `is_stateful` would make an initial state, which may draw random numbers.
         and not any("seq_lens" in part for part in batch.policy_batches.values())
-        and all(map(is_rllibs, getattr(learner._learner_connector, "connectors", [learner])))
+        and all(map(is_rllibs, learner_connectors(learner) or [learner]))
     )
 
 

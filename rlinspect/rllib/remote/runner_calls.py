@@ -11,6 +11,7 @@ from ...capture.sub_envs import SubEnvs, has_sub_envs
 from ...model.outbox import Events
 from ...tracebacks import Failure
 from ..old_stack.remote.worker_tap import WorkerTap
+from .internals import missing_episodes
 from .runner_envs import vector_of
 from .runner_tap import RunnerTap
 from .tap import MARKER, Tap
@@ -30,10 +31,7 @@ def missing_attributes(runner: Any) -> list[str]:
             operator.attrgetter(name)(runner)
         except AttributeError:
             missing.append(name)
-    # Some versions of Ray make the list of episodes only in the first sample.
-    sampled = not getattr(runner, "_needs_initial_reset", True)
-    if sampled and not {"_ongoing_episodes", "_episodes"} & set(vars(runner)):
-        missing.append("_ongoing_episodes")
+    missing += missing_episodes(runner)
     if not missing and _kind_of_tap(runner) is WorkerTap and not has_sub_envs(vector_of(runner)):
         missing.append("single envs in its own process")
     return missing

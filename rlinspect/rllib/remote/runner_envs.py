@@ -26,11 +26,6 @@ def users_vector(runner: Any) -> Any:
     return getattr(runner.env, "env", runner.env)
 
 
-def ongoing_episodes(runner: Any) -> list[Any]:
-    """RLlib's episode for each env. Older versions of Ray call the list `_episodes`."""
-    return getattr(runner, "_ongoing_episodes", None) or runner._episodes
-
-
 def objection(runner: Any, options: Options, phase: str) -> str | None:
     return None if runner.env is None else probe_obstacle(vector_of(runner), options, phase)
 

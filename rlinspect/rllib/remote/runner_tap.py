@@ -16,9 +16,10 @@ from ...interrupts import interruptible, uninterrupted
 from ...model.events import Dropped
 from ...model.outbox import Events
 from ...model.packet import Packet
+from .internals import ongoing_episodes
 from .log import RunnerLog
 from .multi_agent import MultiAgentLog
-from .runner_envs import ongoing_episodes, users_vector
+from .runner_envs import users_vector
 from .same_step import SameStepLog
 from .single_agent import SingleAgentLog
 from .tap import Tap

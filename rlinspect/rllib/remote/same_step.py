@@ -13,9 +13,9 @@ from ray.rllib.utils.spaces.space_utils import unbatch
 
 from ...capture.episode_rows import Decision
 from ...capture.vector_infos import split_final
+from .internals import ongoing_episodes, weights_seq_no
 from .log import RowLog
 from .numbering import MISSED_STEPS
-from .runner_envs import ongoing_episodes
 
 
 class SameStepLog(RowLog):
@@ -39,7 +39,7 @@ class SameStepLog(RowLog):
                 self._rows.leave(index)
             elif self._rows.is_running(index):
                 own = {key: by_env[index] for key, by_env in outputs.items()}
-                own["weights_seq_no"] = self._runner._weights_seq_no
+                own["weights_seq_no"] = weights_seq_no(self._runner)
                 seen = episode.get_observations(-1) if episode.is_reset else None
                 self._rows.decide(index, episode.id_, {None: Decision(action, None, seen, own)})
 

@@ -16,8 +16,9 @@ from ...capture.vector_steps import OUTCOME_TYPES, Layout, Leaves, VectorSteps, 
 from ...model.columns import Array, Columns
 from ...model.packet import INFO, MODEL, MODEL_ACTION, MODEL_OBS, WEIGHTS_SEQ_NO
 from ...model.values import Copier, Row
+from .internals import ongoing_episodes, weights_seq_no
 from .log import RunnerLog
-from .runner_envs import ongoing_episodes, users_vector
+from .runner_envs import users_vector
 
 _ARRAY = np.ndarray
 
@@ -77,7 +78,7 @@ class SingleAgentLog(RunnerLog):
             outcomes = list(map(np.asarray, outcomes, OUTCOME_TYPES))
         steps.seen[steps.calls * len(ids) :] = seen
         steps.outputs[steps.calls :] = (self._outputs,)
-        steps.weights_seq_no[steps.calls :] = (self._runner._weights_seq_no,)
+        steps.weights_seq_no[steps.calls :] = (weights_seq_no(self._runner),)
         obs = obs.copy() if type(obs) is _ARRAY else copy.deepcopy(obs)
         steps.add(ids, self._actions, obs, outcomes, infos)
         return len(ids) - ids.count(None)

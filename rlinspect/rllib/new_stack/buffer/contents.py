@@ -15,10 +15,11 @@ from ....model.trajectory import EpisodeData
 from ...buffers.contents import Contents, Steps
 from ...buffers.episodes import padded
 from ...remote.numbering import first_t
+from ..buffer_internals import is_multi_agent, stored_episode
 from ..episodes import as_rllib, is_sampled, parts_of, start_of
 from ..units import ConnectorUnits
 from .stored_episodes import EpisodeTrajectory, StoredEpisode
-from .structure import Structure, is_multi_agent
+from .structure import Structure
 
 if TYPE_CHECKING:
     from ...connection import Connection
@@ -52,11 +53,11 @@ class EpisodeContents(Contents[StoredEpisode, EpisodeTrajectory]):
 
     @property
     def size(self) -> int:
-        return self.buffer._num_timesteps
+        return self.structure.size
 
     @property
     def alpha(self) -> float | None:
-        return float(self.buffer._alpha) if self.structure.prioritized else None
+        return self.structure.alpha
 
     @property
     def edited(self) -> bool:
@@ -80,7 +81,7 @@ class EpisodeContents(Contents[StoredEpisode, EpisodeTrajectory]):
         episodes, held = self.buffer.episodes, self.held
         while held:
             oldest = next(iter(held.values()))
-            if self.structure.episode(oldest.whole.id_) is oldest.whole:
+            if stored_episode(self.buffer, oldest.whole.id_) is oldest.whole:
                 break
             self._leave(oldest)
             oldest.release()
@@ -138,7 +139,7 @@ class EpisodeContents(Contents[StoredEpisode, EpisodeTrajectory]):
         for trajectory in self.trajectories():
             by_module[trajectory.module].append(trajectory)
         priorities = {module: self.priorities(own) for module, own in by_module.items()}
-        self.buffer._alpha = alpha
+        self.structure.alpha = alpha
         for module, own in by_module.items():
             leaves = np.concatenate([trajectory.leaves for trajectory in own])
             hidden = np.concatenate(
@@ -215,7 +216,7 @@ class EpisodeContents(Contents[StoredEpisode, EpisodeTrajectory]):
         self.structure.append(wholes)
         for held in episodes:
             # RLlib stores a copy.
-            held.follow(self.structure.episode(held.whole.id_))
+            held.follow(stored_episode(self.buffer, held.whole.id_))
             self._enter(held)
         self.locate(trajectory for held in episodes for trajectory in held.trajectories.values())
         self.evicts = True

@@ -11,6 +11,7 @@ from ray.rllib.utils import force_list
 from ....capture.patches import Patches
 from ....errors import UnsupportedError
 from ....interrupts import uninterrupted
+from ..buffer_internals import forget_draws
 from ..origins import origins
 from . import states
 from .contents import EpisodeContents
@@ -66,9 +67,8 @@ class _Hooks:
         except _NothingToDrawError:
             return None
         except KeyboardInterrupt:
-            # A multi-agent buffer would add its next draw to this one, and refuse the TD errors.
             with self._contents.lock:
-                self._contents.structure.forget_draws()
+                forget_draws(self._contents.buffer)
             raise
         finally:
             self._in_training_step = False

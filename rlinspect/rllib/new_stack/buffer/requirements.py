@@ -11,8 +11,8 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils import replay_buffers
 
 from ...buffers.trees import TREE_NEEDS
+from ..buffer_internals import is_multi_agent, is_prioritized
 from .hooks import hook
-from .structure import is_multi_agent, is_prioritized
 
 __all__ = ["KNOWN", "hook", "needs", "obstacle"]
 

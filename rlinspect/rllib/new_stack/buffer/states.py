@@ -33,7 +33,7 @@ def get_state(contents: EpisodeContents) -> Any:
     if contents.edited or contents.alpha != alpha:
         structure, episodes = Structure(twin), list(_unbroken(contents))
         if structure.prioritized:
-            twin.capacity, twin._alpha = capacity, alpha
+            twin.capacity, structure.alpha = capacity, alpha
             episodes = structure.newest_that_fit(episodes)
         _refill(structure, episodes)
     return type(twin).get_state(twin)
@@ -59,7 +59,8 @@ def set_state(contents: EpisodeContents, set_rllibs: Callable[[Any], None], stat
 
 def _refill(structure: Structure, episodes: list[StoredEpisode]) -> None:
     structure.refill(episodes)
-    structure.forget_draws()
+    for module in structure.modules() if structure.prioritized else ():
+        structure.lane(module).drawn.clear()
 
 
 def _empty(contents: EpisodeContents, capacity: int, alpha: float | None) -> None:

@@ -11,11 +11,10 @@ import numpy as np
 from ray.rllib.execution.segment_tree import SegmentTree
 from ray.rllib.utils.replay_buffers import (
     EpisodeReplayBuffer,
-    MultiAgentEpisodeReplayBuffer,
-    PrioritizedEpisodeReplayBuffer,
 )
 
 from ...buffers.backup import Backup, attributes_of
+from ..buffer_internals import is_multi_agent, is_prioritized
 from ..episodes import parts_of
 from .lanes import Entry, Lane
 from .stored_episodes import EpisodeTrajectory, StoredEpisode
@@ -37,14 +36,6 @@ _PER_AGENT_METRICS = [
 ]
 
 
-def is_multi_agent(buffer: Any) -> bool:
-    return isinstance(buffer, MultiAgentEpisodeReplayBuffer)
-
-
-def is_prioritized(buffer: Any) -> bool:
-    return isinstance(buffer, PrioritizedEpisodeReplayBuffer)
-
-
 def _leaves(capacity: int) -> int:
     """RLlib gives its trees twice the next power of two."""
     return 2 << (int(capacity) - 1).bit_length()
@@ -56,6 +47,18 @@ class Structure:
         self.multi_agent = is_multi_agent(buffer)
         self.prioritized = is_prioritized(buffer)
         self._lanes: dict[Hashable, Lane] = {}
+
+    @property
+    def size(self) -> int:
+        return self._buffer._num_timesteps
+
+    @property
+    def alpha(self) -> float | None:
+        return float(self._buffer._alpha) if self.prioritized else None
+
+    @alpha.setter
+    def alpha(self, alpha: float | None) -> None:
+        self._buffer._alpha = alpha
 
     def lane(self, module: Hashable) -> Lane:
         if module not in self._lanes:
@@ -80,11 +83,6 @@ class Structure:
 
     def index_of(self, held: StoredEpisode) -> int:
         return self._buffer.episode_id_to_index[held.whole.id_]
-
-    def episode(self, episode_id: str) -> Any:
-        buffer = self._buffer
-        index = buffer.episode_id_to_index.get(episode_id)
-        return None if index is None else buffer.episodes[index - buffer._num_episodes_evicted]
 
     def rename(self, held: StoredEpisode) -> None:
         index = self._buffer.episode_id_to_index.pop(held.whole.id_)
@@ -162,11 +160,6 @@ class Structure:
             self._refill_lane(module, own)
         if self.multi_agent:
             self._refill_env_steps(wholes, trajectories)
-
-    def forget_draws(self) -> None:
-        """No TD errors will come for the last samples."""
-        for module in self.modules() if self.prioritized else ():
-            self.lane(module).drawn.clear()
 
     def _refill_lane(
         self, module: Hashable, trajectories: list[tuple[int, EpisodeTrajectory]]
