@@ -7,23 +7,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..model.columns import Array, Dense
-from ..model.packet import REWARD, TERMINATED, TRUNCATED
+from ..model.columns import Array
+from ..model.packet import TERMINATED, TRUNCATED
 from ..store.index import ENV_CLOCK, PHASES
-from ..store.snapshot import Steps
 from .evidence import Check, Marks, Verdict
 from .new_batch import NewBatch
-from .pieces import row_pieces, step_keys, steps_at
+from .pieces import row_pieces
 from .run_settings import Facts
 from .words import plural
 
 _WINDOW_STEP_BYTES = 300
-
-
-def _paid(steps: Steps) -> Array:
-    rewards = steps.after.column(REWARD)
-    assert isinstance(rewards, Dense)
-    return rewards.values
 
 
 def _clipped(new: NewBatch, paid: Array) -> Array:
@@ -65,11 +58,11 @@ class RLlibDiffers(Check):
         """Compare rows with their windows: the n recorded steps from each one's place on."""
         steps, k = new.recorded.steps, np.arange(max(int(n_step.max()), 1))
         ahead = places[:, None] + k
-        window = steps_at(steps, np.minimum(ahead, len(steps) - 1).ravel())
-        keys = step_keys(window).reshape(*ahead.shape, 3)
+        window = new.recorded.outcomes(np.minimum(ahead, len(steps) - 1).ravel())
+        keys = window.keys.reshape(*ahead.shape, 3)
         same_agent = (keys[:, :, :2] == keys[:, :1, :2]).all(axis=2)
         inside = (k < np.maximum(n_step, 1)[:, None]) & (ahead < len(steps)) & same_agent
-        paid = _paid(window)
+        paid = window.paid
         used = _clipped(new, paid)
         with np.errstate(invalid="ignore"):
             discounted = (new.setting("gamma") or 1.0) ** k * used.reshape(ahead.shape)
@@ -86,9 +79,9 @@ class RLlibDiffers(Check):
         last, reached = np.arange(len(rows)) * len(k) + lengths - 1, lengths == 1
         if new.module.numbers("n_step") is not None:
             # The window's last step may have come after the draw, unless its reward is in the sum.
-            reached |= window.segments["iteration"][last] < new.iteration
+            reached |= window.iteration[last] < new.iteration
             reached |= _close(got, sums[:, -1]) & (paid[last] != 0)
-        if (lost := window.ends_with(TERMINATED)[last] & ~flags.astype(bool) & reached).any():
+        if (lost := window.terminated[last] & ~flags.astype(bool) & reached).any():
             self._flags.add(keys[lost, 0], row=new.row(rows[lost.argmax()]))
 
     def _find_missing_last_steps(self, new: NewBatch) -> None:
@@ -107,7 +100,7 @@ class RLlibDiffers(Check):
             if len(missing):
                 missing = np.setdiff1d(missing, recorded.find(module)[1])
         if len(missing):
-            paid = _paid(steps_at(recorded.steps, missing[:1]))[0]
+            paid = recorded.outcomes(missing[:1]).paid[0]
             self._missing.add(recorded.keys(missing), f"{paid:.6g}")
 
     def verdicts(self) -> Iterator[Verdict]:

@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..model.batch import EPISODE_ID, LINEAGE, ModuleBatch, StoredBatch
-from ..model.columns import Array, Blobs
-from ..model.packet import Block
+from ..model.columns import Array, Blobs, Dense
+from ..model.packet import REWARD, TERMINATED, Block
+from ..store.snapshot import Steps
 from ..store.store import Store
 from ..tables.batch_values import StepFinder
-from .pieces import row_pieces, step_keys, steps_at
+from .pieces import is_one_piece, row_pieces, step_keys, steps_at
 from .run_settings import Facts
 
 MAX_MARKS = 100_000
@@ -28,6 +29,22 @@ class BatchRow(NamedTuple):
     batch_number: int
     module_id: Hashable
     row: int
+
+
+class Outcomes(NamedTuple):
+    """For each of some recorded steps: its key, its reward, its flag, and when it was sampled."""
+
+    keys: Array
+    paid: Array
+    terminated: Array
+    iteration: Array
+
+    @staticmethod
+    def of(steps: Steps) -> Outcomes:
+        rewards = steps.after.column(REWARD)
+        assert isinstance(rewards, Dense)
+        iteration = steps.each(steps.segments["iteration"])
+        return Outcomes(step_keys(steps), rewards.values, steps.ends_with(TERMINATED), iteration)
 
 
 class Recorded:
@@ -52,6 +69,8 @@ class Recorded:
 
     def find(self, module: ModuleBatch) -> tuple[Array, Array]:
         """The rows whose steps are held, and those steps' places in `steps`."""
+        if is_one_piece(module.block.rows):
+            return self._finder.find(module)
         columns = {path: c for path, c in module.block.columns.items() if path in LINEAGE}
         lineage, every = Block(columns, module.block.rows), np.arange(module.block.rows)
         places = np.full(len(every), -1)
@@ -59,6 +78,16 @@ class Recorded:
             rows, found = self._finder.find(replace(module, block=lineage.take(every[part])))
             places[part][rows] = found
         return every[places >= 0], places[places >= 0]
+
+    def outcomes(self, places: Array) -> Outcomes:
+        if self._all_outcomes is None:
+            return Outcomes.of(steps_at(self.steps, places))
+        return Outcomes(*(field[places] for field in self._all_outcomes))
+
+    @cached_property
+    def _all_outcomes(self) -> Outcomes | None:
+        """If the steps are few. Reading them anew for each of DQN's small batches would show."""
+        return Outcomes.of(self.steps) if is_one_piece(len(self.steps)) else None
 
     def keys(self, places: Array) -> Array:
         keys = np.zeros((len(places), 3), np.int64)

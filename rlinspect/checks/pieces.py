@@ -47,6 +47,10 @@ def row_pieces(count: int, row_bytes: int = 0) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
+def is_one_piece(count: int) -> bool:
+    return count * _ROW_BYTES <= _PIECE_BYTES
+
+
 def steps_at(steps: Steps, places: Array) -> Steps:
     """Single steps, by their places among `steps`."""
     ends = np.cumsum(steps.segments["length"])

@@ -21,7 +21,7 @@ from .batch_tap import BatchTap
 from .connector_hooks import hooked
 from .internals import learner_thread
 from .lineage import Chunk
-from .numbering import ROW, chunks_in_order, rows_keep_their_order
+from .numbering import ORIGIN, ROW, chunks_in_order, rows_keep_their_order
 
 # APPO and IMPALA queue batches and drop some. APPO takes them in any order.
 _MAX_QUEUED = 256
@@ -72,14 +72,12 @@ class LearnerTap(BatchTap):
                 with self._guard:
                     self._queue(batch, lineage[0], lineage[1], {})
             return batch
-        replayed = None
-        with self._guard:
-            replayed = chunks_in_order(episodes)
+        replayed = all(ORIGIN in episode.custom_data for episode in episodes)
         if replayed and self._in_order:
             batch = make()
             with self._guard:
                 (part,) = batch.policy_batches.values()
-                self._untagged = weakref.ref(dict.get(part, "rewards")), replayed
+                self._untagged = weakref.ref(dict.get(part, "rewards")), chunks_in_order(episodes)
             return batch
         values: dict[Hashable, Any] = {}
         listening, pipeline = Patches(), self._learner._learner_connector
@@ -94,7 +92,7 @@ class LearnerTap(BatchTap):
         with self._guard:
             numbers = {n: part.pop(ROW) for n, part in batch.policy_batches.items() if ROW in part}
             self._queue(batch, chunks, numbers, values)
-            self._in_order = bool(replayed) and rows_keep_their_order(self._learner, batch)
+            self._in_order = replayed and rows_keep_their_order(self._learner, batch)
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:

@@ -78,15 +78,14 @@ def rows_keep_their_order(learner: Any, batch: Any) -> bool:
     )
 
 
-def chunks_in_order(episodes: Sequence[Any]) -> list[Chunk] | None:
+def chunks_in_order(samples: Sequence[Any]) -> list[Chunk]:
     """Replay samples as `rows_keep_their_order` lays them: those with one id stand together.
 
-    None for other episodes. A column would cost DQN several percent, since the connectors pay for
-    it at each sample.
+    Call it after the connectors, which may rename samples. A column would cost DQN several percent,
+    since the connectors pay for it at each sample.
     """
     by_id: dict[str, list[Chunk]] = defaultdict(list)
-    for sample in episodes:
-        if (origin := sample.custom_data.get(ORIGIN)) is None:
-            return None
-        by_id[sample.id_].append((origin[0], None, origin[1], sample.t - sample.t_started))
+    for sample in samples:
+        episode_id, t = sample.custom_data[ORIGIN]
+        by_id[sample.id_].append((episode_id, None, t, len(sample)))
     return list(chain.from_iterable(by_id.values()))
