@@ -1,10 +1,13 @@
+import gc
 import threading
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from xdist.scheduler import LoadFileScheduling
 
+from tests.support.forked_workers import forked_workers
 from tests.support.local_ray import keep_ray_local, local_ray
 
 settings.register_profile(
@@ -21,6 +24,23 @@ def pytest_configure():
     keep_ray_local()
 
 
+def pytest_collection_finish():
+    # Otherwise each full collection walks through all of torch and Ray.
+    gc.freeze()
+
+
+class _BrowserTogether(LoadFileScheduling):
+    """Another file's tests between two browser files would end their shared JupyterLab."""
+
+    def _split_scope(self, nodeid):
+        return "browser" if nodeid.startswith("tests/browser/") else super()._split_scope(nodeid)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    return _BrowserTogether(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
 def _close_dataset(algo):
     """A Ray Data pass that is still open when Python exits can hang it."""
     from rlinspect.rllib.datasets.drawing import stop_reading
@@ -33,7 +53,7 @@ def _close_dataset(algo):
 
 @pytest.fixture(scope="session")
 def ray_cluster():
-    with local_ray():
+    with forked_workers() as runtime_env, local_ray(runtime_env=runtime_env):
         yield
 
 

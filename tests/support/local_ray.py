@@ -36,11 +36,11 @@ def keep_ray_local():
 
 
 @contextmanager
-def local_ray():
+def local_ray(**options):
     import ray
 
     # With only as many logical CPUs as a small machine has, actors would wait forever.
-    ray.init(address="local", num_cpus=8, include_dashboard=False, log_to_driver=False)
+    ray.init(address="local", num_cpus=8, include_dashboard=False, log_to_driver=False, **options)
     try:
         yield
     finally:
