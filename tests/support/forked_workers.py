@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 
 @contextmanager
@@ -41,7 +42,8 @@ def _ask(address, *arguments):
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
         socket.send_fds(connection, [b"."], [0, 1, 2])
-        connection.sendall(json.dumps([arguments, dict(os.environ), os.getcwd()]).encode() + b"\n")
+        request = [arguments, dict(os.environ), str(Path.cwd())]
+        connection.sendall(json.dumps(request).encode() + b"\n")
         connection.recv(1)
 
 
