@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .recording import record
     from .replay import Edit, Replay
     from .status import Status
+    from .store.crashes import Crash
     from .training import Run
     from .tuning import TuneCallback
 
@@ -42,6 +43,7 @@ __all__ = [
     "Batch",
     "Batches",
     "Comparison",
+    "Crash",
     "Dataset",
     "Datasets",
     "DetachedError",
@@ -88,6 +90,7 @@ _NAMES_BY_MODULE = {
     "recording": "record",
     "replay": "Edit Replay",
     "status": "Status",
+    "store.crashes": "Crash",
     "training": "Run",
     "tuning": "TuneCallback",
 }

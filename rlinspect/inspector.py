@@ -18,6 +18,7 @@ from .episodes.predicting import prediction_table
 from .errors import ArgumentError
 from .formats import save_recording
 from .offline import Offline
+from .progress import progress_bar
 from .replay import Replay
 from .status import Status
 from .store.store import Store
@@ -112,7 +113,8 @@ class Inspector:
     def check(self) -> Findings:
         """Look for the classic silent bugs in all that was recorded. Findings come worst first."""
         self._workspace.catch_up()
-        return self._workspace.checker.run()
+        with progress_bar("Checking") as advance:
+            return self._workspace.checker.run(advance)
 
     def add_check(
         self,
@@ -174,9 +176,14 @@ class Inspector:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole recording to one file, which `rlinspect.load` opens."""
-        self._workspace.catch_up()
+        workspace = self._workspace
+        workspace.catch_up()
         save_recording(
-            self._store, path, title=self._workspace.title, iteration=self._workspace.iteration
+            self._store,
+            path,
+            title=workspace.title,
+            iteration=workspace.iteration,
+            findings=workspace.checker.to_save(),
         )
 
     def detach(self) -> None:

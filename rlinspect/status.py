@@ -31,7 +31,7 @@ class Status:
         with store.lock:
             return Status(
                 recorded_steps=store.recorded_steps,
-                held_steps=int(store.episodes["length"].sum()),
+                held_steps=store.held_steps,
                 evicted_steps=store.evicted_steps,
                 dropped_steps=store.dropped_steps,
                 held_episodes=len(store.episodes),

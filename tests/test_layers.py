@@ -25,7 +25,7 @@ LAYERS = [
     "tables",
     "store capture exporting namespace",
     "model sizes",
-    "errors interrupts tracebacks",
+    "errors interrupts progress tracebacks",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
 FILES = {

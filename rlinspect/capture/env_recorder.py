@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import UnsupportedError
 from ..model.events import Dropped, RunSettings
 from ..model.outbox import Events
+from .crashes import who_raised
 from .env_group import EnvGroup
 from .options import Options
 from .probe import probe_obstacle
@@ -51,7 +52,11 @@ class EnvRecorder(Recorder[AnyLog]):
         if self.group.closed:
             return self._env.reset(**arguments)
         self._record(self._before_reset, arguments)
-        answer = self._env.reset(**arguments)
+        try:
+            answer = self._env.reset(**arguments)
+        except Exception as error:
+            self._after_exception(error, None)
+            raise
         self._record(self._after_reset, answer, answered=True)
         if os.getpid() != self.group.process:
             self._report.notice(
@@ -67,7 +72,11 @@ class EnvRecorder(Recorder[AnyLog]):
             return self._env.step(action)
         self.group.count_call()
         self._record(self._before_step, action)
-        answer = self._env.step(action)
+        try:
+            answer = self._env.step(action)
+        except Exception as error:
+            self._after_exception(error, action)
+            raise
         if not self._record(self._after_step, answer, answered=True):
             self._outbox.take(Dropped(self._vector.num_envs))
         self._tell_group()
@@ -105,6 +114,22 @@ class EnvRecorder(Recorder[AnyLog]):
 
     @abstractmethod
     def _after_step(self, answer: Any) -> None: ...
+
+    def _action_of(self, action: Any, index: int) -> Any:  # noqa: ARG002
+        """One env's part of what `step` was given."""
+        return action
+
+    def _after_exception(self, error: Exception, action: Any) -> None:
+        def note() -> None:
+            indexes, in_reset = who_raised(self._vector, error)
+            reset = in_reset or action is None
+            first = self._first_index
+            actions = {first + i: None if reset else self._action_of(action, i) for i in indexes}
+            self._note_crash(error, actions)
+
+        with self._lock:
+            self._guard(note)
+        self._tell_group()
 
     def _skip(self, steps: int) -> None:
         """Count steps that belong to no episode whose start is known."""
@@ -146,5 +171,10 @@ class EnvRecorder(Recorder[AnyLog]):
     def _cut(self, last: bool = False) -> None:
         if self._settings.iteration != self.group.iteration:
             self._settings = replace(self._settings, iteration=self.group.iteration)
+        # A closed env's last reset is looked at too, before its episode is given up.
+        if self._news and (self._closed or not self._unanswered):
+            super()._cut()
+            self._note_non_finite_starts()
+            self._news = False
         super()._cut(last or self._closed)
         self._news = False

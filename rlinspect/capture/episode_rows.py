@@ -27,7 +27,7 @@ from ..model.packet import (
     under,
 )
 from ..model.values import Copier, Row, to_columns
-from .log import Cut, Log
+from .log import Cut, Log, Position
 
 _COMMON = "__common__"
 ALL = "__all__"
@@ -218,8 +218,8 @@ class EpisodeRows(Log):
                     key = (
                         agent is None,
                         trajectory.module,
-                        _shapes(rows[0], OBS),
-                        _shapes(rows[-1], ACTION),
+                        shapes(rows[0], OBS),
+                        shapes(rows[-1], ACTION),
                     )
                     block, held = groups.setdefault(key, (len(groups), []))
                     place = episode.id, episode.env_index, block, len(held), len(rows) - 1
@@ -231,6 +231,15 @@ class EpisodeRows(Log):
             episode.set_aside_gone()
         running = () if last else tuple(episode.id for episode in going_on if episode.id)
         return Cut(blocks, tuple(segments), running)
+
+    def positions(self) -> dict[int, Position]:
+        found = {}
+        for index, episode in self._current.items():
+            if not episode.env.ending:
+                clocks = {} if episode.env_t else {None: episode.env, **episode.agents}
+                start = {agent: own.rows[0] for agent, own in clocks.items() if own.rows}
+                found[index] = Position(episode.env_t, start)
+        return found
 
     def _told(self, info: Any, row: Row, *below: str) -> Row:
         return self._copier.copy(info, (*INFO, *below), row) if info else row
@@ -275,7 +284,7 @@ def _pieces(trajectory: _Trajectory, closing: bool) -> list[tuple[list[Row], int
     return pieces
 
 
-def _shapes(row: Row, root: Path) -> Hashable:
+def shapes(row: Row, root: Path) -> Hashable:
     return tuple((p, getattr(leaf, "shape", ())) for p, leaf in row.items() if under(p, root))
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.packet import Block, Segment
+from ..model.values import Row
 
 
 class Cut(NamedTuple):
@@ -15,6 +16,14 @@ class Cut(NamedTuple):
     blocks: Sequence[Block]
     segments: Sequence[Segment]
     running: Sequence[str]
+
+
+class Position(NamedTuple):
+    """How far a running episode is."""
+
+    t: int
+    # Until its first step, what the reset showed: by agent, and under None for the env.
+    start: Mapping[Hashable, Row]
 
 
 class Log(ABC):
@@ -26,3 +35,7 @@ class Log(ABC):
     @abstractmethod
     def cut(self, *, last: bool) -> Cut:
         """Take out the steps so far. With `last`, no running episode will go on."""
+
+    @abstractmethod
+    def positions(self) -> dict[int, Position]:
+        """By `env_index`, the running episodes. Call this right after a cut."""

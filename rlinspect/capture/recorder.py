@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
+import uuid
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,7 +15,8 @@ from ..model.events import Dropped
 from ..model.outbox import Events, Outbox
 from ..model.packet import Packet
 from ..model.values import Copier
-from .log import Log
+from .crashes import starts_non_finite, with_crash, without_steps
+from .log import Log, Position
 from .options import Options
 from .patches import Patches
 from .probe import Probe
@@ -46,6 +48,9 @@ class Recorder(ABC, Generic[AnyLog]):
         self._copier = Copier(self._report.notice)
         self._probe = Probe(self._copier, self._report)
         self._env_patches = Patches()
+        # The episodes that the last packet left running, and by env those sent with no step yet.
+        self._running: Sequence[str] = ()
+        self._unstepped: dict[int, str] = {}
         self._adopt(settings)
         self._log = self._new_log()
 
@@ -68,6 +73,10 @@ class Recorder(ABC, Generic[AnyLog]):
 
     @abstractmethod
     def _new_log(self) -> AnyLog: ...
+
+    @abstractmethod
+    def _episode_id_of(self, env_index: int) -> str:
+        """Of the episode that the env is running."""
 
     def _adopt(self, settings: Settings) -> None:
         self._settings, self._outbox.memory = settings, settings.options.memory
@@ -99,6 +108,40 @@ class Recorder(ABC, Generic[AnyLog]):
         self._outbox.take(Dropped(self._log.steps))
         self._restart_log()
 
+    def _note_crash(self, error: Exception, actions: Mapping[int, Any]) -> None:
+        """These envs raised, each on its action, or in its reset if that is None."""
+        self._cut()
+        positions, crashed = self._log.positions(), {}
+        for index, action in actions.items():
+            if action is None or index not in positions:
+                episode_id, position, taken = uuid.uuid4().hex, Position(0, {}), None
+            else:
+                episode_id, position, taken = self._episode_id_of(index), positions[index], action
+                self._running = (*self._running, episode_id)
+            crashed[episode_id] = index, with_crash(position, error, taken, self._copier)
+        # `sample_rate` does not apply: a crash is always worth knowing of.
+        self._outbox.take(
+            Packet(*self._labels, *without_steps(crashed, crashed=True), self._running)
+        )
+
+    def _note_non_finite_starts(self) -> None:
+        """A policy may raise on one, and then no step would ever carry it. Call this after a cut."""
+        found = {}
+        for index, position in self._log.positions().items():
+            if index not in self._unstepped and starts_non_finite(position):
+                self._unstepped[index] = self._episode_id_of(index)
+                found[self._unstepped[index]] = index, position
+        if found:
+            self._running = (*self._running, *found)
+            self._outbox.take(
+                Packet(*self._labels, *without_steps(found, crashed=False), self._running)
+            )
+
+    @property
+    def _labels(self) -> tuple[str, int, str, int]:
+        settings = self._settings
+        return settings.source, self._runner_index, settings.phase, settings.iteration
+
     def _on_cut(self, packet: Packet) -> None:
         """Sees each packet whole, before `sample_rate` thins it."""
 
@@ -109,8 +152,16 @@ class Recorder(ABC, Generic[AnyLog]):
         if not (last or self._has_news()):
             return
         log, settings = self._log, self._settings
-        labels = settings.source, self._runner_index, settings.phase, settings.iteration
-        packet = Packet(*labels, *log.cut(last=last))
+        blocks, segments, running = log.cut(last=last)
+        if self._unstepped:
+            waiting = {} if last else {i: p for i, p in log.positions().items() if not p.t}
+            self._unstepped = {
+                i: sent
+                for i, sent in self._unstepped.items()
+                if i in waiting and sent == self._episode_id_of(i)
+            }
+        self._running = (*running, *self._unstepped.values())
+        packet = Packet(*self._labels, blocks, segments, self._running)
         self._on_cut(packet)
         # Ctrl-C may come between logging a step and counting it.
         self._outbox.take(Dropped(max(log.steps - packet.steps, 0)))

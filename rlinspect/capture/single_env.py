@@ -20,6 +20,9 @@ class RowRecorder(EnvRecorder[EpisodeRows]):
     def _as_vector(self) -> Any:
         return as_vector([self._env])
 
+    def _episode_id_of(self, _: int) -> str:
+        return self._episode_id
+
     def _after_reset(self, answer: Any) -> None:
         self._log.leave(self._first_index)
         self._episode_id = uuid.uuid4().hex

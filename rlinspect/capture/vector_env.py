@@ -17,7 +17,7 @@ from .env_recorder import EnvRecorder
 from .options import Options
 from .sub_envs import autoreset_mode
 from .vector_infos import VectorInfos, by_env, split_final
-from .vector_steps import OUTCOME_TYPES, VectorSteps
+from .vector_steps import OUTCOME_TYPES, VectorSteps, of_env
 
 _ARRAY_SPACES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
@@ -45,6 +45,12 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
         # The envs whose next step is a reset.
         self._resetting = np.zeros(num_envs, bool)
         return VectorSteps(self._copier, num_envs, self._first_index)
+
+    def _episode_id_of(self, env_index: int) -> str:
+        return self._ids[env_index - self._first_index] or uuid.uuid4().hex
+
+    def _action_of(self, action: Any, index: int) -> Any:
+        return of_env(action, index)
 
     def _before_reset(self, arguments: Mapping[str, Any]) -> None:
         self._infos.forget()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from ..model.columns import Array, Columns, Path, from_array, ranges
 from ..model.packet import ACTION, OBS, REWARD, TERMINATED, TRUNCATED, Block, Segment
 from ..model.values import Copier, Row, leaves, to_columns
-from .log import Cut, Log
+from .log import Cut, Log, Position
 
 Leaves = dict[Path, Array]
 
@@ -53,6 +53,8 @@ class _Origin(NamedTuple):
     t: Array
     # By env, the id of its episode if that has had a step.
     running: Mapping[int, str]
+    # The envs that show an episode's last observation.
+    ended: Array
 
 
 def stack(values: Sequence[Any], path: Path) -> Iterator[tuple[Path, Array]]:
@@ -63,6 +65,13 @@ def stack(values: Sequence[Any], path: Path) -> Iterator[tuple[Path, Array]]:
     flat = [dict(leaves(value, path)) for value in values]
     for leaf in flat[0]:
         yield leaf, np.array([row[leaf] for row in flat])
+
+
+def of_env(batch: Any, index: int) -> Any:
+    """One env's part of a vector env's observations or actions."""
+    if isinstance(batch, Mapping):
+        return {key: of_env(part, index) for key, part in batch.items()}
+    return tuple(of_env(part, index) for part in batch) if type(batch) is tuple else batch[index]
 
 
 def given(values: Sequence[Any]) -> Array:
@@ -104,7 +113,7 @@ class VectorSteps(Log):
         obs_bytes = sum(np.asarray(leaf).nbytes for _, leaf in leaves(obs, OBS))
         self._call_bytes = 2 * obs_bytes + _STEP_OVERHEAD * self._num_envs
         t = np.zeros(self._num_envs, np.int64) if t is None else t
-        self._origin = _Origin(obs, extras, t, running or {})
+        self._origin = _Origin(obs, extras, t, running or {}, np.zeros(self._num_envs, bool))
 
     def add(
         self,
@@ -153,6 +162,18 @@ class VectorSteps(Log):
         self._clear()
         return Cut(blocks, segments, () if last else tuple(self._origin.running.values()))
 
+    def positions(self) -> dict[int, Position]:
+        if (origin := self._origin) is None:
+            return {}
+        found = {}
+        for index in np.flatnonzero(~origin.ended).tolist():
+            start: dict[Hashable, Row] = {}
+            if not origin.t[index]:
+                extras = dict(origin.extras[index] or {})
+                start[None] = self._copier.copy(of_env(origin.obs, index), OBS, extras)
+            found[self._first_env_index + index] = Position(int(origin.t[index]), start)
+        return found
+
     def _more_columns(self, layout: Layout, obs: Leaves, actions: Leaves) -> Columns:  # noqa: ARG002
         """What a subclass has logged beside the env's own values."""
         return {}
@@ -194,13 +215,15 @@ class VectorSteps(Log):
         ids = [self._ids[place] or "" for place in places[starts + 1].tolist()]
         going_on = (endings == 0) & np.append(envs[1:] != envs[:-1], True)[stops]
 
-        idle = moved.sum(axis=0) == 1
+        moves = moved.sum(axis=0)
+        idle = moves == 1
         t_now = np.where(idle, origin.t, 0)
         t_now[owners[going_on]] = (t + lengths)[going_on]
         running = {env: episode_id for env, episode_id in origin.running.items() if idle[env]}
         running |= {int(owners[i]): ids[i] for i in np.flatnonzero(going_on)}
         extras = self._extras[size - num_envs : size]
-        self._origin = _Origin(self._logged(1)[-1], extras, t_now, running)
+        ended = np.where(idle, origin.ended, (terminated | truncated)[places[np.cumsum(moves) - 1]])
+        self._origin = _Origin(self._logged(1)[-1], extras, t_now, running, ended)
         if not ids:
             return (), ()
 

@@ -15,10 +15,12 @@ import pandas as pd
 from ..model.batch import StoredBatch
 from ..model.columns import Array
 from ..model.packet import TRUNCATED
+from ..model.recording import SavedFinding
 from ..store.index import ENV_CLOCK, Fields
 from ..store.snapshot import Snapshot, Steps
 from ..store.store import Store
 from .actions import ActionSaturation, EntropyCollapse, MaskViolation
+from .crashes import EnvCrash
 from .differences import RLlibDiffers
 from .endings import NoEpisodeEnds, NoReward, TimeoutAsTermination
 from .evidence import Check
@@ -31,10 +33,13 @@ from .observations import ConstantObservation, ObservationScale, OutsideSpace
 from .own import OwnCheck
 from .pieces import by_agent
 from .run_settings import Facts
+from .saved import to_saved, with_saved
+from .stepless import stepless
 
 # Among findings of one severity, likely causes stand before their effects.
 _BUILT_IN: tuple[type[Check], ...] = (
     NonFinite,
+    EnvCrash,
     MaskViolation,
     TargetsMismatch,
     TimeoutAsTermination,
@@ -57,13 +62,17 @@ _STEPS_AT_ONCE = 200_000
 _BATCH_ROWS_AT_ONCE = 10_000
 _EPISODES_KEPT_FOR_A_FINDING = 20
 
+# Hears how many steps have just been checked, and how many are left.
+Advance = Callable[[int, int], None]
+
 
 @dataclass(frozen=True)
 class _Progress:
     """The checks, and how much they have been shown.
 
     Copies of the checks are shown more, and then one assignment replaces all of this. So a Ctrl-C
-    at any point leaves a state from which the next run neither misses nor repeats a step.
+    at any point leaves a state from which the next run neither misses nor repeats a step, and of
+    two threads that check at once, one's work is thrown away.
     """
 
     checks: list[Check]
@@ -72,8 +81,12 @@ class _Progress:
     aim: int = -1
     serial: int = 0
     batches: int = 0
+    # Of the episodes that they have been through.
+    steps: int = 0
     # None until they have been asked about all that they have seen.
     findings: Findings | None = None
+    # The store's saved findings, as they were then.
+    saved: Sequence[SavedFinding] = ()
 
 
 class Checker:
@@ -83,7 +96,9 @@ class Checker:
         self._store, self._serials = store, serials
         self._facts = Facts(store.facts)
         self._lock = threading.Lock()
-        self._progress = _Progress([kind(self._facts) for kind in _BUILT_IN])
+        self._start = self._progress = _Progress([kind(self._facts) for kind in _BUILT_IN])
+        if serials is None:
+            store.before_eviction = self._look
 
     @property
     def codes(self) -> list[str]:
@@ -92,69 +107,126 @@ class Checker:
     def add(self, check: Check) -> None:
         """Add a check, in place of an earlier one with its code, and show it what is held."""
         with self._lock:
-            self._reach_aim()
-            own = _Progress([check], aim=self._progress.packets)
-            while own.packets < own.aim:
-                own = self._with_more_steps(own)
-            others = [other for other in self._progress.checks if other.code != check.code]
-            self._progress = replace(self._progress, checks=others + own.checks, findings=None)
+            own = _Progress([check])
+            while True:
+                self._reach_aim()
+                before = self._progress
+                own = replace(own, aim=before.packets)
+                while own.packets < own.aim:
+                    own = self._with_more_steps(own)
+                others = [other for other in before.checks if other.code != check.code]
+                if self._commit(before, replace(before, checks=others + own.checks, findings=None)):
+                    return
 
-    def run(self) -> Findings:
-        store = self._store
+    def run(self, advance: Advance | None = None) -> Findings:
         with self._lock:
-            self._reach_aim()
-            with store.lock:
-                packets = int(store.episodes["last_packet"].max(initial=self._progress.packets))
-                batches = store.batches.added if self._serials is None else 0
-            self._progress = replace(self._progress, aim=packets)
-            self._reach_aim()
-            while self._progress.batches < batches:
-                self._progress = self._with_more_batches(self._progress)
-            if (findings := self._progress.findings) is None:
-                findings = self._conclude()
-                self._progress = replace(self._progress, findings=findings)
-            return findings
+            self._see_all(advance)
+            return self._findings()
 
-    def _reach_aim(self) -> None:
-        while self._progress.packets < self._progress.aim:
-            self._progress = self._with_more_steps(self._progress)
+    def at_hand(self) -> Findings:
+        """As `run`, but a folder is read through only once someone has asked for that."""
+        if not self._store.on_disk or self._has_begun:
+            return self.run()
+        with self._lock:
+            return self._findings()
+
+    def to_save(self, max_steps: int | None = None) -> list[SavedFinding]:
+        """What a reader could not find by itself is among these."""
+        if not self._has_begun:
+            return list(self._store.saved_findings)
+        return [to_saved(self._store, finding, max_steps) for finding in self.run()]
+
+    @property
+    def _has_begun(self) -> bool:
+        return self._progress.checks is not self._start.checks
+
+    def _look(self, *, conclude: bool) -> None:
+        """The store calls this under its lock, which a thread that holds ours may be waiting for."""
+        self._see_all(None)
+        if conclude:
+            self._findings()
+
+    def _commit(self, before: _Progress, after: _Progress) -> bool:
+        with self._store.lock:
+            if unchanged := self._progress is before:
+                self._progress = after
+            return unchanged
+
+    def _see_all(self, advance: Advance | None) -> None:
+        store = self._store
+        self._reach_aim(advance)
+        with store.lock:
+            packets = int(store.episodes["last_packet"].max(initial=self._progress.packets))
+            batches = store.batches.added if self._serials is None else 0
+            self._progress = replace(self._progress, aim=packets)
+        self._reach_aim(advance)
+        while (before := self._progress).batches < batches:
+            self._commit(before, self._with_more_batches(before))
+
+    def _reach_aim(self, advance: Advance | None = None) -> None:
+        left = self._steps_due() if advance else 0
+        while (before := self._progress).packets < before.aim:
+            self._commit(before, after := self._with_more_steps(before))
+            if advance:
+                done = min(after.steps - before.steps, left)
+                advance(done, left := left - done)
+
+    def _steps_due(self) -> int:
+        with self._store.lock:
+            return int(self._store.episodes["length"][self._due(self._progress)].sum())
+
+    def _findings(self) -> Findings:
+        before, saved = self._progress, self._store.saved_findings
+        if before.findings is not None and before.saved is saved:
+            return before.findings
+        findings = self._conclude(before.checks, saved if self._serials is None else ())
+        self._commit(before, replace(before, findings=findings, saved=saved))
+        return findings
 
     def _with_more_steps(self, progress: _Progress) -> _Progress:
         snapshot = self._next_episodes(progress)
         if not len(snapshot):
             return replace(progress, packets=progress.aim, serial=0)
+        serial = int(snapshot.episodes["serial"][-1]) + 1
+        passed = progress.steps + int(snapshot.episodes["length"].sum())
         checks, packets = copy.deepcopy(progress.checks), snapshot.segments["packet"]
         new = (packets > progress.packets) & (packets <= progress.aim)
         steps = Steps(snapshot, new & snapshot.are_decisions())
         for group in groups(steps, self._facts):
             for piece in group:
                 self._show(checks, methodcaller("see_steps", piece))
+        for segment in stepless(snapshot, new):
+            self._show(checks, methodcaller("see_stepless", segment))
         if own := [check for check in checks if isinstance(check, OwnCheck)]:
             for of_agent in by_agent(steps):
                 self._show(own, methodcaller("see_agent", of_agent))
         if (grown := _grown(snapshot, new)) is not None:
             self._show(checks, methodcaller("see_episodes", *grown))
-        serial = int(snapshot.episodes["serial"][-1]) + 1
-        return replace(progress, checks=checks, serial=serial, findings=None)
+        return replace(progress, checks=checks, serial=serial, steps=passed, findings=None)
+
+    def _due(self, progress: _Progress) -> Array:
+        """The positions of the episodes that have something for the checks."""
+        episodes = self._store.episodes
+        first = int(episodes["serial"].searchsorted(progress.serial))
+        due = (episodes["last_packet"][first:] > progress.packets) & (
+            episodes["first_packet"][first:] <= progress.aim
+        )
+        if self._serials is not None:
+            due &= np.isin(episodes["serial"][first:], self._serials)
+        return first + np.flatnonzero(due)
 
     def _next_episodes(self, progress: _Progress) -> Snapshot:
         store = self._store
         with store.lock:
-            episodes = store.episodes
-            due = (
-                (episodes["serial"] >= progress.serial)
-                & (episodes["last_packet"] > progress.packets)
-                & (episodes["first_packet"] <= progress.aim)
-            )
-            if self._serials is not None:
-                due &= np.isin(episodes["serial"], self._serials)
-            positions = np.flatnonzero(due)[:_STEPS_AT_ONCE]
+            episodes, positions = store.episodes, self._due(progress)[:_STEPS_AT_ONCE]
             count = _count_that_fits(episodes["length"][positions], _STEPS_AT_ONCE - 1)
             # A user's function may compare episodes, so it gets as many as the docs promise.
             if not any(isinstance(check, OwnCheck) for check in progress.checks):
                 sizes = episodes["bytes"][positions[:count]] + episodes.row_bytes
                 count = _count_that_fits(sizes, _BYTES_AT_ONCE)
-            return store.snapshot(episodes["serial"][positions[:count]])
+            return store.snapshot_with_gaps(
+                next(store.parts(episodes["serial"][positions[:count]]))
+            )
 
     def _with_more_batches(self, progress: _Progress) -> _Progress:
         with self._store.lock:
@@ -177,14 +249,18 @@ class Checker:
                 consequence = f"The check {check.code} failed, so it may miss things."
                 self._store.report.error(f"check:{check.code}", consequence, error)
 
-    def _conclude(self) -> Findings:
+    def _conclude(self, checks: Sequence[Check], saved: Sequence[SavedFinding]) -> Findings:
         found: list[Finding] = []
         self._show(
-            self._progress.checks,
+            checks,
             lambda check: found.extend(
                 Finding(self._store, check.code, v) for v in check.verdicts()
             ),
         )
+        # A user's function may have changed since, and its code have stayed.
+        own = {check.code for check in checks if isinstance(check, OwnCheck)}
+        if saved := [each for each in saved if each.code not in own]:
+            found = with_saved(self._store, found, saved)
         findings = Findings(found)
         serials = (pd.unique(f._keys[:, 0])[:_EPISODES_KEPT_FOR_A_FINDING] for f in findings)
         self._store.flag(

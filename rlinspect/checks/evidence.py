@@ -14,6 +14,7 @@ from ..store.index import Fields
 from .new_batch import MAX_MARKS, BatchRow, NewBatch
 from .new_steps import NewSteps
 from .run_settings import Facts
+from .stepless import Stepless
 
 _NO_KEYS: Array = np.zeros((0, 3), np.int64)
 
@@ -68,6 +69,9 @@ class Check:
 
     def see_steps(self, new: NewSteps) -> None:
         """Steps that were added since the last call."""
+
+    def see_stepless(self, new: Stepless) -> None:
+        """A crash, or a first observation that no action has followed."""
 
     def see_episodes(self, episodes: Fields, last_steps: Array) -> None:
         """Episodes that have grown, and the key of each one's last step."""

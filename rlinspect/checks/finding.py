@@ -14,14 +14,13 @@ import pandas as pd
 from ..errors import NotFoundError
 from ..model.batch import StoredBatch
 from ..model.columns import Array
+from ..model.recording import SEVERITIES
 from ..store.snapshot import Steps
 from ..store.store import Store
 from ..tables.batch_values import StepFinder
 from ..tables.steps import frame_of
 from .evidence import Verdict
-from .pieces import row_pieces, steps_at
-
-SEVERITIES = ("error", "warning", "note")
+from .pieces import row_pieces
 
 
 class Place(NamedTuple):
@@ -34,22 +33,29 @@ class Place(NamedTuple):
         return f"step {self.t}{whose} in episode {self.episode_id}"
 
 
-def _held(store: Store, keys: Array) -> tuple[Steps, Array]:
-    """The decisions of the keys' episodes, and the places there of the keys that are held."""
-    snapshot = store.snapshot(np.unique(keys[:, 0]))
+def _held(store: Store, keys: Array) -> tuple[Steps, Array, Array]:
+    """The decisions of the keys' episodes, the keys that are among them, and their places there."""
+    snapshot = store.snapshot_with_gaps(np.unique(keys[:, 0]))
     steps, serials = snapshot.decisions(), snapshot.episodes["serial"]
-    keys = keys[np.isin(keys[:, 0], serials)]
-    owners = np.searchsorted(serials, keys[:, 0])
-    return steps, StepFinder(steps).locate(owners, keys[:, 1], keys[:, 2])[1]
+    asked = np.flatnonzero(np.isin(keys[:, 0], serials))
+    owners = np.searchsorted(serials, keys[asked, 0])
+    found, places = StepFinder(steps).locate(owners, keys[asked, 1], keys[asked, 2])
+    return steps, asked[found], places
 
 
 def first_held(store: Store, keys: Array) -> Place | None:
+    """A step that was never taken, as after a crash, is held if a segment stands at it."""
     for part in row_pieces(len(keys)):
-        steps, places = _held(store, keys[part])
-        if len(places):
-            step = {name: field[0] for name, field in steps_at(steps, places[:1]).segments.items()}
-            episode_id = steps.snapshot.episodes["id"][step["owner"]].decode()
-            return Place(episode_id, int(step["t"]), steps.snapshot.agents[int(step["agent"])])
+        steps, found, _ = _held(store, keys[part])
+        snapshot, earlier = steps.snapshot, keys[part][: found.min(initial=len(keys)) + 1]
+        empty = snapshot.segments["length"] == 0
+        untaken = set(
+            zip(*(snapshot.segments[n][empty].tolist() for n in ("episode", "agent", "t")))
+        )
+        for index, (serial, agent, t) in enumerate(earlier.tolist()):
+            if (serial, agent, t) in untaken or index in found[:1]:
+                position = np.searchsorted(snapshot.episodes["serial"], serial)
+                return Place(snapshot.episodes["id"][position].decode(), t, snapshot.agents[agent])
     return None
 
 
@@ -75,7 +81,7 @@ class Finding:
     @cached_property
     def steps(self) -> pd.DataFrame:
         """The offending rows of the step table, as far as they are held."""
-        steps, places = _held(self._store, self._keys)
+        steps, _, places = _held(self._store, self._keys)
         return frame_of(steps).take(np.sort(places)).reset_index(drop=True)
 
     def __repr__(self) -> str:

@@ -56,11 +56,7 @@ class Recorded:
             pa.chunked_array([c.blobs for c in columns if isinstance(c, Blobs)], pa.large_binary())
         )
         with store.lock:
-            episodes = store.episodes
-            wanted = np.zeros(len(episodes), bool)
-            for rows in row_pieces(len(episodes)):
-                wanted[rows] = pc.is_in(pa.array(episodes["id"][rows], pa.large_binary()), named)
-            self.steps = store.snapshot(episodes["serial"][wanted]).decisions()
+            self.steps = store.snapshot_by_id(named.drop_null().to_pylist()).decisions()
             self._held = list(store.batches.held)
         self._finder = StepFinder(self.steps)
 

@@ -6,33 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..model.columns import Array, Blobs, Column, Dense, decode, image_dtype
+from ..model.columns import Column, non_finite_rows
 from ..model.packet import ACTION, INFO, OBS, REWARD, STATE
+from ..model.values import path_name
 from ..tables.batch_table import value_columns
 from .evidence import Check, Marks, Verdict
 from .new_batch import NewBatch
 from .new_steps import NewSteps
-from .pieces import row_pieces
 from .run_settings import Facts
+from .stepless import Stepless
 from .words import indexed, plural
-
-
-def _bad_rows(column: Column, *, allow_infinity: bool = False) -> Array:
-    bad = np.zeros(len(column), bool)
-    if isinstance(column, Dense) and column.values.dtype.kind in "fc":
-        for rows in row_pieces(len(column), column.values[:1].nbytes):
-            values = column.values[rows]
-            flags = np.isnan(values) if allow_infinity else ~np.isfinite(values)
-            if flags.any():
-                bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))
-        if column.present is not None:
-            bad &= column.present
-    elif isinstance(column, Blobs) and column.codec == "image":
-        # One at a time, since an image may be thousands of times its stored size.
-        for row, stored in enumerate(column.blobs):
-            if (blob := stored.as_py()) and image_dtype(blob).kind == "f":
-                bad[row] = not np.isfinite(decode("image", blob)).all()
-    return bad
 
 
 def _first_in_row(column: Column, row: int) -> tuple[tuple[int, ...], float]:
@@ -60,7 +43,7 @@ class NonFinite(Check):
                 (prefix, path, column, bad)
                 for prefix, rows, root in sources
                 for path, column in new.columns(rows, root)
-                if (bad := _bad_rows(column)).any()
+                if (bad := non_finite_rows(column)).any()
             ]
             if found:
                 prefix, path, column, earliest = min(found, key=lambda entry: entry[3].argmax())
@@ -69,11 +52,17 @@ class NonFinite(Check):
                 every = np.logical_or.reduce([entry[3] for entry in found])
                 marks.add(new.keys[every], f"{prefix}{new.name(path, row, index)} is {value}")
 
+    def see_stepless(self, new: Stepless) -> None:
+        for path, column in new.row.columns(OBS).items():
+            if non_finite_rows(column).any():
+                index, value = _first_in_row(column, 0)
+                self._env.add(new.key, f"{indexed(path_name(path), index)} is {value}")
+
     def see_batch(self, new: NewBatch) -> None:
         found = []
         for name, column in value_columns(new.module).items():
             # A masked action's logit is minus infinity on purpose.
-            bad = _bad_rows(column, allow_infinity=name == "action_dist_inputs")
+            bad = non_finite_rows(column, allow_infinity=name == "action_dist_inputs")
             if bad.any() and (bad := bad & new.module.is_step).any():
                 found.append((name, column, bad))
         if found:

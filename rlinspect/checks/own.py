@@ -12,11 +12,11 @@ import pandas as pd
 
 from ..errors import ArgumentError
 from ..model.columns import Array, Column, concat
+from ..model.recording import SEVERITIES
 from ..store.snapshot import Steps
 from ..tables.cells import to_pandas
 from ..tables.steps import GROUPS, frame_of, key_columns, named_columns, within
 from .evidence import Check, Marks, Verdict
-from .finding import SEVERITIES
 from .pieces import pieces, step_keys
 from .run_settings import Facts
 from .words import plural

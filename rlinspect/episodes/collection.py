@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -12,11 +13,12 @@ import pandas as pd
 
 from ..checks import Checker, Findings
 from ..checks.own import OwnCheck
-from ..errors import ArgumentError, NotFoundError
+from ..errors import ArgumentError, NotFoundError, RLInspectWarning
 from ..figures.states import states_figure
 from ..figures.style import as_plotly
-from ..formats import write_episodes
+from ..formats import save_recording, write_episodes
 from ..model.columns import Array
+from ..progress import progress_bar
 from ..store.store import Store
 from ..tables.alignment import FINGERPRINT, as_mask, fingerprint, is_mask
 from ..tables.episode_set import EpisodeSet
@@ -61,7 +63,7 @@ class Episodes(Sequence[Episode]):
             if isinstance(key, slice):
                 return self._narrowed(key)
             if isinstance(key, str) or not isinstance(key, Iterable):
-                return Episode(self._store.snapshot(serials[[self._index(key)]]))
+                return Episode(self._store.snapshot_with_gaps(serials[[self._index(key)]]))
             if is_mask(key):
                 return self._narrowed(self._mask(key))
             keys = list(key)
@@ -78,7 +80,15 @@ class Episodes(Sequence[Episode]):
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """One row for each step. `columns` picks groups, such as `["obs", "reward"]`."""
-        return step_table(self._set.snapshot(), columns)
+        snapshot = self._store.snapshot_with_gaps(self._set.serials)
+        if missing := int(np.sum(snapshot.episodes.get("missing", 0))):
+            warnings.warn(
+                f"The table lacks {missing:,} steps of these episodes, which their folder no longer "
+                "has. The summary's column missing_steps says whose they are.",
+                RLInspectWarning,
+                stacklevel=2,
+            )
+        return step_table(snapshot, columns)
 
     def filter(self, query_or_function: str | Callable[[Episode], object]) -> Episodes:
         """The episodes that satisfy a pandas query over the summary, or a function of an `Episode`."""
@@ -106,7 +116,8 @@ class Episodes(Sequence[Episode]):
         checker = Checker(self._store, self._set.serials)
         for function in own:
             checker.add(OwnCheck(function))
-        return checker.run()
+        with progress_bar("Checking") as advance:
+            return checker.run(advance)
 
     def compare(self, other: Episodes, names: tuple[str, str] = ("A", "B")) -> Comparison:
         """These episodes beside others, with the columns that differ most ranked first."""
@@ -115,7 +126,7 @@ class Episodes(Sequence[Episode]):
                 f"compare() takes other Episodes, and was given a {type(other).__name__}. "
                 "For example: ins.episodes.best(10).compare(ins.episodes.worst(10))."
             )
-        return Comparison(Sides(self._set.snapshot(), other._set.snapshot(), names))
+        return Comparison(Sides(self._set.sample(), other._set.sample(), names))
 
     def plot_states(
         self,
@@ -129,7 +140,7 @@ class Episodes(Sequence[Episode]):
         """A density map of the steps over two columns, coloured by visits or by another column."""
         return as_plotly(
             states_figure(
-                self._set.snapshot(),
+                self._set.sample(),
                 x,
                 y,
                 color=color,
@@ -147,12 +158,19 @@ class Episodes(Sequence[Episode]):
         agent: Hashable = None,
     ) -> Episodes:
         """The episodes with a step inside the box, such as `{"obs[0]": (-1, 0), "obs[1]": (2, 3)}`."""
-        serials = passing_through(self._set.snapshot(), box, iteration=iteration, agent=agent)
+        serials = passing_through(self._set.parts(), box, iteration=iteration, agent=agent)
         return Episodes(EpisodeSet(self._store, serials))
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write RLlib's episode Parquet, which its offline algorithms train on."""
         write_episodes(self._set.snapshot(), path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write just these episodes as a recording, which `rlinspect.load` opens."""
+        with self._store.lock:
+            serials, last = self._set.serials, self._set.column("iteration").max(initial=0)
+        title = f"{len(serials):,} episodes"
+        save_recording(self._store, path, title=title, iteration=int(last), serials=serials)
 
     def pin(self) -> Episodes:
         """Keep these episodes from eviction."""

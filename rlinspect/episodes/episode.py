@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..errors import UnsupportedError
+from ..errors import NotFoundError, UnsupportedError
 from ..figures.episode import channels, default_channels, episode_figure
 from ..figures.style import as_plotly
 from ..model.columns import Array, Columns, Dense, Path
 from ..model.packet import ACTION, ENV_T, FRAME, INFO, OBS, REWARD, STATE, TERMINATED, TRUNCATED
 from ..model.sequences import as_sequence
 from ..model.values import to_values
+from ..store.crashes import Crash, crash_of
 from ..store.index import ENV_CLOCK, PHASES, STATUSES
 from ..store.snapshot import Rows, Snapshot, Steps
 from ..tables.steps import step_table
@@ -71,21 +72,29 @@ class _Record:
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """One row for each step. `columns` picks groups, such as `["obs", "reward"]`."""
-        return step_table(self._snapshot, columns)
+        return step_table(self._steps.snapshot, columns)
 
     def plot(self, columns: Iterable[str] | None = None) -> go.Figure:
         """Observations, actions, rewards, infos and states on one time axis."""
-        timeline = Timeline.of(self._snapshot, columns)
+        timeline = Timeline.of(self._steps.snapshot, columns)
         shown = default_channels(timeline) if columns is None else list(channels(timeline))
         return as_plotly(episode_figure(timeline, shown, self._agents_shown()))
 
     @cached_property
     def _steps(self) -> Steps:
+        if self._snapshot.gaps:
+            raise NotFoundError(
+                f"The folder has only the summary of episode {self.id}: its steps were thinned out "
+                "or are damaged. episodes.filter('missing_steps == 0') gives the whole ones."
+            )
         return self._snapshot.on_clock(self._clock)
 
     @cached_property
     def _arrivals(self) -> Rows:
-        return self._steps.arrivals()
+        if len(self._steps):
+            return self._steps.arrivals()
+        own = np.flatnonzero(self._snapshot.segments["agent"] == self._clock)
+        return self._snapshot.first_rows(own[:1])
 
     def _agents_shown(self) -> list[Hashable] | None:
         return None if self._clock == ENV_CLOCK else [self._snapshot.agents[self._clock]]
@@ -113,7 +122,7 @@ class AgentEpisode(_Record):
     @property
     def module_id(self) -> Hashable:
         """The module that chose its actions."""
-        return self._snapshot.modules[self._own("module")[0]]
+        return self._snapshot.modules[self._own("module")[np.argmax(self._own("length") > 0)]]
 
     @property
     def episode_return(self) -> float:
@@ -160,12 +169,23 @@ class Episode(_Record):
     """An episode of T env steps, as it was when it was taken from the recording."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot, ENV_CLOCK)
+        # One that has none of its steps keeps its summary.
+        super().__init__(snapshot.consecutive() or snapshot, ENV_CLOCK)
+
+    @property
+    def missing_steps(self) -> int:
+        """How many of its steps this lacks, because its folder was thinned or is damaged."""
+        return self._field("missing") if "missing" in self._snapshot.episodes else 0
 
     @property
     def status(self) -> str:
         """`running`, `terminated`, `truncated`, or `abandoned` if RLlib dropped it unfinished."""
         return STATUSES[self._field("status")]
+
+    @cached_property
+    def crash(self) -> Crash | None:
+        """The `action`, `error` and `traceback` of the exception that ended it, if the env raised."""
+        return crash_of(self._snapshot)
 
     @property
     def episode_return(self) -> float:
@@ -190,7 +210,8 @@ class Episode(_Record):
     @property
     def t_started(self) -> int:
         """The number of its first held step, which is 0 if it is held `from_start`."""
-        return int(self._steps.segments["t"][0]) if len(self._steps) else 0
+        starts = self._snapshot.segments["t"]
+        return int(starts[0]) if len(starts) else 0
 
     @cached_property
     def agents(self) -> Mapping[Hashable, AgentEpisode]:
@@ -207,8 +228,8 @@ class Episode(_Record):
         return (
             isinstance(other, Episode)
             and (self.id, len(self)) == (other.id, len(other))
-            and np.array_equal(self.rewards, other.rewards, equal_nan=True)
-            and self._digest == other._digest
+            and self._snapshot.gaps == other._snapshot.gaps
+            and (self._snapshot.gaps or self._has_steps_of(other))
         )
 
     def __hash__(self) -> int:
@@ -220,6 +241,10 @@ class Episode(_Record):
             f"<Episode {self.id}: {len(self)} steps, return {self.episode_return:g}, "
             f"{self.status}, {self.phase} iteration {self.iteration}{agents}>"
         )
+
+    def _has_steps_of(self, other: Episode) -> bool:
+        paid_alike = np.array_equal(self.rewards, other.rewards, equal_nan=True)
+        return paid_alike and self._digest == other._digest
 
     @cached_property
     def _digest(self) -> bytes:

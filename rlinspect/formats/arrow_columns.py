@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..model.columns import Array, Blobs, Column, Columns, Dense, Path, blobs, dense, encode
+from ..model.report import Report
 from ..model.values import path_name
 from . import plain
 from .errors import FileError
@@ -22,6 +23,13 @@ _KEY = b"rlinspect"
 
 # Called with a column's name and the name of a type whose values were stored as text.
 AsText = Callable[[str, str], None]
+
+
+def noting_text(report: Report) -> AsText:
+    return lambda column, kind: report.notice(
+        f"saved as text:{column}",
+        f"{column} holds a {kind}, which is not plain data, so the saved file has its repr.",
+    )
 
 
 def to_table(columns: Columns, as_text: AsText = lambda *_: None) -> pa.Table:
@@ -108,7 +116,9 @@ def _from_array(array: pa.Array, about: dict[str, Any]) -> Column:
 
 def _dense(array: pa.Array, dtype: np.dtype[Any], shape: list[int], listed: bool) -> Dense:
     present = array.is_valid().to_numpy(zero_copy_only=False)
-    held = array.flatten() if pa.types.is_large_list(array.type) else array.drop_null()
+    # Parquet gives a large list back as a plain one.
+    listing = pa.types.is_large_list(array.type) or pa.types.is_list(array.type)
+    held = array.flatten() if listing else array.drop_null()
     flat = held.to_numpy(zero_copy_only=False)
     if flat.dtype != _in_arrow(dtype) or flat.nbytes != (
         int(present.sum()) * math.prod(shape) * dtype.itemsize

@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyarrow as pa
+
 from ..errors import RLInspectError
+
+# What reading a damaged recording may raise.
+DAMAGE = (
+    *(ValueError, TypeError, LookupError, AttributeError, EOFError, OSError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, pa.ArrowException),
+)
 
 
 class FileError(RLInspectError, ValueError):

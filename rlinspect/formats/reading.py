@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from tqdm import tqdm
-
+from .. import progress
 from ..model.trajectory import EpisodeData, transition_columns
 from ..store.store import Store
 from .arrow_files import PARQUET_MAGIC
@@ -20,14 +18,6 @@ from .parquet_files import read_parquet
 from .recording import is_recording
 from .stitching import stitch
 from .transitions import Transitions
-
-# A read that is over by then shows no progress.
-_QUIET_SECONDS = 2.0
-
-
-class _Bar(tqdm):
-    # By default tqdm starts a thread, and takes a lock that fixes multiprocessing's start method.
-    monitor_interval, _lock = 0, threading.RLock()
 
 
 def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
@@ -43,8 +33,8 @@ def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
     sizes = [file.stat().st_size for file in files]
     folders: dict[Path, int] = {}
     whole = f"{files[0]}" + (f" and {len(files) - 1:,} more files" if len(files) > 1 else "")
-    with _Bar(
-        desc="Reading", total=sum(sizes), unit="B", unit_scale=True, delay=_QUIET_SECONDS
+    with progress.Bar(
+        desc="Reading", total=sum(sizes), unit="B", unit_scale=True, delay=progress.QUIET_SECONDS
     ) as bar:
         for number, (file, end) in enumerate(zip(files, itertools.accumulate(sizes)), 1):
             transitions.file = number

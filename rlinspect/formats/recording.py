@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import os
 import zipfile
-import zlib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +13,25 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import suggestion
-from ..model.batch import ModuleBatch, StoredBatch
-from ..model.columns import Array, Column, Columns, Dense, blobs, dense, encode
+from ..model.batch import MOMENTS, StoredBatch
+from ..model.columns import Array
 from ..model.events import IterationEnded
 from ..model.packet import Block
-from ..model.recording import History, Point, Recording
+from ..model.recording import History, Point, Recording, SavedFinding
 from ..store.extracts import recording_of
 from ..store.index import GIVEN_EPISODE_FIELDS, GIVEN_SEGMENT_FIELDS, Fields
+from ..store.last_infos import as_column, as_field
 from ..store.store import Store
-from .arrow_columns import AsText, from_table, to_table
+from .arrow_columns import AsText, from_table, noting_text, to_table
 from .arrow_files import read_table
 from .atomic import replacing
-from .errors import FileError, MissingFileError
+from .errors import DAMAGE, FileError, MissingFileError
+from .json_values import as_finding, as_label, as_module, describe_module, dumps
 from .paths import local_path, path_to_write
 
 FORMAT = 1
 _MANIFEST = "recording.json"
-_MOMENTS = ("count", "mean", "squares", "min", "max")
 _IPC = pa.ipc.IpcWriteOptions(compression="zstd")
-_DAMAGE = (
-    *(ValueError, TypeError, LookupError, AttributeError, EOFError, OSError, RuntimeError),
-    *(zipfile.BadZipFile, zlib.error, pa.ArrowException),
-)
 
 
 def save_recording(
@@ -46,26 +42,29 @@ def save_recording(
     iteration: int,
     serials: Array | None = None,
     like: Path | None = None,
+    findings: Sequence[SavedFinding] = (),
 ) -> None:
     """Write the store, or only the episodes with `serials`. `like` lends its permissions."""
     target = path_to_write(path, "a recording", ".zip")
-    recording = recording_of(store, serials)
-    history = recording.history
-    assert history is not None
-
-    def as_text(column: str, kind: str) -> None:
-        store.report.notice(
-            f"saved as text:{column}",
-            f"{column} holds a {kind}, which is not plain data, so the saved file has its repr.",
-        )
-
+    as_text, block_rows = noting_text(store.report), list[int]()
     with replacing(target, like) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, table in _tables(recording, history, as_text):
+
+        def write(name: str, table: pa.Table) -> None:
             with (
                 archive.open(f"{name}.arrow", "w", force_zip64=True) as member,
                 pa.ipc.new_stream(member, table.schema, options=_IPC) as writer,
             ):
                 writer.write_table(table)
+
+        def write_block(block: Block) -> None:
+            write(f"blocks/{len(block_rows)}", to_table(block.columns, as_text))
+            block_rows.append(block.rows)
+
+        recording = recording_of(store, serials, write_block)
+        history = recording.history
+        assert history is not None
+        for name, table in _tables(recording, history, as_text):
+            write(name, table)
         manifest = {
             "format": FORMAT,
             "title": title,
@@ -74,26 +73,18 @@ def save_recording(
             "facts": history.facts,
             "errors": history.errors,
             "notices": store.problems.notices,
+            "findings": list(map(vars, findings)),
             "agents": recording.agents,
             "modules": recording.modules,
-            "block_rows": [block.rows for block in recording.blocks],
+            "block_rows": block_rows,
             "batches_added": history.batches_added,
             "batches": [_describe(batch) for batch in history.batches],
         }
-        archive.writestr(_MANIFEST, _dumps(manifest))
-
-
-def _dumps(value: Any) -> str:
-    # Agent and module ids may be numpy's numbers, or objects of any kind.
-    return json.dumps(value, default=lambda v: v.item() if isinstance(v, np.generic) else str(v))
+        archive.writestr(_MANIFEST, dumps(manifest))
 
 
 def _describe(batch: StoredBatch) -> dict[str, Any]:
-    modules = [
-        {"module_id": module.module_id, "rows": module.block.rows, "tensors": module.tensors}
-        for module in batch.modules
-    ]
-    return {"iteration": batch.iteration, "modules": modules}
+    return {"iteration": batch.iteration, "modules": list(map(describe_module, batch.modules))}
 
 
 def _tables(
@@ -101,17 +92,15 @@ def _tables(
 ) -> Iterator[tuple[str, pa.Table]]:
     yield "episodes", _index_table(recording.episodes)
     yield "segments", _index_table(recording.segments)
-    yield "last_infos", to_table({(n,): _info(*both) for n, both in history.last_infos.items()})
+    yield "last_infos", to_table({(n,): as_column(*both) for n, both in history.last_infos.items()})
     points = [{"series": series, **point._asdict()} for series, point in history.curve]
     yield "curve", pa.Table.from_pylist(points)
     statistics = [
-        {"iteration": iteration, "module_id": _dumps(module), "column": column}
-        | dict(zip(_MOMENTS, moments.tolist()))
+        {"iteration": iteration, "module_id": dumps(module), "column": column}
+        | dict(zip(MOMENTS, moments.tolist()))
         for (iteration, module, column), moments in history.statistics.items()
     ]
     yield "statistics", pa.Table.from_pylist(statistics)
-    for number, block in enumerate(recording.blocks):
-        yield f"blocks/{number}", to_table(block.columns, as_text)
     for number, batch in enumerate(history.batches):
         for place, module in enumerate(batch.modules):
             yield f"batches/{number}/{place}", to_table(module.block.columns, as_text)
@@ -126,17 +115,11 @@ def _index_table(fields: Mapping[str, Array]) -> pa.Table:
     )
 
 
-def _info(values: Array, present: Array) -> Column:
-    if values.dtype != object:
-        return dense(values, present)
-    return blobs("object", [encode("object", v) if p else None for v, p in zip(values, present)])
-
-
 def is_recording(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             return _MANIFEST in archive.namelist()
-    except _DAMAGE:
+    except DAMAGE:
         return False
 
 
@@ -160,7 +143,7 @@ def load_recording(given: str | os.PathLike[str]) -> tuple[Store, str]:
                 return Store.of(_Reader(archive, manifest).recording(), ended), str(
                     manifest["title"]
                 )
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise FileError(
             f"{path} is damaged ({type(error).__name__}: {error}). Copy it or save it again."
         ) from error
@@ -182,8 +165,8 @@ class _Reader:
             episodes=self._index("episodes", GIVEN_EPISODE_FIELDS),
             segments=self._index("segments", GIVEN_SEGMENT_FIELDS),
             blocks=[self._block(f"blocks/{i}", n) for i, n in enumerate(manifest["block_rows"])],
-            agents=list(map(_label, manifest["agents"])),
-            modules=list(map(_label, manifest["modules"])),
+            agents=list(map(as_label, manifest["agents"])),
+            modules=list(map(as_label, manifest["modules"])),
             history=self._history(),
         )
 
@@ -191,7 +174,9 @@ class _Reader:
         manifest = self._manifest
         statistics = self._table("statistics").to_pylist()
         return History(
-            last_infos=self._last_infos(from_table(self._table("last_infos"))),
+            last_infos={
+                str(n): as_field(c) for (n,), c in from_table(self._table("last_infos")).items()
+            },
             curve=[
                 (row["series"], Point(*(row[name] for name in Point._fields)))
                 for row in self._table("curve").to_pylist()
@@ -199,8 +184,8 @@ class _Reader:
             batches=[self._batch(i, batch) for i, batch in enumerate(manifest["batches"])],
             batches_added=int(manifest["batches_added"]),
             statistics={
-                (row["iteration"], _label(json.loads(row["module_id"])), row["column"]): np.array(
-                    [row[name] for name in _MOMENTS], float
+                (row["iteration"], as_label(json.loads(row["module_id"])), row["column"]): np.array(
+                    [row[name] for name in MOMENTS], float
                 )
                 for row in statistics
             },
@@ -208,6 +193,7 @@ class _Reader:
             facts=dict(manifest["facts"]),
             errors=list(map(str, manifest["errors"])),
             notices=list(map(str, manifest["notices"])),
+            findings=list(map(as_finding, manifest.get("findings", ()))),
         )
 
     def _table(self, name: str) -> pa.Table:
@@ -232,24 +218,7 @@ class _Reader:
 
     def _batch(self, number: int, described: dict[str, Any]) -> StoredBatch:
         modules = (
-            ModuleBatch(
-                _label(module["module_id"]),
-                self._block(f"batches/{number}/{place}", module["rows"]),
-                {name: (tuple(shape), dtype) for name, (shape, dtype) in module["tensors"].items()},
-            )
+            as_module(module, self._block(f"batches/{number}/{place}", module["rows"]))
             for place, module in enumerate(described["modules"])
         )
         return StoredBatch(int(described["iteration"]), tuple(modules))
-
-    def _last_infos(self, columns: Columns) -> dict[str, tuple[Array, Array]]:
-        return {
-            str(name): (
-                c.values if isinstance(c, Dense) else np.fromiter(c.tolist(), object, len(c)),
-                c.mask(),
-            )
-            for (name,), c in columns.items()
-        }
-
-
-def _label(value: Any) -> Hashable:
-    return tuple(map(_label, value)) if isinstance(value, list) else value

@@ -20,6 +20,8 @@ LINEAGE = (EPISODE_ID, T, AGENT_ID, KIND)
 # The codes in the KIND column.
 KINDS = ("step", "bootstrap", "padding")
 STEP, BOOTSTRAP, PADDING = range(3)
+# What `moments` gives.
+MOMENTS = ("count", "mean", "squares", "min", "max")
 
 
 @dataclass(frozen=True)

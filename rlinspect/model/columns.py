@@ -246,3 +246,21 @@ def row_slices(array: Any) -> Iterator[slice]:
     """Slices that cover an array or a tensor, each small enough to make copies of."""
     step = max(_BYTES_PER_SLICE * len(array) // max(array.nbytes, 1), 1)
     return (slice(start, start + step) for start in range(0, len(array), step))
+
+
+def non_finite_rows(column: Column, *, allow_infinity: bool = False) -> Array:
+    bad = np.zeros(len(column), bool)
+    if isinstance(column, Dense) and column.values.dtype.kind in "fc":
+        for rows in row_slices(column.values):
+            values = column.values[rows]
+            flags = np.isnan(values) if allow_infinity else ~np.isfinite(values)
+            if flags.any():
+                bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))
+        if column.present is not None:
+            bad &= column.present
+    elif isinstance(column, Blobs) and column.codec == "image":
+        # One at a time, since an image may be thousands of times its stored size.
+        for row, stored in enumerate(column.blobs):
+            if (blob := stored.as_py()) and image_dtype(blob).kind == "f":
+                bad[row] = not np.isfinite(decode("image", blob)).all()
+    return bad

@@ -27,12 +27,15 @@ MODEL: Path = ("model",)
 MODEL_OBS: Path = ("model", "obs")
 MODEL_ACTION: Path = ("model", "action")
 WEIGHTS_SEQ_NO: Path = ("model", "weights_seq_no")
+CRASH: Path = ("crash",)
 
 # Bits of Segment.ending.
 TERMINATED = 1
 TRUNCATED = 2
 # A decision whose outcome is still open. The episode's next packet replaces it.
 PROVISIONAL = 4
+# The env raised here. Such a segment has no step, and its one row has the columns under CRASH.
+CRASHED = 8
 
 # What Python spends on a block and on each of its columns, beside the data.
 _BLOCK_OVERHEAD = 500

@@ -10,6 +10,8 @@ from .batch import StoredBatch
 from .columns import Array
 from .packet import Block
 
+SEVERITIES = ("error", "warning", "note")
+
 
 class Point(NamedTuple):
     """The episodes that finished in a span of iterations, of which `iteration` is the last."""
@@ -33,6 +35,17 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
+class SavedFinding:
+    code: str
+    severity: str
+    message: str
+    # Of all offences, whether or not they are among `steps`.
+    count: int
+    # Each offending step's episode id, agent and t.
+    steps: Sequence[tuple[str, Hashable, int]]
+
+
+@dataclass(frozen=True)
 class History:
     """What a run's held episodes do not tell of it."""
 
@@ -47,6 +60,7 @@ class History:
     facts: Mapping[str, Any]
     errors: Sequence[str]
     notices: Sequence[str]
+    findings: Sequence[SavedFinding] = ()
 
 
 @dataclass(frozen=True)

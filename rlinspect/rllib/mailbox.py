@@ -15,6 +15,7 @@ import ray
 
 from ..interrupts import interruptible
 from . import shipping
+from .remote.internals import actor_id
 from .remote.wire import Parts
 
 # The answer of an actor that died before it gave one.
@@ -33,6 +34,10 @@ class Mailbox:
 
     def unanswered(self, index: int) -> int:
         return len(self._pending[index])
+
+    def address(self, index: int) -> str:
+        """The actor's id, which a restart does not change."""
+        return actor_id(self._handle(index))
 
     def ask(self, index: int, function: Callable[..., Any], *arguments: Any) -> None:
         self._pending[index].append((self._submit(index, function, *arguments), time.monotonic()))

@@ -13,7 +13,7 @@ from ..model.report import Report
 from ..tracebacks import Failure
 from . import shipping
 from .mailbox import LOST, Mailbox
-from .remote import runner_calls
+from .remote import left_behind, runner_calls
 from .remote.internals import actor_manager
 from .remote.runner_envs import objection
 from .remote.tap import MARKER
@@ -91,6 +91,9 @@ class Runners:
     def collect(self, patience: float) -> None:
         for index, answer in self._mailbox.answers(patience):
             self._receive(index, answer)
+        # RLlib waits a minute before it restarts a runner that raised, and the job may not last.
+        healthy = self._mailbox.indexes()
+        self._claim([i for i in self._tapped if i not in healthy or self._mailbox.unanswered(i)])
 
     def close(self, patience: float) -> None:
         for index in self._mailbox.indexes(healthy=False):
@@ -115,8 +118,16 @@ class Runners:
         else:
             answer.move_to(self._sink)
 
+    def _claim(self, indexes: list[int]) -> None:
+        """Take in what these runners left behind when they raised."""
+        keys = left_behind.keys_by_address() if indexes else {}
+        for index in indexes:
+            if key := keys.get(self._mailbox.address(index)):
+                left_behind.claim(key).move_to(self._sink)
+
     def _lost(self, index: int) -> None:
         if index in self._tapped:
+            self._claim([index])
             self._tapped.remove(index)
             source, iteration = self._settings_for(index).source, self._settings[2]
             self._sink.take(Abandoned(source))

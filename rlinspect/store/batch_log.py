@@ -47,10 +47,16 @@ class BatchLog:
         self.added += 1
         self._held_bytes += batch.nbytes
 
+    def is_over(self, budget: int) -> bool:
+        return len(self.held) > _MAX_BATCHES or self._held_bytes > budget * _MAX_SHARE
+
+    def forget_oldest(self) -> None:
+        self._held_bytes -= self.held.popleft().nbytes
+
     def fit(self, budget: int) -> None:
         """Forget the oldest batches, and merge the statistics of neighbouring iterations."""
-        while len(self.held) > _MAX_BATCHES or self._held_bytes > budget * _MAX_SHARE:
-            self._held_bytes -= self.held.popleft().nbytes
+        while self.is_over(budget):
+            self.forget_oldest()
         limit = min(budget * _MAX_STATISTICS_SHARE, 2 * 10**7) // _POINT_BYTES
         while len(self.statistics) > limit and len({key[0] for key in self.statistics}) > 2:
             self._span *= 2

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..model.columns import Array
 from .curve import Curve
@@ -16,10 +18,14 @@ from .snapshot import Snapshot
 
 MAX_PINNED_SHARE = 0.6
 _MAX_CURVE_SHARE = 0.05
+_IDS_AT_ONCE = 20_000
 
 
 class EpisodeStore:
     """Hold `lock` while reading `episodes`, `segments`, `last_infos` or `curve` directly."""
+
+    # Whether the steps are in a folder, and may be many more than fit in memory.
+    on_disk = False
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -33,6 +39,10 @@ class EpisodeStore:
         self.recorded_steps = self.evicted_steps = self.dropped_steps = 0
         # The next episode's serial, and the number of the last packet with steps.
         self.next_serial = self.packets = 0
+
+    @property
+    def held_steps(self) -> int:
+        return int(self.episodes["length"].sum())
 
     def positions(self, serials: Array) -> Array:
         """Where those of `serials` that are still held stand in `episodes`."""
@@ -55,20 +65,44 @@ class EpisodeStore:
         return found + start, places[found]
 
     def snapshot(self, serials: Array) -> Snapshot:
+        """Of those episodes that are held. Each one's steps are consecutive."""
+        return self.snapshot_with_gaps(serials).consecutive()
+
+    def snapshot_with_gaps(self, serials: Array) -> Snapshot:
+        """All that is left of the episodes. Only a folder can lack steps amid an episode's others."""
         with self.lock:
             positions = self.positions(serials)
             rows, owners = self.segments_of(positions)
             order = np.lexsort((self.segments["agent"][rows], owners))
             segments = self.segments.take(rows[order], SEGMENT_FIELDS) | {"owner": owners[order]}
-            blocks = {n: self.heap.blocks[n] for n in np.unique(segments["block"]).tolist()}
-            episodes = self.episodes.take(positions, EPISODE_FIELDS)
-            return Snapshot(episodes, segments, blocks, self.agents.values, self.modules.values)
+            return self._with_steps(positions, segments)
 
-    def snapshot_by_id(self, ids: Iterable[str]) -> Snapshot:
+    def _with_steps(self, positions: Array, segments: Fields) -> Snapshot:
+        blocks = {n: self.heap.blocks[n] for n in np.unique(segments["block"]).tolist()}
+        episodes = self.episodes.take(positions, EPISODE_FIELDS)
+        return Snapshot(episodes, segments, blocks, self.agents.values, self.modules.values)
+
+    def parts(self, serials: Array) -> Iterator[Array]:
+        """The serials in order, in runs whose snapshots each fit in memory."""
+        yield serials
+
+    def sample(self, serials: Array) -> Array:
+        """The serials, or an even sample of them if their snapshot would not fit in memory."""
+        return serials
+
+    def with_ids(self, ids: Iterable[str | bytes]) -> Array:
+        """The positions of the episodes that have one of these ids."""
+        wanted, held = pa.array(list(ids), pa.large_binary()), self.episodes["id"]
+        found = np.zeros(len(held), bool)
+        for start in range(0, len(held) if len(wanted) else 0, _IDS_AT_ONCE):
+            rows = slice(start, start + _IDS_AT_ONCE)
+            found[rows] = pc.is_in(pa.array(held[rows], pa.large_binary()), wanted)
+        return np.flatnonzero(found)
+
+    def snapshot_by_id(self, ids: Iterable[str | bytes]) -> Snapshot:
         """The held episodes that have one of these ids, in the order they began."""
-        encoded = np.array([episode_id.encode() for episode_id in set(ids)], "S")
         with self.lock:
-            return self.snapshot(self.episodes["serial"][np.isin(self.episodes["id"], encoded)])
+            return self.snapshot(self.episodes["serial"][self.with_ids(set(ids))])
 
     def tally(self, segments: Fields, owners: Array) -> None:
         """Add segments to their episodes' totals."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,26 +18,57 @@ from .index import (
     Fields,
     Labels,
     by_block,
+    joined,
     with_env_clock,
 )
 from .snapshot import Snapshot
 from .store import Store
 
 
-def recording_of(store: Store, serials: Array | None = None) -> Recording:
-    """The store at this moment. With `serials`, those episodes alone, as if recorded alone."""
+def recording_of(
+    store: Store, serials: Array | None = None, taker: Callable[[Block], None] | None = None
+) -> Recording:
+    """The store at this moment. With `serials`, those episodes alone, as if recorded alone.
+
+    A `taker` gets each block in turn, in the recording's place, so that they need not all fit.
+    """
+    blocks: list[Block] = []
+    episodes: list[Fields] = []
+    segments: list[Fields] = []
     with store.lock:
-        snapshot = store.snapshot(store.episodes["serial"] if serials is None else serials)
-        history = _history(store, snapshot, whole=serials is None)
-    segments = {name: snapshot.segments[name] for name in GIVEN_SEGMENT_FIELDS}
-    segments["episode"] = snapshot.segments["owner"]
+        parts = store.parts(store.episodes["serial"] if serials is None else serials)
+        snapshots = itertools.chain([store.snapshot(next(parts))], map(store.snapshot, parts))
+        history, agents, modules = _history(store), store.agents.values, store.modules.values
+        infos = {name: store.last_infos.get(name) for name in store.last_infos.names}
+        infos = {name: (values.copy(), has.copy()) for name, (values, has) in infos.items()}
+        held = store.episodes["serial"].copy()
+    episode_count = block_count = 0
+    for snapshot in snapshots:
+        own = {name: snapshot.segments[name] for name in GIVEN_SEGMENT_FIELDS}
+        own["episode"] = snapshot.segments["owner"] + episode_count
+        used = _used_rows(own, snapshot.blocks)
+        own["block"] += block_count
+        for block in used:
+            (taker or blocks.append)(block)
+        episodes.append(
+            {n: snapshot.episodes[n] for n in (*GIVEN_EPISODE_FIELDS, "serial", "length")}
+        )
+        segments.append(own)
+        episode_count, block_count = episode_count + len(snapshot), block_count + len(used)
+    index, own = joined(episodes), joined(segments)
+    positions, steps = held.searchsorted(index.pop("serial")), int(index.pop("length").sum())
+    counts = {**history.counts, "evicted_steps": history.counts["recorded_steps"] - steps}
+    if serials is not None:
+        counts |= {"recorded_steps": steps, "evicted_steps": 0, "dropped_steps": 0}
+        history = replace(history, curve=[], batches=[], batches_added=0, statistics={}, errors=[])
+    infos = {name: (values[positions], has[positions]) for name, (values, has) in infos.items()}
     return Recording(
-        episodes={name: snapshot.episodes[name] for name in GIVEN_EPISODE_FIELDS},
-        segments=segments,
-        blocks=_used_rows(segments, snapshot.blocks),
-        agents=_used_labels(segments["agent"], snapshot.agents),
-        modules=_used_labels(segments["module"], snapshot.modules),
-        history=history,
+        episodes=index,
+        segments=own,
+        blocks=blocks,
+        agents=_used_labels(own["agent"], agents),
+        modules=_used_labels(own["module"], modules),
+        history=replace(history, last_infos=infos, counts=counts),
     )
 
 
@@ -57,32 +90,27 @@ def gathered(snapshots: Sequence[Snapshot]) -> Recording:
         episodes={
             n: np.concatenate([s.episodes[n] for s in snapshots]) for n in GIVEN_EPISODE_FIELDS
         },
-        segments={name: np.concatenate([part[name] for part in parts]) for name in parts[0]},
+        segments=joined(parts),
         blocks=blocks,
         agents=list(agents.values.values()),
         modules=list(modules.values.values()),
     )
 
 
-def _history(store: Store, snapshot: Snapshot, *, whole: bool) -> History:
-    positions = store.positions(snapshot.episodes["serial"])
-    infos = {name: store.last_infos.get(name) for name in store.last_infos.names}
+def _history(store: Store) -> History:
     return History(
-        last_infos={n: (values[positions], has[positions]) for n, (values, has) in infos.items()},
-        curve=[(series, point) for (series, _), point in store.curve.points.items() if whole],
-        batches=list(store.batches.held) if whole else [],
-        batches_added=store.batches.added if whole else 0,
-        statistics=dict(store.batches.statistics) if whole else {},
+        last_infos={},
+        curve=[(series, point) for (series, _), point in store.curve.points.items()],
+        batches=list(store.batches.held),
+        batches_added=store.batches.added,
+        statistics=dict(store.batches.statistics),
         counts={
-            "recorded_steps": store.recorded_steps
-            if whole
-            else int(snapshot.episodes["length"].sum()),
-            "evicted_steps": store.evicted_steps if whole else 0,
-            "dropped_steps": store.dropped_steps if whole else 0,
+            "recorded_steps": store.recorded_steps,
+            "dropped_steps": store.dropped_steps,
             "budget": store.budget,
         },
         facts=copy.deepcopy(store.facts),
-        errors=store.problems.errors if whole else [],
+        errors=store.problems.errors,
         notices=store.problems.notices,
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -129,6 +129,10 @@ class Labels:
         """Forget the other labels. Snapshots go on holding the `values` that they were given."""
         self.values = {code: self.values[code] for code in with_env_clock(codes).tolist()}
         self._codes = {label: code for code, label in self.values.items()}
+
+
+def joined(parts: Sequence[Fields]) -> Fields:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def with_env_clock(codes: Array) -> Array:

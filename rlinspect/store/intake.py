@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..model.columns import Array
-from ..model.packet import PROVISIONAL, TERMINATED, TRUNCATED, Packet, Segment
+from ..model.packet import CRASHED, PROVISIONAL, TERMINATED, TRUNCATED, Packet, Segment
 from ..model.recording import Point
 from ..model.report import Report
 from .episode_store import EpisodeStore
@@ -156,6 +156,10 @@ class Intake:
         ends = [
             s for s in packet.segments if s.agent is None and s.ending & (TERMINATED | TRUNCATED)
         ]
+        # They stay among the running, since whoever caught the exception may step the env again.
+        if crashed := [self._running[s.episode_id] for s in packet.segments if s.ending & CRASHED]:
+            serials = np.array([running.serial for running in crashed])
+            store.episodes["status"][store.positions(serials)] = ABANDONED
         finished = [self._running.pop(segment.episode_id) for segment in ends]
         serials = np.array([running.serial for running in finished], np.int64)
         store.episodes["status"][store.positions(serials)] = [

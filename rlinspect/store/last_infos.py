@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..model.columns import Array, Column, Dense, Path, common_dtype
+from ..model.columns import Array, Column, Dense, Path, blobs, common_dtype, dense, encode
 from ..model.packet import ENV_T, INFO, Block, under
 from ..model.values import MAX_KEYS, bracketed_name, exact_array, path_name
 from .index import Fields, Index
@@ -78,6 +78,19 @@ class LastInfos:
         field[who] = np.concatenate([array.astype(dtype) for array in arrays])[order]
         has[who] = True
         self.text_bytes += _object_bytes(field[changed])
+
+
+def as_column(values: Array, present: Array) -> Column:
+    """One of the fields, to be saved."""
+    if values.dtype != object:
+        return dense(values, present)
+    return blobs("object", [encode("object", v) if p else None for v, p in zip(values, present)])
+
+
+def as_field(column: Column) -> tuple[Array, Array]:
+    if isinstance(column, Dense):
+        return column.values, column.mask()
+    return np.fromiter(column.tolist(), object, len(column)), column.mask()
 
 
 def _is_scalar(column: Column) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ class Snapshot:
     # By code. Another thread may add to these.
     agents: Mapping[int, Hashable]
     modules: Mapping[int, Hashable]
+    # An episode may lack any of its segments, and still has the `length` and `return` of all.
+    gaps: bool = False
 
     def __len__(self) -> int:
         return len(self.episodes["serial"])
@@ -37,7 +39,36 @@ class Snapshot:
             {number: self.blocks[number] for number in segments["block"].tolist()},
             self.agents,
             self.modules,
+            self.gaps,
         )
+
+    def consecutive(self) -> Snapshot:
+        """Each episode's last stretch without a gap, and no episode that has no segment."""
+        if not self.gaps:
+            return self
+        segments = self.segments
+        clock = np.flatnonzero(segments["agent"] == ENV_CLOCK)
+        owner, t, length = (segments[name][clock] for name in ("owner", "t", "length"))
+        goes_on = np.zeros(len(clock), bool)
+        goes_on[1:] = (owner[1:] == owner[:-1]) & (t[1:] == (t + length)[:-1])
+        first_packet, first_t = np.full((2, len(self)), -1)
+        first_packet[owner[~goes_on]] = segments["packet"][clock[~goes_on]]
+        first_t[owner[~goes_on]] = t[~goes_on]
+        held = first_t >= 0
+        kept = held[segments["owner"]] & (segments["packet"] >= first_packet[segments["owner"]])
+
+        episodes, last = dict(self.episodes), kept[clock]
+        steps = np.bincount(owner[last], length[last], len(self)).astype(np.int64)
+        paid = np.bincount(owner[last], segments["reward"][clock[last]], len(self))
+        end = np.zeros(len(self), np.int64)
+        end[owner] = t + length
+        episodes["missing"] = episodes["length"] - steps
+        episodes["cut_short"] = episodes["cut_short"] | (end < episodes["reached"])
+        episodes.update({"length": steps, "return": paid, "from_start": first_t == 0})
+        segments = {name: field[kept] for name, field in segments.items()}
+        segments["owner"] = (np.cumsum(held) - 1)[segments["owner"]]
+        episodes = {name: field[held] for name, field in episodes.items()}
+        return replace(self, episodes=episodes, segments=segments, gaps=False)
 
     def decisions(self) -> Steps:
         """The steps of single-agent episodes, and the agents' steps of multi-agent ones."""
@@ -52,6 +83,11 @@ class Snapshot:
     def on_clock(self, agent: int) -> Steps:
         """The steps on one clock: an agent's, by its code, or ENV_CLOCK."""
         return Steps(self, self.segments["agent"] == agent)
+
+    def first_rows(self, places: Array) -> Rows:
+        """The first row of each of these segments, which one with no step has too."""
+        numbers, starts = self.segments["block"][places], self.segments["row"][places]
+        return Rows(self.blocks, numbers, starts, np.ones(len(places), np.int64))
 
 
 class Steps:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from ..model.events import (
     TrainBatches,
 )
 from ..model.packet import Packet
-from ..model.recording import Recording
+from ..model.recording import Recording, SavedFinding
 from ..model.report import Report
 from ..sizes import format_bytes
 from . import retention
@@ -37,6 +37,8 @@ from .settings import note_module_settings, note_run_settings
 # Eviction frees more than it must, so that it runs rarely.
 _FILL_AFTER_EVICTION = 0.85
 _MIN_BUDGET = 10**9
+# Left to the first eviction, the checks would hold training up for all that memory holds.
+_MAX_UNCHECKED_BYTES = 32_000_000
 
 
 class Store(EpisodeStore):
@@ -53,6 +55,11 @@ class Store(EpisodeStore):
         self.evictions = 0
         # Called on the thread that made the change, which may hold any lock. They must not wait.
         self.listeners: list[Callable[[], None]] = []
+        # Those that came with a recording. A change replaces the sequence.
+        self.saved_findings: Sequence[SavedFinding] = ()
+        # The checks' last chance to see something. With `conclude`, they flag their evidence too.
+        self.before_eviction: Callable[..., None] | None = None
+        self._unchecked_bytes = self._checked_batches = 0
         self._intake = Intake(self, self.report)
         self._iterations: dict[str, int] = {}
         self._flagged: Array = np.zeros(0, np.int64)
@@ -156,6 +163,7 @@ class Store(EpisodeStore):
         try:
             self._intake.add(packet)
             self.heap.tidy()
+            self._unchecked_bytes += packet.nbytes
             self._evict()
         except Exception as error:  # noqa: BLE001 - this runs inside the user's train step
             self.dropped_steps += packet.steps - (self.recorded_steps - before)
@@ -194,10 +202,29 @@ class Store(EpisodeStore):
         self.batches.statistics.update(history.statistics)
         self.facts.update(history.facts)
         self.problems.recall(history.errors, history.notices)
+        self.saved_findings = history.findings
         self.budget = max(history.counts["budget"], self.nbytes)
 
+    def _check(self, *, conclude: bool) -> None:
+        # A user's check may read the inspector, and so bring more steps in.
+        if (look := self.before_eviction) is not None:
+            self.before_eviction = None
+            self._unchecked_bytes, self._checked_batches = 0, self.batches.added
+            try:
+                with self.report.guarded("checks", "The checks failed, so they may miss things."):
+                    look(conclude=conclude)
+            finally:
+                self.before_eviction = look
+
     def _evict(self) -> None:
-        self.batches.fit(self.budget)
+        log = self.batches
+        while log.is_over(self.budget):
+            if self._checked_batches <= log.added - len(log.held):
+                self._check(conclude=False)
+            log.forget_oldest()
+        log.fit(self.budget)
+        if self.nbytes > self.budget or self._unchecked_bytes > _MAX_UNCHECKED_BYTES:
+            self._check(conclude=self.nbytes > self.budget)
         fill = _FILL_AFTER_EVICTION
         while self.nbytes > self.budget and fill > 0.01:
             costs = self.costs()

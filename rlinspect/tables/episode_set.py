@@ -68,12 +68,21 @@ class EpisodeSet:
     def snapshot(self) -> Snapshot:
         return self.store.snapshot(self._serials)
 
+    def sample(self) -> Snapshot:
+        """Of all of them, or of an even sample if they do not fit in memory."""
+        return self.store.snapshot(self.store.sample(self._serials))
+
+    def parts(self) -> Iterator[Snapshot]:
+        """All of their steps, as many at a time as fit in memory."""
+        return map(self.store.snapshot_with_gaps, self.store.parts(self._serials))
+
     def snapshots(self) -> Iterator[Snapshot]:
         """One for each episode."""
         serials = self.serials
         for start in range(0, len(serials), _EPISODES_PER_SNAPSHOT):
-            snapshot = self.store.snapshot(serials[start : start + _EPISODES_PER_SNAPSHOT])
-            yield from map(snapshot.only, range(len(snapshot)))
+            for part in self.store.parts(serials[start : start + _EPISODES_PER_SNAPSHOT]):
+                snapshot = self.store.snapshot_with_gaps(part)
+                yield from map(snapshot.only, range(len(snapshot)))
 
     def narrowed(self, picks: Array | slice) -> EpisodeSet:
         """For an array, call this under the same hold of the lock that chose `picks`."""

@@ -47,7 +47,7 @@ class LiveMap:
                 return
             wanted = (segments["packet"] > seen) | (segments["ending"] & PROVISIONAL != 0)
             serials = np.unique(segments["episode"][wanted])
-            snapshot = store.snapshot(serials[serials != REPLACED])
+            snapshot = store.snapshot(store.sample(serials[serials != REPLACED]))
         decided = decisions_of(snapshot, iteration=self._iteration, agent=self._agent)
         # The episode's next packet replaces a provisional step, so those are counted afresh.
         is_open = decided.segments["ending"] & PROVISIONAL != 0

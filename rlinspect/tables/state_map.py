@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -174,7 +174,7 @@ class StateMap:
 
 
 def passing_through(
-    snapshot: Snapshot, box: Any, *, iteration: Any = None, agent: Hashable = None
+    parts: Iterable[Snapshot], box: Any, *, iteration: Any = None, agent: Hashable = None
 ) -> Array:
     """The serials of the episodes that have a step inside the box, its edges included."""
     if not (isinstance(box, Mapping) and box and all(map(_is_range, box.values()))):
@@ -182,19 +182,22 @@ def passing_through(
             f"{box!r} is not a box. Give each column's lowest and highest value, such as "
             "{'obs[0]': (-1, 0), 'obs[1]': (2, 3)}."
         )
-    everything = decisions_of(snapshot)
-    decided = decisions_of(everything, iteration=iteration, agent=agent)
-    if not step_count(everything):
-        return snapshot.episodes["serial"][:0]
-    kinds = column_kinds(everything)
-    for name in box:
-        require_column(name, numeric(kinds), "one number")
-    inside = np.ones(step_count(decided), bool)
-    for name, values in read_columns(decided, box, kinds).items():
-        low, high = box[name]
-        inside &= (values >= low) & (values <= high)
-    owners = np.repeat(decided.segments["owner"], decided.segments["length"])[inside]
-    return snapshot.episodes["serial"][np.unique(owners)]
+    found, known = [np.zeros(0, np.int64)], dict[str, None]()
+    for snapshot in parts:
+        everything = decisions_of(snapshot)
+        decided = decisions_of(everything, iteration=iteration, agent=agent)
+        kinds = column_kinds(everything) if step_count(everything) else {}
+        known |= dict.fromkeys(numeric(kinds))
+        if box.keys() <= set(numeric(kinds)):
+            inside = np.ones(step_count(decided), bool)
+            for name, values in read_columns(decided, box, kinds).items():
+                low, high = box[name]
+                inside &= (values >= low) & (values <= high)
+            owners = np.repeat(decided.segments["owner"], decided.segments["length"])[inside]
+            found.append(snapshot.episodes["serial"][np.unique(owners)])
+    for name in box if known else ():
+        require_column(name, list(known), "one number")
+    return np.concatenate(found)
 
 
 def _is_range(ends: Any) -> bool:

@@ -25,6 +25,7 @@ BASE_COLUMNS = (
     "episode_return",
     "pinned",
 )
+_MISSING = "missing_steps"
 _CODED = {"phase": PHASES, "status": STATUSES}
 # With ever-new agents, dense columns would grow with the square of the episodes.
 _MAX_DENSE_AGENTS = 512
@@ -34,7 +35,8 @@ _SPARSE_FLOAT = pd.SparseDtype(float)
 
 def summary_names(store: Store) -> list[str]:
     trial = ["trial"] if has_trials(store.episodes) else []
-    return [*BASE_COLUMNS, *trial, *_agent_returns(store), *store.last_infos.names]
+    missing = [_MISSING] * store.on_disk
+    return [*BASE_COLUMNS, *trial, *missing, *_agent_returns(store), *store.last_infos.names]
 
 
 def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
@@ -46,6 +48,8 @@ def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
         return pd.Categorical.from_codes(episodes[name][positions], _CODED[name], validate=False)
     if name in BASE_COLUMNS:
         return episodes["return" if name == "episode_return" else name][positions]
+    if name == _MISSING:
+        return episodes["missing"][positions]
     if name in store.last_infos.names:
         values, present = store.last_infos.get(name)
         return with_gaps(values[positions], present[positions])
@@ -54,7 +58,7 @@ def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
 
 def summary_gaps(store: Store, positions: Array, name: str) -> Array:
     """Which episodes have no value in a column. A NaN that the env gave is a value."""
-    if name in BASE_COLUMNS:
+    if name in (*BASE_COLUMNS, "trial", _MISSING):
         return np.zeros(len(positions), bool)
     if name in store.last_infos.names:
         return ~store.last_infos.get(name)[1][positions]

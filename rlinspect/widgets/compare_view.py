@@ -156,7 +156,7 @@ class CompareView(View):
     def _compare(self, choice: _Choice) -> Sides:
         # Made anew each time: a kept one would hold evicted steps in memory.
         agent = self.store.agents.values.get(self._agent_code)
-        one, other = choice.one.snapshot(), choice.other.snapshot()
+        one, other = choice.one.sample(), choice.other.sample()
         return Sides(one, other, choice.names, agent=agent, max_steps=_MAX_STEPS)
 
     def _show(self, sides: Sides) -> None:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import reprlib
 from collections.abc import Callable, Hashable
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
 from ..episodes import Episode
 from ..episodes.predicting import predicted_columns
-from ..episodes.timelines import annotated_timeline
+from ..episodes.timelines import annotated_timeline, has_steps
 from ..errors import UnsupportedError
 from ..figures.episode import MAX_AGENTS_SHOWN, channels, default_channels, episode_figure
 from ..figures.style import Figure
@@ -55,8 +56,17 @@ class Picture(TypedDict):
     note: str
 
 
+class Remark(TypedDict):
+    """A crash, or why an episode has no step to show."""
+
+    kind: Literal["error", "notice"]
+    headline: str
+    detail: str
+
+
 class EpisodePanel(Component):
     episode = Part[OpenEpisode]()
+    remark = Part[Remark]()
     figure = Part[EpisodePlot]()
     values = Part[StepValues]()
     picture = Part[Picture]()
@@ -72,14 +82,16 @@ class EpisodePanel(Component):
 
     def close(self) -> None:
         self._episode = None
-        self.episode = self.figure = self.values = self.picture = None
+        self.episode = self.remark = self.figure = self.values = self.picture = None
 
     def open(self, episode: Episode, t: int | None = None, agent_id: Hashable = None) -> None:
+        if not has_steps(episode):
+            self.close()
+            self.remark = _crash_remark(episode) or _stepless_remark(episode)
+            return
         predicted, why_not = self._predicted(episode)
         timeline = annotated_timeline(episode, self._workspace.store, predicted)
-        if not len(timeline.time):
-            self.close()
-            return
+        self.remark = _crash_remark(episode)
         self._episode, self._timeline, self._opening = episode, timeline, next(self._openings)
         self._first = episode.t_started
         self._agents = timeline.agents[:MAX_AGENTS_SHOWN]
@@ -194,3 +206,25 @@ class EpisodePanel(Component):
             return column.take(row).tolist()[0] if column is not None and len(row) else None
 
         return image
+
+
+def _crash_remark(episode: Episode) -> Remark | None:
+    if (crash := episode.crash) is None:
+        return None
+    when = f"in the reset of episode {episode.id}"
+    if crash.action is not None:
+        when = f"at step {episode.t_started + len(episode)}, on the action {reprlib.repr(crash.action)}"
+    headline = f"The env raised {when}: {shorten(crash.error.splitlines()[0], 200)}"
+    return Remark(kind="error", headline=headline, detail=crash.traceback[-8000:])
+
+
+def _stepless_remark(episode: Episode) -> Remark:
+    if episode.missing_steps:
+        headline = f"The folder has the summary of episode {episode.id}, but not its steps."
+        return Remark(kind="notice", headline=headline, detail="")
+    shown = {agent: own.observations for agent, own in episode.agents.items()}
+    return Remark(
+        kind="notice",
+        headline=f"Episode {episode.id} has no step. This is what its reset showed.",
+        detail=shorten(repr(shown or episode.observations), 3000),
+    )

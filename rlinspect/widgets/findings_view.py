@@ -30,7 +30,7 @@ class FindingsView(View):
     _shown: tuple[Finding, ...] = ()
 
     def refresh(self) -> None:
-        self._shown = tuple(self.workspace.checker.run()[:_MAX_SHOWN])
+        self._shown = tuple(self.workspace.checker.at_hand()[:_MAX_SHOWN])
         self.findings = [
             {
                 "code": shorten(finding.code, 60),

@@ -32,7 +32,7 @@ class HeaderView(View):
         self.dashboard.show("findings")
 
     def refresh(self) -> None:
-        findings = self.workspace.checker.run()
+        findings = self.workspace.checker.at_hand()
         self.findings = (len(findings), findings[0].severity if findings else "note")
         workspace, status = self.workspace, Status.of(self.store)
         facts = [

@@ -134,7 +134,7 @@ class StatesView(View):
         # With one column on both axes, the box's width is what counts.
         box, scope = {grid.x: sides[0]}, self._scope()
         box.setdefault(grid.y, sides[1])
-        serials = passing_through(EpisodeSet(self.store).snapshot(), box, **scope)
+        serials = passing_through(EpisodeSet(self.store).parts(), box, **scope)
         self._boxed = EpisodeSet(self.store, serials)
         self.workspace.select(self._boxed)
         name = self.dashboard.inspector_name()
@@ -162,7 +162,7 @@ class StatesView(View):
         """Count all steps again, on the given grid or on one that fits them."""
         chosen, scope = self._chosen, self._scope()
         if bins is None:
-            decided = decisions_of(EpisodeSet(self.store).snapshot(), agent=scope["agent"])
+            decided = decisions_of(EpisodeSet(self.store).sample(), agent=scope["agent"])
             if self._map is None and not step_count(decided):
                 return
             self._kinds.update(column_kinds(decided))

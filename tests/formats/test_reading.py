@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 from ray.rllib.utils.compression import pack
 
 import rlinspect
-from rlinspect.formats import reading
 from tests.formats.batches import line, steps
 
 GOOD = line(steps(1, 0, 3))
@@ -223,7 +222,7 @@ def test_parquet_of_batches_and_of_tensors_with_a_pickled_shape(tmp_path):
 def test_a_long_read_shows_progress_and_a_short_one_none(tmp_path, capsys, monkeypatch):
     read(tmp_path, GOOD)
     assert not capsys.readouterr().err
-    monkeypatch.setattr(reading, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("rlinspect.progress.QUIET_SECONDS", 0)
     read(tmp_path, GOOD * 2)
     shown = capsys.readouterr().err
     assert shown.count("Reading") > 1

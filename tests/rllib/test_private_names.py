@@ -25,7 +25,8 @@ ALLOWED = {
     "rllib/old_stack": "loop prediction",
     "rllib/old_stack/buffer": "hooks requirements ring",
     "rllib/old_stack/remote": "postprocessing worker_tap",
-    "rllib/remote": "aggregating internals learner_tap learner_thread prediction runner_tap",
+    "rllib/remote": "aggregating internals learner_tap learner_thread left_behind prediction "
+    "runner_tap",
     # Here they are the field names of a file format.
     "formats": "episode_states",
 }
@@ -53,6 +54,7 @@ def foreign():
 @pytest.fixture(scope="module")
 def in_ray():
     folders = [Path(ray.__file__).with_name(name) for name in ("rllib", "data", "tune", "air")]
+    folders.append(Path(ray.__file__).with_name("experimental"))
     texts = (file.read_text("utf-8") for folder in folders for file in folder.rglob("*.py"))
     return {word for text in texts for word in re.findall(r"\b_\w+", text)}
 

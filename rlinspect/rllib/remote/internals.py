@@ -47,6 +47,10 @@ def actor_manager(group: Any) -> Any:
     return getattr(group, "_worker_manager", None)
 
 
+def actor_id(handle: Any) -> str:
+    return handle._actor_id.hex()
+
+
 def aggregator_manager(algo: Any) -> Any:
     return getattr(algo, "_aggregator_actor_manager", None)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...capture.episode_rows import EpisodeRows
-from ...capture.log import Cut, Log
+from ...capture.log import Cut, Log, Position
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs
 from ...model.values import Copier
@@ -47,3 +47,6 @@ class RowLog(RunnerLog):
 
     def cut(self, *, last: bool) -> Cut:
         return self._rows.cut(last=last)
+
+    def positions(self) -> dict[int, Position]:
+        return self._rows.positions()

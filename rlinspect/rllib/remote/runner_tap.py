@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ...capture.crashes import who_raised
 from ...capture.recorder import Settings
 from ...capture.sub_envs import SubEnvs, autoreset_mode
 from ...capture.vector_infos import VectorInfos
+from ...capture.vector_steps import of_env
 from ...interrupts import interruptible, uninterrupted
 from ...model.events import Dropped
 from ...model.outbox import Events
@@ -80,6 +82,9 @@ class RunnerTap(Tap[RunnerLog]):
             kind = SameStepLog if same_step else SingleAgentLog
         return kind(self._runner, self._copier, self._probe, self._envs)
 
+    def _episode_id_of(self, env_index: int) -> str:
+        return ongoing_episodes(self._runner)[env_index].id_
+
     def _on_cut(self, packet: Packet) -> None:
         if self._noted_infos:
             self._noted_infos.note(packet)
@@ -122,7 +127,8 @@ class RunnerTap(Tap[RunnerLog]):
                     if self._noted_infos and self._guard(self._cut):
                         self._guard(self._noted_infos.write, episodes, ongoing_episodes(runner))
                 return episodes
-            except BaseException:
+            except BaseException as error:
+                self._sample_raised(error)
                 self._guard(self._after_exception)
                 raise
             finally:
@@ -137,11 +143,20 @@ class RunnerTap(Tap[RunnerLog]):
             self._cut()
             self._restart_log()
 
+    def _env_raised(self, error: Exception, actions: Any) -> None:
+        indexes, in_reset = who_raised(self._runner.env.unwrapped, error)
+        reset = in_reset or actions is None
+        self._note_crash(error, {i: None if reset else of_env(actions, i) for i in indexes})
+
     def _around_reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._guard(self._end_log)
         # A step that raised may have left some.
         self._infos(())
-        result = reset(*args, **kwargs)
+        try:
+            result = reset(*args, **kwargs)
+        except Exception as error:
+            self._guard(self._env_raised, error, None)
+            raise
         self._guard(lambda: self._log.begin(result[0], self._infos(result[1])))
         return result
 
@@ -160,7 +175,11 @@ class RunnerTap(Tap[RunnerLog]):
             self._fail(error)
             log = None
         self._overheard.outputs = None
-        result = step(actions)
+        try:
+            result = step(actions)
+        except Exception as error:
+            self._guard(self._env_raised, error, actions)
+            raise
         try:
             infos = self._infos(result[4])
             if log is not None:

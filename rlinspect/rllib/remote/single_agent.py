@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...capture.log import Cut
+from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs, is_bare
 from ...capture.vector_steps import OUTCOME_TYPES, Layout, Leaves, VectorSteps, gather, given, stack
@@ -85,6 +85,9 @@ class SingleAgentLog(RunnerLog):
 
     def cut(self, *, last: bool) -> Cut:
         return self._steps.cut(last=last)
+
+    def positions(self) -> dict[int, Position]:
+        return self._steps.positions()
 
     def _start(
         self,

@@ -9,7 +9,8 @@ from ...capture.patches import Patches
 from ...capture.recorder import AnyLog, Recorder, Settings
 from ...interrupts import uninterrupted
 from ...model.events import Sink
-from ...model.outbox import Events
+from ...model.outbox import Events, Outbox
+from . import left_behind
 
 MARKER = "_rlinspect_tap"
 
@@ -21,11 +22,18 @@ class Tap(Recorder[AnyLog]):
         self.sink: Sink | None = None
         self.prompt = True
         self._runner, self._patches = runner, Patches()
+        self._left_key: bytes | None = None
         super().__init__(settings, runner.worker_index or 0)
         setattr(runner, MARKER, self)
 
     def relabel(self, iteration: int) -> None:
         self.configure(replace(self._settings, iteration=iteration))
+
+    def drain(self) -> Events:
+        if (key := self._left_key) is None:
+            return super().drain()
+        self._left_key = None
+        return Events([*left_behind.claim(key), *super().drain()])
 
     def remove(self) -> Events:
         events = super().remove()
@@ -39,6 +47,20 @@ class Tap(Recorder[AnyLog]):
             self._cut()
             if self.sink is not None:
                 self._outbox.drain().move_to(self.sink)
+
+    def _sample_raised(self, error: BaseException) -> None:
+        if isinstance(error, Exception):
+            with self._lock:
+                self._guard(self._cut)
+                self._guard(self._note_non_finite_starts)
+                self._guard(self._leave_events)
+
+    def _leave_events(self) -> None:
+        if self.sink is None and (address := left_behind.own_address()):
+            # Only the newest fit, since Ray's head node holds them in its memory.
+            newest = Outbox()
+            self.drain().move_to(newest)
+            self._left_key = left_behind.leave(address, newest.drain())
 
     def _end_sample(self) -> None:
         if self.sink is not None and self.prompt:

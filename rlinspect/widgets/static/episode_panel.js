@@ -57,6 +57,7 @@ export function createEpisodePanel(link) {
   const tree = createTree();
 
   const empty = h(".empty", {}, "Click an episode to step through it.");
+  const remark = h(".stack");
   const content = h(".stack", {}, heading, controls,
     h(".episode", {}, h(".stack", {}, chooser, plot.element), h(".at-cursor", {}, pictureBox, tree.element)));
 
@@ -106,7 +107,7 @@ export function createEpisodePanel(link) {
   link.watch("episode", (state) => {
     pause();
     episode = state;
-    empty.hidden = Boolean(state);
+    empty.hidden = Boolean(state) || !remark.hidden;
     content.hidden = !state;
     if (!state) return;
     heading.replaceChildren(h("strong", {}, "Episode"), h("code", {}, state.id), h("span.muted", {}, state.facts.join(" · ")));
@@ -114,6 +115,14 @@ export function createEpisodePanel(link) {
     pictureBox.hidden = !state.pictures.length;
     time = state.cursor;
     showStep();
+  });
+  link.watch("remark", (state) => {
+    remark.hidden = !state;
+    empty.hidden = Boolean(state || episode);
+    if (!state) return;
+    remark.replaceChildren(state.detail
+      ? h(`details.problem.${state.kind}`, { open: !episode }, h("summary", {}, state.headline), h("pre", {}, state.detail))
+      : h(`.problem.${state.kind}`, {}, state.headline));
   });
   link.watch("figure", (state) => {
     if (!state || !episode) return;
@@ -144,5 +153,5 @@ export function createEpisodePanel(link) {
     showStep();
   });
 
-  return h(".panel", {}, empty, content);
+  return h(".panel", {}, empty, remark, content);
 }

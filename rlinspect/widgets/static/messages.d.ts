@@ -134,6 +134,12 @@ interface Picture {
   note: string;
 }
 
+interface Remark {
+  kind: "error" | "notice";
+  headline: string;
+  detail: string;
+}
+
 interface Cells {
   dtype?: string;
   bdata?: string;
@@ -158,6 +164,7 @@ interface EpisodePanel {
     episode: OpenEpisode;
     figure: EpisodePlot;
     picture: Picture;
+    remark: Remark;
     values: StepValues;
   };
   requests: {

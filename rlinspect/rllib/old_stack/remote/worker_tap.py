@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from functools import partial
@@ -52,6 +53,10 @@ class WorkerTap(Tap[EpisodeRows]):
     def _new_log(self) -> EpisodeRows:
         return EpisodeRows(self._copier, multi_agent=self._multi_agent)
 
+    def _episode_id_of(self, env_index: int) -> str:
+        episode = self._sampler._active_episodes.get(env_index)
+        return uuid.uuid4().hex if episode is None else str(episode.episode_id)
+
     def _hearing(
         self,
         name: str,
@@ -98,6 +103,9 @@ class WorkerTap(Tap[EpisodeRows]):
             try:
                 with self._lock, hooks, interruptible():
                     return sample(*args, **kwargs)
+            except BaseException as error:
+                self._sample_raised(error)
+                raise
             finally:
                 self._end_sample()
 
@@ -125,14 +133,22 @@ class WorkerTap(Tap[EpisodeRows]):
         self, index: int, reset: Callable[..., Any], *args: Any, **kwargs: Any
     ) -> Any:
         self._log.leave(index)
-        shown, infos = reset(*args, **kwargs)
+        try:
+            shown, infos = reset(*args, **kwargs)
+        except Exception as error:
+            self._guard(self._note_crash, error, {index: None})
+            raise
         self._guard(lambda: self._log.start(index, shown, infos, self._probed(index, True)))
         return shown, infos
 
     def _around_step(self, index: int, step: Callable[[Any], Any], action: Any) -> Any:
         # After a fault of ours, an env is recorded again from its next reset.
         ready = self._log.is_running(index) and self._guard(self._before_step, index, action)
-        answer = step(action)
+        try:
+            answer = step(action)
+        except Exception as error:
+            self._guard(self._note_crash, error, {index: action})
+            raise
         if not (ready and self._guard(self._after_step, index, answer)):
             self._outbox.take(Dropped(1))
         return answer
@@ -145,7 +161,7 @@ class WorkerTap(Tap[EpisodeRows]):
             policy_id, seen, outputs = self._policy_side[index, agent]
             whose = (agent, policy_id) if self._multi_agent else (None, None)
             decisions[whose[0]] = Decision(own, whose[1], seen, outputs)
-        self._log.decide(index, str(self._sampler._active_episodes[index].episode_id), decisions)
+        self._log.decide(index, self._episode_id_of(index), decisions)
 
     def _after_step(self, index: int, answer: tuple[Any, ...]) -> None:
         self._log.step(index, answer, self._probed(index, False))
