@@ -22,7 +22,7 @@ from .progress import progress_bar
 from .replay import Replay
 from .status import Status
 from .store.store import Store
-from .tables.summary import curve_table
+from .tables.summary import curve_table, trial_table
 from .training import Run
 from .workspace import Workspace
 
@@ -137,6 +137,13 @@ class Inspector:
         with self._store.lock:
             return curve_table(self._store)
 
+    @property
+    def trials(self) -> pd.DataFrame:
+        """One row for each trial: its `name`, last `iteration`, `job` and hyperparameters."""
+        self._workspace.catch_up()
+        with self._store.lock:
+            return trial_table(self._store)
+
     def foreach_env(self, fn: Callable[[Any], Any]) -> list[Any]:
         """Call `fn(unwrapped_env)` on each training env of each runner, and list the results."""
         return self._live("foreach_env").foreach_env(fn)
@@ -187,7 +194,10 @@ class Inspector:
         )
 
     def detach(self) -> None:
-        """Take every hook out of the algorithm or the envs. The recording stays readable."""
+        """Take every hook out of the algorithm or the envs, and stop writing or following.
+
+        The recording stays readable.
+        """
         self._workspace.detach()
 
     @cached_property
@@ -211,8 +221,8 @@ class Inspector:
 
     def __repr__(self) -> str:
         workspace = self._workspace
-        state = "" if workspace.source else ", not attached"
         counts = repr(self.status).replace("\n", "\n  ")
+        state = "" if workspace.source or workspace.reader else ", not attached"
         return f"Inspector of {workspace.title}, iteration {workspace.iteration}{state}\n  {counts}"
 
     def _repr_mimebundle_(self, **_: Any) -> Bundle:

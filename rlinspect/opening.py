@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from .disk.folder import MARKER, Folder
+from .disk.reader import Reader
 from .episodes import Episodes
 from .errors import ArgumentError
 from .formats import load_recording, read_store
+from .formats.errors import FileError, MissingFileError
 from .formats.files import Paths
-from .formats.paths import local_path
+from .formats.paths import is_remote, local_path
+from .formats.recording import is_recording
 from .inspector import Inspector
 from .model.events import IterationEnded
+from .sizes import parse_memory
 from .store.extracts import recording_of
 from .store.store import Store
 
@@ -38,14 +44,67 @@ def read(path: Paths) -> Episodes:
     In a notebook the result shows as the dashboard. Nothing in a file is ever run as code.
     """
     if isinstance(path, (str, os.PathLike)):
+        if not is_remote(path) and Folder.at(path).is_recording():
+            raise FileError(
+                f"{path} is a recording, not offline data. Open it with rlinspect.load."
+            )
         return _ReadEpisodes(read_store(path), local_path(path).name or str(path))
     return _ReadEpisodes(read_store(path), "offline data")
 
 
-def load(path: str | os.PathLike[str]) -> Inspector:
-    """The recording that `ins.save` wrote, as an inspector with no algorithm."""
-    store, title = load_recording(path)
-    return Inspector(store, title=title)
+def load(path: Paths, *, follow: bool = False, memory: int | str = "1GB") -> Inspector:
+    """A recording, as an inspector with no algorithm.
+
+    Args:
+        path: A file that `save` wrote, a folder or URI that `path=` wrote, or a list of those,
+            which then stand side by side as trials.
+        follow: Each read sees what a running job has written by then, and the dashboard updates.
+        memory: The most that a folder's summaries, batches and the steps last read may take.
+    """
+    budget = parse_memory(memory)
+    several = isinstance(path, Iterable) and not isinstance(path, (str, bytes))
+    given: list[Any] = list(path) if several else [path]  # type: ignore[arg-type]
+    if not given:
+        raise ArgumentError("load() was given an empty list. Give at least one recording.")
+    folders = [Folder.at(each) for each in given]
+    if not several and not _is_folder(given[0], folders[0]):
+        store, title = load_recording(given[0])
+        return Inspector(store, title=title)
+    reader = Reader(budget)
+    for each, folder, label in zip(given, folders, _labels(folders) if several else [""]):
+        if _is_folder(each, folder):
+            reader.add_folder(folder, label)
+        else:
+            reader.add_file(load_recording(each)[0], label)
+    inspector = Inspector(reader.store, title=f"{len(given)} runs" if given[1:] else reader.title)
+    inspector._workspace.reader = reader if follow else None
+    return inspector
+
+
+def is_loadable(path: str) -> bool:
+    """Whether `load` is the call that opens it, rather than `read`."""
+    return is_remote(path) or Folder.at(path).is_recording() or is_recording(local_path(path))
+
+
+def _is_folder(given: Any, folder: Folder) -> bool:
+    """Raises for a folder that is not a recording's."""
+    if folder.is_recording():
+        return True
+    if is_remote(given) or local_path(given).is_dir():
+        raise MissingFileError(
+            f"{folder} is not a recording: it has no {MARKER}. Give the folder that a job has as its "
+            "path=, once that job has begun. RLlib's offline files open with rlinspect.read."
+        )
+    return False
+
+
+def _labels(folders: list[Folder]) -> list[str]:
+    """As few of the paths' last parts as tell them apart."""
+    parts = [folder.path.removesuffix(".rlinspect").split("/") for folder in folders]
+    for count in range(1, max(map(len, parts)) + 1):
+        if len(set(labels := ["/".join(each[-count:]) for each in parts])) == len(labels):
+            return labels
+    raise ArgumentError("load() was given one recording twice. Give each of them once.")
 
 
 def browse(episodes: Episodes) -> Inspector:

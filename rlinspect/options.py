@@ -9,9 +9,12 @@ from typing import Any
 
 from .capture.options import Options
 from .errors import ArgumentError, suggestion
-from .sizes import parse_memory
+from .sizes import parse_disk, parse_memory
 
-DEFAULTS = {"memory": "1GB", "state": None, "render": False, "sample_rate": 1.0}
+_OF_CAPTURE = {"memory": "1GB", "state": None, "render": False, "sample_rate": 1.0}
+DEFAULTS: dict[str, Any] = {**_OF_CAPTURE, "path": None, "disk": "20GB"}
+# Where a recording is only written, and nobody browses what is held.
+UNSEEN_MEMORY = "200MB"
 
 
 class _Default:
@@ -28,7 +31,12 @@ UNSET: Mapping[str, Any] = {name: _Default(name) for name in DEFAULTS}
 
 
 def with_defaults(checked: Mapping[str, Any]) -> Options:
-    return Options(**{**checked_options("", **DEFAULTS), **checked})
+    return Options(**of_capture({**checked_options("", **DEFAULTS), **checked}))
+
+
+def of_capture(checked: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that `Options` has."""
+    return {name: value for name, value in checked.items() if name in _OF_CAPTURE}
 
 
 def checked_options(call: str, /, **given: Any) -> dict[str, Any]:
@@ -43,6 +51,9 @@ def checked_options(call: str, /, **given: Any) -> dict[str, Any]:
         "state": _state,
         "render": _render,
         "sample_rate": _sample_rate,
+        # Claiming the folder checks it.
+        "path": lambda path: path,
+        "disk": parse_disk,
     }
     return {
         name: checks[name](value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,10 +12,11 @@ import gymnasium as gym
 
 from .capture.env_group import EnvGroup
 from .capture.wrappers import Recorded, RecordedEnv, RecordedVectorEnv
+from .disk.folder import claimed
 from .errors import ArgumentError
 from .inspector import Inspector
 from .interrupts import uninterrupted
-from .options import UNSET, checked_options, with_defaults
+from .options import UNSET, checked_options, of_capture, with_defaults
 from .store.store import Store
 
 
@@ -26,6 +28,8 @@ def record(
     state: Callable[[Any], Any] | None = UNSET["state"],
     render: bool | int = UNSET["render"],
     sample_rate: float = UNSET["sample_rate"],
+    path: str | os.PathLike[str] | None = UNSET["path"],
+    disk: int | str = UNSET["disk"],
     **unknown: Any,
 ) -> Any:
     """Wrap an env, so that all of its episodes from the next reset on are recorded.
@@ -41,6 +45,8 @@ def record(
         state: Gets the unwrapped env after each reset and step; a copy of its result is kept.
         render: Which episodes get frames: False, True, or N for every Nth.
         sample_rate: The share of episodes to record.
+        path: A folder, or a URI that pyarrow.fs takes, to write the recording to as it grows.
+        disk: The most that the folder may take. Past it, old episodes are thinned.
 
     Returns:
         A wrapper of the same kind as `env`. Its `inspector` has the episodes.
@@ -54,7 +60,14 @@ def record(
     >>> env.inspector.episodes.worst(5).to_dataframe()
     """
     given = checked_options(
-        "record", memory=memory, state=state, render=render, sample_rate=sample_rate, **unknown
+        "record",
+        memory=memory,
+        state=state,
+        render=render,
+        sample_rate=sample_rate,
+        path=path,
+        disk=disk,
+        **unknown,
     )
     if given.get("render") == "eval":
         raise ArgumentError(
@@ -66,10 +79,19 @@ def record(
         and not env._recorder.group.closed
         and into in (None, env.inspector)
     ):
+        folder = claimed(given.get("path"))
         _resize(env.inspector, given)
-        env._recorder.set_options(replace(env._recorder.options, **given))
-        return env
-    wrapper = _wrapper_for(env)
+        env._recorder.set_options(replace(env._recorder.options, **of_capture(given)))
+    else:
+        wrapper, folder = _wrapper_for(env), claimed(given.get("path"))
+        env = _wrapped(wrapper, env, into, given)
+    env.inspector._workspace.set_writing(given, folder)
+    return env
+
+
+def _wrapped(
+    wrapper: type[Recorded], env: Any, into: Inspector | None, given: dict[str, Any]
+) -> Any:
     with uninterrupted():
         if into is None:
             options = with_defaults(given)
@@ -79,7 +101,7 @@ def record(
             return wrapper(env, inspector, group, options)
         group = _group_of(into)
         _resize(into, given)
-        return wrapper(env, into, group, replace(group.options, **given))
+        return wrapper(env, into, group, replace(group.options, **of_capture(given)))
 
 
 def _resize(inspector: Inspector, given: dict[str, Any]) -> None:

@@ -8,11 +8,19 @@ import re
 
 from .errors import ArgumentError
 
-MIN_MEMORY = 50_000
+MIN_MEMORY, MIN_DISK = 50_000, 200_000
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
 def parse_memory(size: object) -> int:
+    return _parse("memory", size, MIN_MEMORY, "200MB")
+
+
+def parse_disk(size: object) -> int:
+    return _parse("disk", size, MIN_DISK, "20GB")
+
+
+def _parse(option: str, size: object, least: int, example: str) -> int:
     """Turn a number of bytes, or a size such as "200MB" or "1.5GiB", into bytes."""
     if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
         number, prefix, binary = match.groups()
@@ -22,12 +30,12 @@ def parse_memory(size: object) -> int:
         count = float(size)
     else:
         raise ArgumentError(
-            f"memory={size!r} is not a size. Give a number of bytes, or a size such as '200MB'."
+            f"{option}={size!r} is not a size. Give a number of bytes, or a size such as {example!r}."
         )
-    if count < MIN_MEMORY:
+    if count < least:
         raise ArgumentError(
-            f"memory={size!r} is too small to hold a recording. Give at least "
-            f"{format_bytes(MIN_MEMORY)}, for example memory='200MB'."
+            f"{option}={size!r} is too small to hold a recording. Give at least "
+            f"{format_bytes(least)}, for example {option}={example!r}."
         )
     return int(count)
 

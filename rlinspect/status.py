@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from .sizes import format_bytes
 from .store.store import Store
 
+# Of several trials, the first of these that any of them is.
+_JOBS = ("live", "dead", "finished")
+
 
 @dataclass(frozen=True, repr=False)
 class Status:
     """Counts are env steps, and `recorded_steps == held_steps + evicted_steps`.
 
-    `dropped_steps` were sampled but never reached the store.
+    `dropped_steps` were sampled but never reached the store. Of a folder, `evicted_steps` were
+    thinned out or are damaged, and `job` says whether what writes it is `live`, `finished` or `dead`.
     """
 
     recorded_steps: int
@@ -24,6 +28,7 @@ class Status:
     memory_limit: int
     errors: list[str]
     notices: list[str]
+    job: str | None = None
 
     @staticmethod
     def of(store: Store) -> Status:
@@ -39,6 +44,7 @@ class Status:
                 memory_limit=store.budget,
                 errors=store.problems.errors,
                 notices=store.problems.notices,
+                job=next((job for job in _JOBS if job in store.jobs.values()), None),
             )
 
     def __repr__(self) -> str:
@@ -48,6 +54,7 @@ class Status:
             f"dropped: {self.dropped_steps:,} steps",
             f"memory: {format_bytes(self.memory_bytes)} of {format_bytes(self.memory_limit)}",
         ]
+        lines += [f"job: {self.job}"] * bool(self.job)
         for kind, messages in (("error", self.errors), ("notice", self.notices)):
             lines += [f"{kind}: {message.splitlines()[0]}" for message in messages]
         return "\n".join(lines)

@@ -45,6 +45,15 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {message}"
 
 
+def failure_text(error: BaseException | None) -> str:
+    """What a job that ended on `error` tells of it, which is nothing if it ended well."""
+    if isinstance(error, SystemExit):
+        return f"It exited with {error.code!r}." if error.code else ""
+    if not isinstance(error, (Exception, KeyboardInterrupt)):
+        return ""
+    return f"{summary(error)}\n\n{traceback_text(error)}"
+
+
 @dataclass(frozen=True)
 class Failure:
     """An exception as data: raised inside a worker, it would take the worker out of service."""

@@ -2,26 +2,54 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
+from .checks import Checker
+from .disk.folder import Folder, address_of, claimed
+from .disk.writer import Writer
 from .inspector import Inspector
-from .options import checked_options, with_defaults
+from .opening import load
+from .options import DEFAULTS, UNSEEN_MEMORY, checked_options, with_defaults
 from .rllib.trials import TrialGatherer
 from .store.store import Store
+
+_TITLE = "Tune trials"
 
 
 class TuneCallback(TrialGatherer):
     """Records every trial of a Tuner, for `RunConfig(callbacks=[cb])`. It takes `attach`'s options.
 
-    Attributes:
-        inspector: All trials, with a `trial` column. It fills while `fit()` runs.
+    With `path`, each trial writes its own folder there from its own process.
     """
 
+    _writer: Writer | None
+
     def __init__(self, **attach_options: Any) -> None:
-        self._given = attach_options
-        options = with_defaults(checked_options("TuneCallback", **attach_options))
-        self.inspector = Inspector(Store(options.memory), title="Tune trials")
-        super().__init__(self.inspector._store, options)
+        self.__setstate__({"given": attach_options})
+        claimed(self._given.get("path"))
+
+    @cached_property
+    def inspector(self) -> Inspector:
+        """All trials, with a `trial` column. It fills while `fit()` runs."""
+        memory = self._given.get("memory", DEFAULTS["memory"])
+        inspector = load(self._address, follow=True, memory=memory)
+        inspector._workspace.title = _TITLE
+        return inspector
+
+    def setup(self, **_: Any) -> None:
+        if not self._address:
+            return
+        (root := Folder.at(self._address)).claim()
+        # This one tells readers that the sweep is live between two trials too.
+        self._writer = Writer(
+            root, self._store, Checker(self._store), disk=self._disk, title=_TITLE
+        )
+
+    def on_experiment_end(self, **info: Any) -> None:
+        super().on_experiment_end(**info)
+        if self._writer is not None:
+            self._writer.close()
 
     def __deepcopy__(self, _: Any) -> TuneCallback:
         # A Tuner copies its RunConfig, and a copy would fill an inspector that nobody holds.
@@ -32,7 +60,20 @@ class TuneCallback(TrialGatherer):
         return {"given": self._given}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        TuneCallback.__init__(self, **state["given"])
+        self._given: dict[str, Any] = dict(state["given"])
+        options = checked_options("TuneCallback", **self._given)
+        address = ""
+        if options.get("path") is not None:
+            address = self._given["path"] = address_of(options["path"])
+            options = checked_options("", memory=UNSEEN_MEMORY, disk=DEFAULTS["disk"]) | options
+        first = with_defaults(options)
+        self._store = Store(first.memory)
+        self._writer = None
+        super().__init__(self._store, first, address, options.get("disk", 0))
+        if not address:
+            self.inspector = Inspector(self._store, title=_TITLE)
 
     def __repr__(self) -> str:
+        if self._address:
+            return f"<TuneCallback that writes to {Folder.at(self._address)}>"
         return f"<TuneCallback with {len(self.inspector.episodes):,} episodes>"

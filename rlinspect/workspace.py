@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .capture.env_group import EnvGroup
 from .checks import Checker
 from .checks.finding import Place
+from .disk.folder import Folder
+from .disk.reader import Reader
+from .disk.writer import Writer
 from .episodes import Episodes
 from .errors import DetachedError
 from .offline import Offline
+from .options import DEFAULTS
 from .replay import Replay
 from .replay.live_buffer import LiveBuffer
+from .sizes import parse_disk
 from .store.store import Store
 from .tables.episode_set import EpisodeSet
 from .training import Trainer
@@ -40,6 +45,10 @@ class Workspace:
         # At most one of these is set, and only until it is detached.
         self.attachment: Attachment | None = None
         self.envs: EnvGroup | None = None
+        self.writer: Writer | None = None
+        self._disk = parse_disk(DEFAULTS["disk"])
+        # While a folder is followed.
+        self.reader: Reader | None = None
         # The same episodes twice: for the views to read, and for public calls.
         self.selected = EpisodeSet(store, np.zeros(0, np.int64))
         self.selection = Episodes(self.selected)
@@ -72,7 +81,20 @@ class Workspace:
         self.attachment = Attachment(connection)
         connection.on_close.append(self._let_go)
 
+    def set_writing(
+        self, options: Mapping[str, Any], folder: Folder | None, trial: str = ""
+    ) -> None:
+        """Act on `path` and `disk`, where `options` has them. `folder` is what `path` names."""
+        self._disk = options.get("disk", self._disk)
+        if "path" in options and folder != (self.writer and self.writer.root):
+            self._stop_writing()
+            if folder is not None:
+                self._start_writing(folder, trial)
+        if self.writer is not None:
+            self.writer.disk = self._disk
+
     def detach(self) -> None:
+        self.reader = None
         if (source := self.source) is not None:
             source.close()
             self._let_go()
@@ -82,7 +104,9 @@ class Workspace:
         if (attachment := self.attachment) is not None:
             return attachment
         reason = "it was detached, or its algorithm was stopped"
-        if self.envs is not None:
+        if self.store.on_disk:
+            reason = "it reads a folder"
+        elif self.envs is not None:
             reason = "it records an env, and knows nothing of what trains on it"
         raise DetachedError(
             f"{call} needs a live algorithm, and this inspector has none: {reason}. Call "
@@ -95,6 +119,8 @@ class Workspace:
             attachment.connection.catch_up(patience)
         elif (envs := self.envs) is not None:
             envs.catch_up()
+        elif (reader := self.reader) is not None:
+            reader.catch_up()
 
     def select(self, episodes: EpisodeSet, focus: Place | None = None) -> None:
         self.selected, self.selection, self.focus = episodes, Episodes(episodes), focus
@@ -108,5 +134,36 @@ class Workspace:
         """Just that episode. Raises `NotFoundError` if it is not held."""
         return Episodes(self.store)[[episode_id]]._set
 
+    def _start_writing(self, folder: Folder, trial: str) -> None:
+        self.catch_up()
+        if earlier := self.store.recorded_steps:
+            self.store.report.notice(
+                f"earlier:{folder}",
+                f"{folder} gets the steps from now on, and lacks the {earlier:,} that were recorded "
+                "before path= was given. ins.save keeps those.",
+            )
+        source = self.source
+        assert source is not None
+        writer = self.writer = Writer(
+            folder,
+            self.store,
+            self.checker,
+            disk=self._disk,
+            title=self.title,
+            trial=trial,
+            config=None if isinstance(source, EnvGroup) else source.config_values(),
+            fetch=source.catch_up if isinstance(source, EnvGroup) else source.catch_up_if_behind,
+        )
+        if isinstance(source, EnvGroup):
+            source.on_idle = lambda idle: writer.rest() if idle else writer.resume()
+
+    def _stop_writing(self) -> None:
+        writer, self.writer = self.writer, None
+        if self.envs is not None:
+            self.envs.on_idle = lambda _: None
+        if writer is not None:
+            writer.close(self.attachment.connection.failure if self.attachment else "")
+
     def _let_go(self) -> None:
+        self._stop_writing()
         self.attachment = self.envs = None

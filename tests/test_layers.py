@@ -12,15 +12,16 @@ from tests.support.local_ray import ROOT
 # A part may import only from the rows below its own.
 LAYERS = [
     "__init__ cli",
+    "headless running",
     "magic tuning",
     "attaching opening recording",
     "inspector",
-    "widgets breakpoints options",
+    "widgets breakpoints",
     "workspace",
-    "replay offline status",
+    "replay offline status options",
     "training",
     "rllib",
-    "episodes",
+    "episodes disk",
     "checks figures formats",
     "tables",
     "store capture exporting namespace",
@@ -86,4 +87,4 @@ def test_shipped_code_needs_only_what_is_shipped(to_trial):
     assert {
         other for module in shipped for other in own_imports(module, for_types=False)
     } <= shipped
-    assert not [module for module in shipped if module.startswith("rlinspect.store.")]
+    assert ("rlinspect.store.store" in shipped) == to_trial

@@ -34,6 +34,9 @@ class EnvGroup:
         self.iteration, self.closed = 1, False
         self._sink, self._lock, self._on_activity = sink, lock, on_activity
         self._calls = self._envs = 0
+        # Hears True once every env has been closed, and False when one is used after that.
+        self.on_idle: Callable[[bool], None] = lambda _: None
+        self._idle = False
         self._members: weakref.WeakSet[Recorder[Any]] = weakref.WeakSet()
         # Those with something to send, which must outlive their envs until they have.
         self._active: dict[Recorder[Any], None] = {}
@@ -64,9 +67,18 @@ class EnvGroup:
     def note(self, recorder: Recorder[Any], share_used: float) -> None:
         """A recorder has news. All of them share the room that one log may take."""
         self.keep(recorder)
+        if self._idle:
+            self._idle = False
+            self.on_idle(False)
         if share_used * len(self._active) >= 1:
             self.catch_up()
         self._on_activity()
+
+    def note_closed(self, recorder: Recorder[Any]) -> None:
+        self.keep(recorder)
+        if not self._idle and all(member.is_closed for member in list(self._members)):
+            self._idle = True
+            self.on_idle(True)
 
     def catch_up(self) -> None:
         with uninterrupted(), self._lock:

@@ -44,6 +44,10 @@ class EnvRecorder(Recorder[AnyLog]):
     def options(self) -> Options:
         return self._settings.options
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     def set_options(self, options: Options) -> None:
         self._require(options)
         self.configure(replace(self._settings, options=options))
@@ -85,11 +89,11 @@ class EnvRecorder(Recorder[AnyLog]):
     def end(self) -> None:
         """The env is being closed, so its running episodes are abandoned.
 
-        Gymnasium closes vector envs from `__del__`, which may run anywhere, so this does no work.
+        Gymnasium closes vector envs from `__del__`, which may run anywhere, so this takes no lock.
         """
         if not self.group.closed:
             self._closed = self._unanswered = self._news = True
-            self.group.keep(self)
+            self.group.note_closed(self)
 
     def remove(self) -> Events:
         events = super().remove()

@@ -71,6 +71,11 @@ class Recorder(ABC, Generic[AnyLog]):
         self._env_patches.undo()
         return events
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether its env is."""
+        return False
+
     @abstractmethod
     def _new_log(self) -> AnyLog: ...
 

@@ -130,9 +130,11 @@ class Checker:
         with self._lock:
             return self._findings()
 
-    def to_save(self, max_steps: int | None = None) -> list[SavedFinding]:
-        """What a reader could not find by itself is among these."""
-        if not self._has_begun:
+    def to_save(
+        self, max_steps: int | None = None, *, thoroughly: bool = False
+    ) -> list[SavedFinding]:
+        """Checks that have not begun have seen nothing that a reader could not show them itself."""
+        if not (thoroughly or self._has_begun):
             return list(self._store.saved_findings)
         return [to_saved(self._store, finding, max_steps) for finding in self.run()]
 

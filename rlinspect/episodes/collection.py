@@ -17,6 +17,7 @@ from ..errors import ArgumentError, NotFoundError, RLInspectWarning
 from ..figures.states import states_figure
 from ..figures.style import as_plotly
 from ..formats import save_recording, write_episodes
+from ..formats.step_file import write_step_file
 from ..model.columns import Array
 from ..progress import progress_bar
 from ..store.store import Store
@@ -81,14 +82,20 @@ class Episodes(Sequence[Episode]):
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """One row for each step. `columns` picks groups, such as `["obs", "reward"]`."""
         snapshot = self._store.snapshot_with_gaps(self._set.serials)
-        if missing := int(np.sum(snapshot.episodes.get("missing", 0))):
-            warnings.warn(
-                f"The table lacks {missing:,} steps of these episodes, which their folder no longer "
-                "has. The summary's column missing_steps says whose they are.",
-                RLInspectWarning,
-                stacklevel=2,
-            )
+        self._warn_of_missing_steps()
         return step_table(snapshot, columns)
+
+    def to_parquet(self, path: str | os.PathLike[str]) -> None:
+        """Write the step table as one Parquet file, without holding all of it in memory."""
+        left = int(self._set.column("length").sum())
+        with progress_bar("Writing") as advance:
+
+            def written(steps: int) -> None:
+                nonlocal left
+                advance(steps, left := left - steps)
+
+            write_step_file(self._set.parts(), path, written)
+        self._warn_of_missing_steps()
 
     def filter(self, query_or_function: str | Callable[[Episode], object]) -> Episodes:
         """The episodes that satisfy a pandas query over the summary, or a function of an `Episode`."""
@@ -196,6 +203,15 @@ class Episodes(Sequence[Episode]):
         with self._store.lock:
             more = f"<p>The first 10 of {len(self):,} episodes.</p>" if len(self) > 10 else ""
             return self[:10].summary().to_html(max_cols=20) + more
+
+    def _warn_of_missing_steps(self) -> None:
+        if self._store.on_disk and (missing := int(self._set.column("missing_steps").sum())):
+            warnings.warn(
+                f"The table lacks {missing:,} steps of these episodes, which their folder no longer "
+                "has. The summary's column missing_steps says whose they are.",
+                RLInspectWarning,
+                stacklevel=3,
+            )
 
     def _narrowed(self, picks: Array | slice) -> Episodes:
         return Episodes(self._set.narrowed(picks))

@@ -48,11 +48,15 @@ def to_table(columns: Columns, as_text: AsText = lambda *_: None) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
+def is_stored_column(field: pa.Field) -> bool:
+    return _KEY in (field.metadata or {})
+
+
 def from_table(table: pa.Table) -> Columns:
     """The columns that `to_table` was given. Fields that it did not write are left out."""
     columns: Columns = {}
     for field, chunks in zip(table.schema, table.columns):
-        if _KEY not in (field.metadata or {}):
+        if not is_stored_column(field):
             continue
         try:
             about = json.loads(field.metadata[_KEY])
@@ -124,6 +128,8 @@ def _dense(array: pa.Array, dtype: np.dtype[Any], shape: list[int], listed: bool
         int(present.sum()) * math.prod(shape) * dtype.itemsize
     ):
         raise ValueError(f"it does not hold {dtype} of shape {tuple(shape)}")
+    if not array.null_count:
+        return Dense(flat.view(dtype).reshape(len(array), *shape).copy(), None, bool(listed))
     values = np.zeros((len(array), *shape), dtype)
     values[present] = flat.view(dtype).reshape(int(present.sum()), *shape)
     return dense(values, present, bool(listed))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import base64
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import pyarrow as pa
@@ -89,11 +89,18 @@ class Parquet:
     def batches(self, rows: int) -> Iterator[pa.RecordBatch]:
         return self._reader.iter_batches(rows, range(self.metadata.num_row_groups))
 
+    def table(self, group: int, fields: Sequence[int]) -> pa.Table:
+        """Some fields of a row group, with their metadata. Each must have one leaf."""
+        read = self._reader.read_row_group(group, fields, use_threads=False)
+        read.validate(full=True)
+        written = [self.schema.field(i).with_type(c.type) for i, c in zip(fields, read.columns)]
+        return pa.Table.from_arrays(read.columns, schema=pa.schema(written))
+
 
 def _reader(source: object, metadata: pq.FileMetaData | None = None) -> pq.ParquetReader:
     # ParquetFile and read_metadata would build extension types for Parquet's own logical types.
     reader = pq.ParquetReader()
-    reader.open(source, metadata=metadata)
+    reader.open(source, metadata=metadata, page_checksum_verification=True)
     return reader
 
 

@@ -44,6 +44,11 @@ def local_path(given: object) -> Path:
     return path
 
 
+def is_remote(given: object) -> bool:
+    url = _URL.fullmatch(given) if isinstance(given, str) else None
+    return url is not None and url[1].lower() not in ("file", "local")
+
+
 def _without_scheme(text: str) -> str:
     if not (url := _URL.fullmatch(text)):
         return text

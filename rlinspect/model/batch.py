@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -54,6 +54,15 @@ class StoredBatch:
     @property
     def nbytes(self) -> int:
         return sum(module.block.nbytes + 200 * len(module.tensors) for module in self.modules)
+
+    def of_trial(self, trial: str) -> StoredBatch:
+        modules = (replace(m, module_id=module_of_trial(m.module_id, trial)) for m in self.modules)
+        return replace(self, modules=tuple(modules))
+
+
+def module_of_trial(module_id: Hashable, trial: str) -> Hashable:
+    """Trials have settings and statistics of their own, so their modules get their own names."""
+    return f"{trial}/{module_id}" if trial else module_id
 
 
 def moments(values: Array, wanted: Array | None = None) -> Array:

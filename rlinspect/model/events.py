@@ -7,7 +7,7 @@ down. A source sends its events in the order in which they happened.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from .batch import StoredBatch
@@ -45,6 +45,8 @@ class TrainBatches:
 class IterationEnded:
     iteration: int
     trial: str = ""
+    # The numbers in RLlib's result, under their paths joined by "/".
+    metrics: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

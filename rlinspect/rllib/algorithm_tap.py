@@ -8,14 +8,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import ray
+
 from ..capture.options import Options
 from ..capture.patches import Patches
 from ..interrupts import interruptible, uninterrupted
 from ..model.events import IterationEnded, ModuleSettings, RunSettings, Sink
 from ..model.report import Report
+from ..tracebacks import failure_text
 from .gap import Gap
 from .learners import Learners
-from .run_settings import facts_of, settings_of
+from .run_settings import as_json, facts_of, metrics_of, settings_of
 from .runners import Runners
 
 # Within a long iteration, steps are fetched this often.
@@ -40,6 +43,9 @@ class AlgorithmTap:
         # Held while the algorithm trains or evaluates. Take it to act between two steps.
         self.gap = Gap()
         self.closed = False
+        # The traceback of the exception that the last train step ended with.
+        self.failure = ""
+        self._metrics: dict[str, float] = {}
         self._catching_up = threading.RLock()
         # Called, newest first, when the tap closes.
         self.on_close: list[Callable[[], None]] = []
@@ -66,6 +72,17 @@ class AlgorithmTap:
         except BaseException:
             self.close(patience=0)
             raise
+
+    @property
+    def title(self) -> str:
+        env = self.algo.config.env
+        name = env if isinstance(env, str) else getattr(env, "__name__", None)
+        return type(self.algo).__name__ + (f" on {name}" if name else "")
+
+    def config_values(self) -> dict[str, Any] | None:
+        with self.guard:
+            return as_json(self.algo.config.to_dict())
+        return None
 
     def _hook(self, options: Options) -> None:
         algo = self.algo
@@ -102,6 +119,15 @@ class AlgorithmTap:
         # A read must not mistake the dashboard's catching up for training.
         with self._catching_up:
             self.gap.run_if_free(collect)
+
+    def catch_up_if_behind(self) -> None:
+        """For a thread that must not wait, and that may outlive Ray, which a call would restart."""
+        if ray.is_initialized() and self._catching_up.acquire(blocking=False):
+            try:
+                if self._behind or any(runners.is_awaited for runners in self._runners.values()):
+                    self.catch_up(patience=0)
+            finally:
+                self._catching_up.release()
 
     @contextmanager
     def iterating(self, iteration: int, *, brief: bool = False) -> Iterator[None]:
@@ -158,7 +184,8 @@ class AlgorithmTap:
         self.options = options
 
     def _end_iteration(self) -> None:
-        self._sink.take(IterationEnded(self.iteration))
+        metrics, self._metrics = self._metrics, {}
+        self._sink.take(IterationEnded(self.iteration, metrics=metrics))
 
     def _label_all(self, *, prompt: bool) -> None:
         self._last_poll, self._behind = time.monotonic(), False
@@ -173,8 +200,16 @@ class AlgorithmTap:
             group.collect(timeout)
 
     def _around_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with uninterrupted(), self.iterating(self.algo.iteration + 1), interruptible():
-            return step(*args, **kwargs)
+        with uninterrupted(), self.iterating(self.algo.iteration + 1):
+            try:
+                with interruptible():
+                    result = step(*args, **kwargs)
+            except Exception as error:
+                self.failure = failure_text(error)
+                raise
+            with self.guard:
+                self.failure, self._metrics = "", metrics_of(result)
+            return result
 
     def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if time.monotonic() - self._last_poll > _POLL_SECONDS and "train" in self._runners:

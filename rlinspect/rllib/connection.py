@@ -28,12 +28,6 @@ class Connection(AlgorithmTap):
         super().__init__(algo, store, options)
 
     @property
-    def title(self) -> str:
-        env = self.algo.config.env
-        name = env if isinstance(env, str) else getattr(env, "__name__", None)
-        return type(self.algo).__name__ + (f" on {name}" if name else "")
-
-    @property
     def trains_offline(self) -> bool:
         # RLlib's own `is_offline` is false on the old stack.
         return self.algo.config.input_ not in ("sampler", None)

@@ -13,7 +13,7 @@ from .recognise import is_algorithm
 _MARKER = "_rlinspect_trial"
 _NO_ALGORITHM = (
     "A trial is not recorded, because its trainable is no RLlib Algorithm. Give the Tuner the "
-    "algorithm's class."
+    "algorithm's class, or give TuneCallback a path."
 )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from ray.rllib.connectors.agent.clip_reward import ClipRewardAgentConnector
 from ray.rllib.connectors.learner import GeneralAdvantageEstimation
 
@@ -42,6 +43,27 @@ def settings_of(algo: Any) -> dict[str, Settings]:
     # Looking up a stashed policy would load it, and stash another.
     policies = algo.env_runner.policy_map.cache
     return {str(name): _policy_settings(policy) for name, policy in policies.items()}
+
+
+def metrics_of(result: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
+    """The numbers in a train step's result, under their paths joined by "/"."""
+    found = {}
+    for key, value in result.items():
+        if isinstance(value, Mapping):
+            found.update(metrics_of(value, f"{prefix}{key}/"))
+        elif isinstance(value, Real):
+            found[f"{prefix}{key}"] = float(value)
+    return found
+
+
+def as_json(value: Any) -> Any:
+    """A config's values, with the `repr` of those that are not plain."""
+    if isinstance(value, Mapping):
+        return {str(key): as_json(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return list(map(as_json, value))
+    plain = value.item() if isinstance(value, np.generic) else value
+    return plain if isinstance(plain, (str, int, float, type(None))) else repr(value)
 
 
 def _module_settings(algo: Any) -> dict[str, Settings]:

@@ -88,6 +88,11 @@ class Runners:
             if self._mailbox.unanswered(index) < (1 if only_idle else _MAX_UNANSWERED):
                 self._mailbox.ask(index, runner_calls.exchange, self._settings_for(index))
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a runner has yet to answer."""
+        return any(map(self._mailbox.unanswered, list(self._tapped)))
+
     def collect(self, patience: float) -> None:
         for index, answer in self._mailbox.answers(patience):
             self._receive(index, answer)

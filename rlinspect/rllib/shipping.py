@@ -20,7 +20,7 @@ from .remote import wire
 
 # What runners and learners are sent, and what a Tune trial is, beside all that those import.
 _FOR_WORKERS = ("rllib.remote.", "rllib.old_stack.remote.")
-_FOR_TRIALS = (*_FOR_WORKERS, "rllib.in_trial")
+_FOR_TRIALS = (*_FOR_WORKERS, "rllib.in_trial", "rllib.trial_writing")
 
 
 def _all_sources() -> dict[str, str]:

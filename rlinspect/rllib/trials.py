@@ -10,9 +10,10 @@ from typing import Any
 
 import ray
 from ray.tune import Callback
+from ray.tune.utils import flatten_dict
 
 from ..capture.options import Options
-from ..model.batch import StoredBatch
+from ..model.batch import module_of_trial
 from ..model.events import (
     Abandoned,
     Event,
@@ -25,8 +26,10 @@ from ..model.events import (
 from ..model.packet import Packet
 from ..model.report import Report
 from ..tracebacks import Failure
-from . import in_trial, shipping
+from . import in_trial, shipping, trial_writing
 from .remote.wire import Parts
+from .run_settings import as_json
+from .trial_writing import Orders
 
 _PATIENCE = 60.0
 # A trial that is stopped in the middle of an iteration must not hold up the sweep for long.
@@ -45,9 +48,11 @@ class _Run:
 
 
 class TrialGatherer(Callback):
-    def __init__(self, sink: Sink, options: Options) -> None:
+    def __init__(self, sink: Sink, options: Options, address: str = "", disk: int = 0) -> None:
+        """With an `address`, trials write their own folders there, and send only their faults."""
         shipping.require_picklable(options.state, "The state= function")
         self._sink, self._report, self._options = sink, Report(sink), options
+        self._address, self._disk = address, disk
         # Tune takes a trial's actor away before it tells callbacks, as when PBT exploits the trial.
         # The actor lives until Tune's next step, so a handle of our own still reaches it.
         self._runs: dict[str, _Run] = {}
@@ -57,12 +62,14 @@ class TrialGatherer(Callback):
         self._end([r for r in self._runs.values() if r.trial is trial or _has_stopped(r)])
         sink = _TrialSink(self._sink, trial.trial_id)
         run = self._runs[trial.trial_id] = _Run(trial, trial.temporary_state.ray_actor, sink)
+        if not self._address:
+            self._guarded(run, lambda: sink.take(RunSettings(_labels(trial))))
         # The actor may still be building its algorithm, so this is not waited for.
-        self._guarded(run, lambda: self._ask(run, in_trial.exchange, self._options))
+        self._guarded(run, lambda: self._exchange(run))
 
     def on_trial_result(self, trial: Any, **_: Any) -> None:
         if run := self._runs.get(trial.trial_id):
-            self._guarded(run, lambda: self._ask(run, in_trial.exchange, self._options))
+            self._guarded(run, lambda: self._exchange(run))
             self._guarded(run, lambda: self._receive(run, _PATIENCE))
 
     def on_step_end(self, **_: Any) -> None:
@@ -71,9 +78,24 @@ class TrialGatherer(Callback):
     def on_experiment_end(self, **_: Any) -> None:
         self._end(list(self._runs.values()))
 
+    def _exchange(self, run: _Run) -> None:
+        if not self._address:
+            self._ask(run, in_trial.exchange, self._options)
+            return
+        trial = run.trial
+        orders = Orders(self._options, self._address, self._disk, trial.trial_id, _labels(trial))
+        self._ask(run, trial_writing.exchange, orders)
+
+    def _disconnect(self, run: _Run) -> None:
+        if not self._address:
+            self._ask(run, in_trial.disconnect)
+            return
+        failed = run.trial.status == "ERROR"
+        self._ask(run, trial_writing.disconnect, "Tune reports that the trial failed." * failed)
+
     def _end(self, runs: list[_Run]) -> None:
         for run in runs:
-            self._guarded(run, partial(self._ask, run, in_trial.disconnect))
+            self._guarded(run, partial(self._disconnect, run))
         deadline = time.monotonic() + _PATIENCE_AT_STOP
         for run in runs:
             del self._runs[run.trial.trial_id]
@@ -84,6 +106,9 @@ class TrialGatherer(Callback):
         try:
             action()
         except ray.exceptions.RayError:
+            if self._address:
+                # The trial's folder tells how it ended.
+                return
             self._report.notice(
                 f"gap:{run.trial.trial_id}",
                 f"The recording may have a gap: trial {run.trial.trial_id} died or did not answer "
@@ -131,18 +156,22 @@ class _TrialSink:
                 return replace(event, source=f"{trial} {event.source}", trial=trial)
             case Abandoned(source):
                 return Abandoned(f"{trial} {source}")
-            # Trials have settings and statistics of their own, so their modules get their own names.
             case TrainBatches(batches):
-                return TrainBatches(tuple(map(self._with_own_modules, batches)), trial)
+                return TrainBatches(tuple(batch.of_trial(trial) for batch in batches), trial)
             case ModuleSettings(by_module):
-                return ModuleSettings({f"{trial}/{m}": own for m, own in by_module.items()})
+                return ModuleSettings(
+                    {str(module_of_trial(m, trial)): own for m, own in by_module.items()}
+                )
             case IterationEnded() | RunSettings():
                 return replace(event, trial=trial)
         return event
 
-    def _with_own_modules(self, batch: StoredBatch) -> StoredBatch:
-        modules = (replace(m, module_id=f"{self._trial}/{m.module_id}") for m in batch.modules)
-        return replace(batch, modules=tuple(modules))
+
+def _labels(trial: Any) -> dict[str, Any]:
+    # PBT changes the config, and leaves `evaluated_params` as they were.
+    config = flatten_dict(trial.config)
+    values = {name: config.get(name, first) for name, first in trial.evaluated_params.items()}
+    return {"name": str(trial), "hyperparameters": as_json(values)}
 
 
 def _has_stopped(run: _Run) -> bool:

@@ -9,7 +9,7 @@ from ..model.batch import LINEAGE, StoredBatch, merged, moments
 from ..model.columns import Array, Dense
 from ..model.values import path_name
 
-_MAX_BATCHES = 256
+MAX_BATCHES = 256
 _MAX_SHARE = 0.25
 _MAX_STATISTICS_SHARE = 0.03
 _POINT_BYTES = 300
@@ -31,15 +31,19 @@ class BatchLog:
     def nbytes(self) -> int:
         return self._held_bytes + len(self.statistics) * _POINT_BYTES
 
-    def add(self, batch: StoredBatch) -> None:
+    def add(self, batch: StoredBatch) -> list[tuple[tuple[int, Hashable, str], Array]]:
+        """Returns the batch's own statistics."""
         self.hold(batch)
+        own = []
         for module in batch.modules:
             real, found = module.is_step, dict(module.left_out)
             for path, column in module.block.columns.items():
                 if path not in LINEAGE and isinstance(column, Dense):
                     found[path_name(path)] = moments(column.values, real & column.mask())
-            for name, figures in found.items():
-                self._count((batch.iteration, module.module_id, name), figures)
+            own += [((batch.iteration, module.module_id, n), f) for n, f in found.items()]
+        for key, figures in own:
+            self.count(key, figures)
+        return own
 
     def hold(self, batch: StoredBatch) -> None:
         """Keep a batch without counting it in the statistics."""
@@ -48,7 +52,7 @@ class BatchLog:
         self._held_bytes += batch.nbytes
 
     def is_over(self, budget: int) -> bool:
-        return len(self.held) > _MAX_BATCHES or self._held_bytes > budget * _MAX_SHARE
+        return len(self.held) > MAX_BATCHES or self._held_bytes > budget * _MAX_SHARE
 
     def forget_oldest(self) -> None:
         self._held_bytes -= self.held.popleft().nbytes
@@ -62,9 +66,9 @@ class BatchLog:
             self._span *= 2
             finer, self.statistics = self.statistics, {}
             for key, figures in finer.items():
-                self._count(key, figures)
+                self.count(key, figures)
 
-    def _count(self, key: tuple[int, Hashable, str], figures: Array) -> None:
+    def count(self, key: tuple[int, Hashable, str], figures: Array) -> None:
         key = (-(-key[0] // self._span) * self._span, *key[1:])
         earlier = self.statistics.get(key)
         self.statistics[key] = figures if earlier is None else merged(earlier, figures)

@@ -13,6 +13,7 @@ from ..model.columns import Array
 from .curve import Curve
 from .heap import Heap
 from .index import ENV_CLOCK, EPISODE_FIELDS, REPLACED, SEGMENT_FIELDS, Fields, Index, Labels
+from .journal import Journal
 from .last_infos import LastInfos
 from .snapshot import Snapshot
 
@@ -36,6 +37,8 @@ class EpisodeStore:
         self.last_infos = LastInfos(self.episodes)
         self.curve = Curve(int(min(budget * _MAX_CURVE_SHARE, 10**7)))
         self.heap = Heap(self.segments)
+        # While a folder is being written.
+        self.journal: Journal | None = None
         self.recorded_steps = self.evicted_steps = self.dropped_steps = 0
         # The next episode's serial, and the number of the last packet with steps.
         self.next_serial = self.packets = 0
@@ -74,16 +77,16 @@ class EpisodeStore:
             positions = self.positions(serials)
             rows, owners = self.segments_of(positions)
             order = np.lexsort((self.segments["agent"][rows], owners))
-            segments = self.segments.take(rows[order], SEGMENT_FIELDS) | {"owner": owners[order]}
-            return self._with_steps(positions, segments)
+            return self._snapshot(positions, rows[order], owners[order])
 
-    def _with_steps(self, positions: Array, segments: Fields) -> Snapshot:
+    def _snapshot(self, positions: Array, rows: Array, owners: Array) -> Snapshot:
+        segments = self.segments.take(rows, SEGMENT_FIELDS) | {"owner": owners}
         blocks = {n: self.heap.blocks[n] for n in np.unique(segments["block"]).tolist()}
         episodes = self.episodes.take(positions, EPISODE_FIELDS)
         return Snapshot(episodes, segments, blocks, self.agents.values, self.modules.values)
 
     def parts(self, serials: Array) -> Iterator[Array]:
-        """The serials in order, in runs whose snapshots each fit in memory."""
+        """The serials in order, in one or more runs whose snapshots each fit in memory."""
         yield serials
 
     def sample(self, serials: Array) -> Array:

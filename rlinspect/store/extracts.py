@@ -46,7 +46,7 @@ def recording_of(
     for snapshot in snapshots:
         own = {name: snapshot.segments[name] for name in GIVEN_SEGMENT_FIELDS}
         own["episode"] = snapshot.segments["owner"] + episode_count
-        used = _used_rows(own, snapshot.blocks)
+        used = used_rows(own, snapshot.blocks)
         own["block"] += block_count
         for block in used:
             (taker or blocks.append)(block)
@@ -79,7 +79,7 @@ def gathered(snapshots: Sequence[Snapshot]) -> Recording:
     blocks: list[Block] = []
     for position, snapshot in enumerate(snapshots):
         segments = {name: snapshot.segments[name].copy() for name in GIVEN_SEGMENT_FIELDS}
-        used = _used_rows(segments, snapshot.blocks)
+        used = used_rows(segments, snapshot.blocks)
         segments["episode"][:] = position
         segments["block"] += len(blocks)
         segments["agent"][:] = [agents.code(snapshot.agents[c]) for c in segments["agent"]]
@@ -122,7 +122,7 @@ def _used_labels(codes: Array, labels: Mapping[int, Hashable]) -> list[Hashable]
     return [labels[code] for code in used.tolist()]
 
 
-def _used_rows(segments: Fields, blocks: Mapping[int, Block]) -> list[Block]:
+def used_rows(segments: Fields, blocks: Mapping[int, Block]) -> list[Block]:
     """The blocks less the rows that no segment uses. `segments` is changed to match."""
     kept: list[Block] = []
     for number, mine in by_block(segments["block"]):

@@ -87,14 +87,18 @@ class Index:
         old = self._arrays.get(name)
         self._arrays[name] = np.zeros(self._capacity, dtype) if old is None else old.astype(dtype)
 
+    def reserve(self, count: int) -> None:
+        """Make room for `count` more rows."""
+        if (needed := self._length + count) > self._capacity:
+            self._capacity = max(needed, self._length + self._length // 8)
+            for name, array in self._arrays.items():
+                self._arrays[name] = np.zeros(self._capacity, array.dtype)
+                self._arrays[name][: self._length] = array[: self._length]
+
     def extend(self, count: int, values: Mapping[str, Any]) -> None:
         """Add `count` rows. Fields that `values` lacks are zero."""
         start, stop = self._length, self._length + count
-        if stop > self._capacity:
-            self._capacity = stop + stop // 8
-            for name, array in self._arrays.items():
-                self._arrays[name] = np.zeros(self._capacity, array.dtype)
-                self._arrays[name][:start] = array[:start]
+        self.reserve(count)
         for name, value in values.items():
             self._arrays[name][start:stop] = value
         self._length = stop

@@ -13,6 +13,7 @@ from ..model.recording import Point
 from ..model.report import Report
 from .episode_store import EpisodeStore
 from .index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, PHASES, REPLACED, Fields
+from .journal import Numbered
 from .renaming import Renamer
 
 
@@ -24,6 +25,8 @@ class _Running:
     next_t: int
     unbroken: bool
     serial: int = -1
+    # Its first serial. It gets another if it is evicted and goes on.
+    number: int = -1
     total_reward: float = 0.0
 
 
@@ -39,9 +42,16 @@ class Intake:
         packet = self.renamer.packet(packet)
         if packet.segments:
             self._store.packets += 1
-            self._add_segments(packet, self._admit(packet))
+            positions = self._admit(packet)
+            if (journal := self._store.journal) is not None:
+                numbers = [self._running[segment.episode_id].number for segment in packet.segments]
+                journal.add_packet(Numbered(packet, numbers), self._store.budget)
+            self._add_segments(packet, positions)
             self._finish(packet)
         self.abandon(packet.source, but=set(packet.running))
+
+    def running_numbers(self) -> list[int]:
+        return [running.number for running in self._running.values()]
 
     def abandon(self, source: str, but: Collection[str] = ()) -> None:
         gone = [i for i, r in self._running.items() if r.source == source and i not in but]
@@ -68,6 +78,7 @@ class Intake:
             store.recorded_steps += segment.length
             if position is None:
                 running.serial = store.next_serial + len(new)
+                running.number = running.serial if running.number < 0 else running.number
                 positions[segment.episode_id] = len(store.episodes) + len(new)
                 new.append(segment)
             elif store.episodes["cut_short"][position]:
@@ -171,7 +182,9 @@ class Intake:
             point = Point(
                 packet.iteration, len(whole), sum(returns), min(returns), max(returns), steps
             )
-            store.curve.add(f"{packet.phase} {packet.trial}".strip(), point)
+            store.curve.add(series := f"{packet.phase} {packet.trial}".strip(), point)
+            if store.journal is not None:
+                store.journal.news.curve.append((series, point))
 
     def _discard_provisional(self, positions: Array) -> None:
         store = self._store

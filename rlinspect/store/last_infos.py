@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..model.columns import Array, Column, Dense, Path, blobs, common_dtype, dense, encode
+from ..model.columns import Array, Column, Columns, Dense, Path, blobs, common_dtype, dense, encode
 from ..model.packet import ENV_T, INFO, Block, under
 from ..model.values import MAX_KEYS, bracketed_name, exact_array, path_name
 from .index import Fields, Index
@@ -42,27 +42,47 @@ class LastInfos:
             for path, column in infos.items():
                 marked = np.where(column.mask(), np.arange(block.rows), -1)
                 rows = np.maximum.accumulate(marked)[last]
+                times = (rows + (segments["t"] - segments["row"])[mine])[rows >= first]
                 who, rows = owners[mine][rows >= first], rows[rows >= first]
                 values, scalar = _scalars(column.take(rows))
-                when = clock.values[rows] if isinstance(clock, Dense) else rows
+                when = clock.values[rows] if isinstance(clock, Dense) else times
                 if scalar.any():
                     found[path].append((when[scalar], who[scalar], values[scalar]))
         for path, parts in found.items():
-            name = path_name(path)
-            self._assign(
-                name if self._paths.get(name, path) == path else bracketed_name(path), path, parts
-            )
+            self._assign(path, parts)
+
+    def columns(self) -> Columns:
+        """Every episode's values, by the infos' paths."""
+        return {path: as_column(*self.get(name)) for name, path in self._paths.items()}
+
+    def assign(self, path: Path, column: Column, owners: Array) -> None:
+        """Take in one of those columns. `owners` gives the position of each row's episode."""
+        values, present = as_field(column)
+        if len(rows := np.flatnonzero(present)):
+            self._assign(path, [(rows, owners[rows], values[rows])])
+
+    def assign_named(self, name: str, values: Array, present: Array, owners: Array) -> None:
+        """The same for a saved file's column, of which only the name is known."""
+        if len(rows := np.flatnonzero(present)):
+            self._assign_to(name, [(rows, owners[rows], values[rows])])
 
     def recount_text(self) -> None:
         fields = (self._episodes[name] for name in self.names)
         self.text_bytes = sum(_object_bytes(field) for field in fields)
 
-    def _assign(self, name: str, path: Path, parts: list[tuple[Array, Array, Array]]) -> None:
+    def _assign(self, path: Path, parts: list[tuple[Array, Array, Array]]) -> None:
+        if self._paths.get(name := path_name(path), path) != path:
+            name = bracketed_name(path)
+        self._assign_to(name, parts)
+        if name in self.names:
+            self._paths[name] = path
+
+    def _assign_to(self, name: str, parts: list[tuple[Array, Array, Array]]) -> None:
         arrays = [values for _, _, values in parts]
         if name not in self.names:
             if len(self.names) >= MAX_KEYS:
                 return
-            self.names[name], self._paths[name] = None, path
+            self.names[name] = None
             self._episodes.set_type(name, arrays[0].dtype)
             self._episodes.set_type(f"has {name}", bool)
         dtype = common_dtype([self._episodes[name], *arrays]) or np.dtype(object)

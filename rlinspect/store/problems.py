@@ -42,7 +42,9 @@ class Problems:
         """Take in a saved recording's. They were told when they happened, so nothing warns."""
         with self._lock:
             for told, messages in ((self._errors, errors), (self._notices, notices)):
-                told.update((f"saved:{i}", message) for i, message in enumerate(messages))
+                for message in messages:
+                    if len(told) <= _MAX_EACH:
+                        told[message] = message
 
     def _tell(self, told: dict[str, str], key: str, message: str) -> None:
         with self._lock:

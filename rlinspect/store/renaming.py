@@ -7,7 +7,7 @@ with the same seed, uses them again. The new stack's ids are UUIDs, and pass unt
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +47,7 @@ class Renamer:
         """Give it a batch after the packets with its steps."""
         if not self._names:
             return batch
-        return replace(batch, modules=tuple(self._module(m, trial) for m in batch.modules))
+        return with_ids(batch, lambda given: self._name(trial, given))
 
     def _name(self, trial: str, given: str) -> str:
         return self._names.get((trial, given), given)
@@ -69,10 +69,16 @@ class Renamer:
             if self._names[key] not in self._running:
                 del self._names[key]
 
-    def _module(self, module: ModuleBatch, trial: str) -> ModuleBatch:
+
+def with_ids(batch: StoredBatch, name: Callable[[str], str]) -> StoredBatch:
+    """The batch with `name(id)` in the place of each episode's id."""
+
+    def renamed(module: ModuleBatch) -> ModuleBatch:
         ids = module.block.columns.get(EPISODE_ID)
         if not isinstance(ids, Blobs):
             return module
-        names = [given and self._name(trial, given).encode() for given in ids.tolist()]
+        names = [given and name(given).encode() for given in ids.tolist()]
         columns = module.block.columns | {EPISODE_ID: blobs("text", names)}
         return replace(module, block=Block(columns, module.block.rows))
+
+    return replace(batch, modules=tuple(map(renamed, batch.modules)))

@@ -1,4 +1,4 @@
-"""Keeps the settings of a run and of its modules, in the form that `checks/facts.py` reads."""
+"""Keeps the settings of a run and of its modules, in the form that `checks/run_settings.py` reads."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 from .batch_log import BatchLog
 
 _SPACES = {"spaces", "eval_spaces"}
+TRIAL_LABELS = ("name", "hyperparameters")
 
 
 def note_run_settings(facts: dict[str, Any], values: Mapping[str, Any], trial: str) -> None:
@@ -17,7 +18,15 @@ def note_run_settings(facts: dict[str, Any], values: Mapping[str, Any], trial: s
         earlier, now = own.get(name, values[name]), values[name]
         own[name] = {agent: spaces for agent, spaces in earlier.items() if now.get(agent) == spaces}
     for name, value in values.items():
-        facts.setdefault(name, value)
+        if trial and name in TRIAL_LABELS:
+            # PBT changes a trial's hyperparameters.
+            facts.setdefault("trials", {}).setdefault(trial, {})[name] = value
+        else:
+            facts.setdefault(name, value)
+
+
+def latest_settings(facts: Mapping[str, Any]) -> dict[str, Mapping[str, float]]:
+    return {module: history[-1][1] for module, history in facts.get("settings", {}).items()}
 
 
 def note_module_settings(

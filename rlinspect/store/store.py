@@ -30,9 +30,10 @@ from .agent_lookup import with_agents
 from .batch_log import BatchLog
 from .episode_store import MAX_PINNED_SHARE, EpisodeStore
 from .intake import Intake
+from .journal import SettledBatch
 from .problems import Problems
 from .restoring import restore_episodes
-from .settings import note_module_settings, note_run_settings
+from .settings import latest_settings, note_module_settings, note_run_settings
 
 # Eviction frees more than it must, so that it runs rarely.
 _FILL_AFTER_EVICTION = 0.85
@@ -55,13 +56,15 @@ class Store(EpisodeStore):
         self.evictions = 0
         # Called on the thread that made the change, which may hold any lock. They must not wait.
         self.listeners: list[Callable[[], None]] = []
+        # By trial, whether the job that writes the folder is `live`, `finished` or `dead`.
+        self.jobs: dict[str, str] = {}
         # Those that came with a recording. A change replaces the sequence.
         self.saved_findings: Sequence[SavedFinding] = ()
         # The checks' last chance to see something. With `conclude`, they flag their evidence too.
         self.before_eviction: Callable[..., None] | None = None
         self._unchecked_bytes = self._checked_batches = 0
         self._intake = Intake(self, self.report)
-        self._iterations: dict[str, int] = {}
+        self.iterations: dict[str, int] = {}
         self._flagged: Array = np.zeros(0, np.int64)
 
     @staticmethod
@@ -76,7 +79,7 @@ class Store(EpisodeStore):
     def iteration(self) -> int:
         """The last one that ended, in the trial that is furthest."""
         with self.lock:
-            return max(self._iterations.values(), default=0)
+            return max(self.iterations.values(), default=0)
 
     @property
     def nbytes(self) -> int:
@@ -90,6 +93,10 @@ class Store(EpisodeStore):
     @property
     def _other_bytes(self) -> int:
         return self.curve.nbytes + self.batches.nbytes
+
+    def running_numbers(self) -> list[int]:
+        """As the journal numbers the episodes."""
+        return self._intake.running_numbers()
 
     def take(self, event: Event) -> None:
         with uninterrupted():
@@ -149,8 +156,10 @@ class Store(EpisodeStore):
             case TrainBatches(batches, trial):
                 renamed = [self._intake.renamer.batch(batch, trial) for batch in batches]
                 self._add_batches(renamed)
-            case IterationEnded(iteration, trial):
-                self._iterations[trial] = iteration
+            case IterationEnded(iteration, trial, metrics):
+                self.iterations[trial] = iteration
+                if self.journal is not None:
+                    self.journal.news.results.extend((iteration, *each) for each in metrics.items())
             case RunSettings(values, trial):
                 note_run_settings(self.facts, values, trial)
             case ModuleSettings(by_module):
@@ -174,7 +183,12 @@ class Store(EpisodeStore):
         if self.facts.get("multi_agent") or len(self.agents.values) > 1:
             batches = with_agents(self, batches)
         for batch in batches:
-            self.batches.add(batch)
+            statistics = self.batches.add(batch)
+            if self.journal is not None:
+                self.journal.news.statistics.extend(statistics)
+                self.journal.add_batch(
+                    SettledBatch(batch, latest_settings(self.facts)), self.budget
+                )
             self._evict()
             if not self.batches.held:
                 self.report.notice(

@@ -118,6 +118,23 @@ def curve_table(store: Store) -> pd.DataFrame:
     return table if (table["trial"] != "").any() else table.drop(columns="trial")
 
 
+def trial_table(store: Store) -> pd.DataFrame:
+    known = store.facts.get("trials", {})
+    rows = []
+    for trial in dict.fromkeys(filter(None, [*known, *store.jobs])):
+        own = known.get(trial, {})
+        row = {
+            "trial": trial,
+            "name": own.get("name", trial),
+            "iteration": store.iterations.get(trial),
+        }
+        row |= {"job": store.jobs[trial]} if trial in store.jobs else {}
+        rows.append(
+            row | {f"config.{n}": value for n, value in own.get("hyperparameters", {}).items()}
+        )
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["trial", "name", "iteration"])
+
+
 def _applies(store: Store, positions: Array, name: str) -> bool:
     infos = store.last_infos
     return name not in infos.names or bool(infos.get(name)[1][positions].any())

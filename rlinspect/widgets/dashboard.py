@@ -29,7 +29,7 @@ from .datasets_view import DatasetsView
 from .episodes_view import EpisodesView
 from .findings_view import FindingsView
 from .header_view import HeaderView
-from .pacing import Pacer
+from .pacing import Pacer, poll
 from .payload import shorten
 from .replay_view import ReplayView
 from .states_view import StatesView
@@ -111,6 +111,8 @@ class Dashboard(_Parts):
         self._tab = EpisodesView.name
         self.on_msg(self._on_request)
         workspace.store.listeners.append(self._on_change)
+        if workspace.reader is not None:
+            poll(self._follow)
         self.refresh()
 
     def bundle(self, text: str) -> Bundle:
@@ -241,7 +243,15 @@ class Dashboard(_Parts):
             self._pacer.ask()
 
     def _catch_up(self) -> None:
-        self._workspace.catch_up(_PATIENCE_SECONDS)
+        try:
+            self._workspace.catch_up(_PATIENCE_SECONDS)
+        except RLInspectError as error:
+            # A folder that does not answer now may do so next time.
+            self.failure = _failure_text(error)
+
+    def _follow(self) -> bool:
+        self._catch_up()
+        return self.comm is not None and self._workspace.reader is not None
 
     def _on_request(self, _: Any, request: Request, __: Any) -> None:
         with self.acting():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from ..sizes import format_bytes
 from ..status import Status
@@ -11,11 +11,18 @@ from .payload import shorten
 from .view import View
 
 _MAX_PROBLEMS = 8
+_KINDS: dict[str, Literal["live", "dead", "plain"]] = {
+    "recording": "live",
+    "live": "live",
+    "dead": "dead",
+}
 
 
 class Counts(TypedDict):
     title: str
-    live: bool
+    # The badge's text and its look.
+    state: str
+    kind: Literal["live", "dead", "plain"]
     # Each figure's name and text.
     facts: list[tuple[str, str]]
 
@@ -40,7 +47,10 @@ class HeaderView(View):
             ("episodes", f"{status.held_episodes:,}"),
             ("steps held", f"{status.held_steps:,}"),
         ]
-        lost = {"evicted": status.evicted_steps, "dropped": status.dropped_steps}
+        lost = {
+            "thinned or lost" if self.store.on_disk else "evicted": status.evicted_steps,
+            "dropped": status.dropped_steps,
+        }
         facts += [(name, f"{count:,}") for name, count in lost.items() if count]
         facts.append(
             (
@@ -48,8 +58,13 @@ class HeaderView(View):
                 f"{format_bytes(status.memory_bytes)} of {format_bytes(status.memory_limit)}",
             )
         )
-        live = workspace.source is not None
-        self.counts = {"title": shorten(workspace.title, 80), "live": live, "facts": facts}
+        state = status.job or ("recording" if workspace.source else "not attached")
+        if state == "live" and workspace.reader is None:
+            state = "live, not followed"
+        kind = _KINDS.get(state, "plain")
+        self.counts = Counts(
+            title=shorten(workspace.title, 80), state=state, kind=kind, facts=facts
+        )
 
         problems = [("error", m) for m in status.errors] + [("notice", m) for m in status.notices]
         if (more := len(problems) - _MAX_PROBLEMS) > 0:

@@ -11,6 +11,23 @@ from ..interrupts import uninterrupted
 _MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.4, 5.0
 # Slow refreshes come less often, so that they take at most this share of the time.
 _MAX_SHARE = 0.01
+_POLL_SECONDS = 1.0
+
+
+def poll(fetch: Callable[[], bool]) -> None:
+    """Call `fetch` every second or so, until it returns False."""
+
+    def run() -> None:
+        pause = _POLL_SECONDS
+        while True:
+            time.sleep(pause)
+            started = time.thread_time()
+            if not fetch():
+                return
+            cost = time.thread_time() - started
+            pause = min(max(cost / _MAX_SHARE, _POLL_SECONDS), _MAX_PAUSE_SECONDS)
+
+    threading.Thread(target=run, name="rlinspect-follow", daemon=True).start()
 
 
 class Pacer:

@@ -57,6 +57,8 @@ class View(Component):
         """The advice for a view that has none to show."""
         if self.workspace.envs is not None:
             return "Reset and step the env that rlinspect.record returned."
+        if self.workspace.reader is not None:
+            return "They appear here once the job has written some."
         if self.workspace.attachment is None:
             return "This recording is not attached, so no more will come."
         if self.trains_offline():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from ...model.outbox import Events, Outbox
 from . import left_behind
 
 MARKER = "_rlinspect_tap"
+_DELIVERY_SECONDS = 2.0
 
 
 class Tap(Recorder[AnyLog]):
@@ -22,6 +24,7 @@ class Tap(Recorder[AnyLog]):
         self.sink: Sink | None = None
         self.prompt = True
         self._runner, self._patches = runner, Patches()
+        self._next_delivery = 0.0
         self._left_key: bytes | None = None
         super().__init__(settings, runner.worker_index or 0)
         setattr(runner, MARKER, self)
@@ -63,5 +66,7 @@ class Tap(Recorder[AnyLog]):
             self._left_key = left_behind.leave(address, newest.drain())
 
     def _end_sample(self) -> None:
-        if self.sink is not None and self.prompt:
+        # A long update may follow, and a folder must not lack the steps until that is over.
+        if self.sink is not None and (self.prompt or time.monotonic() > self._next_delivery):
+            self._next_delivery = time.monotonic() + _DELIVERY_SECONDS
             self.drain().move_to(self.sink)

@@ -9,7 +9,7 @@ export function build(link) {
 
   link.watch("counts", (state) => state && counts.replaceChildren(
     h("strong.title", {}, state.title),
-    h(state.live ? "span.badge.live" : "span.badge", {}, state.live ? "recording" : "not attached"),
+    h(`span.badge.${state.kind}`, {}, state.state),
     ...state.facts.map(([name, value]) => fact(name, value)),
   ));
 

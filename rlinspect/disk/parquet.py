@@ -1,0 +1,93 @@
+"""Blocks as Parquet files, and tables as blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..formats.arrow_columns import AsText, from_table, is_stored_column, to_table
+from ..formats.arrow_files import Parquet
+from ..model.columns import Array, Blobs, Column, Dense, blobs, encode
+from ..model.packet import Block
+
+# One episode is read without reading much else.
+_ROW_GROUP_BYTES = 1_000_000
+_REPETITIVE = ["agent_id", "module_id", "phase", "name", "column", "series"]
+
+
+def table_of(rows: int, **columns: Column | Array) -> Block:
+    named = {(n,): Dense(c) if isinstance(c, np.ndarray) else c for n, c in columns.items()}
+    return Block(dict(named), rows)  # type: ignore[arg-type]
+
+
+def text(values: Iterable[str | None]) -> Blobs:
+    return blobs("text", [None if value is None else encode("text", value) for value in values])
+
+
+def numbers_in(table: Block, name: str) -> Array:
+    column = table.columns[name,]
+    if not isinstance(column, Dense) or column.shape:
+        raise ValueError(f"its column {name} does not hold numbers")
+    return column.values
+
+
+def text_in(table: Block, name: str) -> pa.Array:
+    column = table.columns[name,]
+    if not isinstance(column, Blobs):
+        raise ValueError(f"its column {name} does not hold text")
+    return column.blobs.view(pa.large_string())
+
+
+def fixed_width(texts: pa.Array) -> Array:
+    """As numpy's bytes, with no Python object for each."""
+    width = pc.max(pc.binary_length(texts)).as_py() or 1
+    padded = pc.ascii_rpad(texts, width, "\0").cast(pa.binary(width))
+    return np.frombuffer(padded.buffers()[1], f"S{width}", len(texts))
+
+
+def encoded(
+    block: Block,
+    as_text: AsText = lambda *_: None,
+    *,
+    keys: Mapping[str, Any] | None = None,
+    about: str = "",
+    whole: bool = True,
+) -> bytes:
+    """`keys` are columns for other readers. A file that is read `whole` has one row group."""
+    table = to_table(block.columns, as_text)
+    for place, (name, column) in enumerate((keys or {}).items()):
+        table = table.add_column(place, name, column)
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table.replace_schema_metadata({"about": about} if about else None),
+        sink,
+        row_group_size=max(
+            block.rows if whole else block.rows * _ROW_GROUP_BYTES // block.nbytes, 1
+        ),
+        compression="zstd",
+        use_dictionary=[*_REPETITIVE, *(keys or ())],
+        write_statistics=False,
+        write_page_checksum=True,
+    )
+    return sink.getvalue().to_pybytes()
+
+
+def read_group(file: Parquet, group: int, names: Sequence[str] | None = None) -> Block:
+    wanted = [
+        place
+        for place, field in enumerate(file.schema)
+        if is_stored_column(field) and (names is None or field.name in names)
+    ]
+    return Block(from_table(file.table(group, wanted)), file.metadata.row_group(group).num_rows)
+
+
+def decoded(data: bytes, names: Sequence[str] | None = None) -> tuple[Block, str]:
+    """The file's block, and what it says `about` itself."""
+    file = Parquet(pa.BufferReader(data))
+    groups = [read_group(file, group, names) for group in range(file.metadata.num_row_groups)]
+    return Block.join(groups), (file.metadata.metadata or {}).get(b"about", b"").decode()

@@ -1,0 +1,297 @@
+"""Fills a `DiskStore` from folders and saved files, and keeps it up with the jobs that write them."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from ..formats.errors import DAMAGE
+from ..formats.json_values import as_label
+from ..interrupts import uninterrupted
+from ..model.batch import MOMENTS, module_of_trial
+from ..model.packet import Block
+from ..model.recording import Point, SavedFinding
+from ..sizes import format_bytes
+from ..store.batch_log import MAX_BATCHES
+from ..store.index import ABANDONED, RUNNING
+from ..store.journal import SettledBatch
+from ..store.settings import latest_settings, note_module_settings, note_run_settings
+from ..store.store import Store
+from .batch_files import read_batches
+from .contents import CURVE, NO_PART, STATISTICS, read_table
+from .disk_store import DiskStore, block_of_stream
+from .folder import Folder, reaching
+from .listing import SEGMENTS, Chunk, list_writers
+from .parquet import numbers_in, text_in
+from .state import State, read_state
+from .stream import TRIES, Stream
+from .summaries import Summaries
+from .thinning import NO_SUMMARIES
+
+
+def _within(label: str, trial: str) -> str:
+    return "/".join(filter(None, [label, trial]))
+
+
+class Reader:
+    def __init__(self, memory: int) -> None:
+        self.store = DiskStore(memory)
+        self._summaries = Summaries(self.store)
+        # Each folder, with the name that its trials go under.
+        self._roots: list[tuple[Folder, str]] = []
+        self._streams: dict[tuple[str, Folder], Stream] = {}
+        self._files: list[tuple[str, State]] = []
+
+    @property
+    def title(self) -> str:
+        """That of the job's first writer, which for a sweep is the driver's."""
+        return next((s.state.title for s in self.store.streams if s.state.title), "a recording")
+
+    def add_folder(self, root: Folder, label: str = "") -> None:
+        self._roots.append((root, label))
+        self.catch_up()
+
+    def add_file(self, saved: Store, label: str) -> None:
+        store = self.store
+        self._summaries.add_file(saved, lambda trial: _within(label, trial))
+        for (series, _), point in saved.curve.points.items():
+            phase, _, trial = series.partition(" ")
+            store.curve.add(f"{phase} {_within(label, trial)}", point)
+        for (iteration, module, name), figures in saved.batches.statistics.items():
+            store.batches.count((iteration, module_of_trial(module, label), name), figures)
+        settings = latest_settings(saved.facts)
+        self._hold(label, (SettledBatch(batch, settings) for batch in saved.batches.held))
+        trials = saved.facts.pop("trials", {})
+        for trial in trials or [""]:
+            facts = {name: fact for name, fact in saved.facts.items() if name != "settings"}
+            note_run_settings(store.facts, facts | trials.get(trial, {}), _within(label, trial))
+            store.iterations[_within(label, trial)] = saved.iteration
+        store.problems.recall(saved.problems.errors, saved.problems.notices)
+        counts = {"written_steps": saved.recorded_steps, "dropped_steps": saved.dropped_steps}
+        self._files.append((label, State(findings=list(saved.saved_findings), **counts)))  # type: ignore[arg-type]
+        self._sum_up()
+
+    def catch_up(self) -> None:
+        """Read what has been written since the last call."""
+        store = self.store
+        with store.lock:
+            before = self._marks()
+            for root, label in self._roots:
+                with reaching(root):
+                    self._list(root, label)
+            store.segments.reserve(sum(map(_unread_segments, store.streams)))
+            for stream in store.streams:
+                with reaching(stream.listing.folder):
+                    self._read_chunks(stream)
+                    self._read_state(stream)
+            self._read_batches()
+            if changed := before != self._marks():
+                self._sum_up()
+        if changed:
+            store.changed()
+
+    def _marks(self) -> list[object]:
+        marks = [(s.stop, s.state_number, s.job, s.last_batches) for s in self.store.streams]
+        return [*marks, self.store.evicted_steps]
+
+    def _list(self, root: Folder, label: str) -> None:
+        listings = list_writers(root)
+        for listing in listings:
+            if stream := self._streams.get((label, listing.folder)):
+                stream.adopt(listing)
+                continue
+            trial = listing.trial
+            if not trial and any(other.trial for other in listings):
+                # Beside others, the algorithm that a script built first needs a name too.
+                trial = str((read_state(listing) or State()).facts.get("name", ""))
+            stream = Stream(listing, _within(label, trial), self.store.cache, self.store.report)
+            self._streams[label, listing.folder] = stream
+            self.store.streams.append(stream)
+
+    def _read_chunks(self, stream: Stream) -> None:
+        for left in reversed(range(TRIES)):
+            try:
+                for chunk in stream.chunks:
+                    # A listing made during a merge may have neither the old chunks nor the new.
+                    if chunk.start > stream.stop and left:
+                        raise FileNotFoundError
+                    if chunk not in stream.known:
+                        self._read_chunk(stream, chunk, persist=bool(left))
+                stream.known = set(stream.chunks)
+                return
+            except FileNotFoundError:
+                stream.relist()
+
+    def _read_chunk(self, stream: Stream, chunk: Chunk, *, persist: bool) -> None:
+        if chunk.level and chunk.start < stream.stop:
+            self._note_thinning(stream, chunk)
+        tables: dict[str, Block] = {}
+        for name in (SEGMENTS, CURVE, STATISTICS) if chunk.stop > stream.stop else ():
+            try:
+                if name in stream.listing.tables[chunk]:
+                    tables[name] = read_table(stream.listing, chunk, name, stream.stop)
+            except DAMAGE as error:
+                if persist or not isinstance(error, FileNotFoundError):
+                    stream.raise_unless_damage(error)
+                stream.tell_of_damage(chunk.file(name), error, f"its {name}")
+        if chunk.start > stream.stop:
+            self._tell_of_gap(stream, chunk.start)
+        with uninterrupted():
+            for name, table in tables.items():
+                try:
+                    self._enter(stream, name, table)
+                except DAMAGE as error:
+                    stream.tell_of_damage(chunk.file(name), error, f"its {name}")
+            stream.stop = max(stream.stop, chunk.stop)
+            stream.known.add(chunk)
+
+    def _tell_of_gap(self, stream: Stream, stop: int) -> None:
+        self.store.report.notice(
+            f"gap:{stream.listing.folder}",
+            f"The chunks with the numbers {stream.stop} to {stop} are gone from "
+            f"{stream.listing.folder}, so the recording lacks their steps. The rest is whole.",
+        )
+
+    def _enter(self, stream: Stream, name: str, table: Block) -> None:
+        store = self.store
+        if name == SEGMENTS:
+            self._summaries.add(stream, table)
+        elif name == CURVE:
+            points = map(Point, *(numbers_in(table, field).tolist() for field in Point._fields))
+            for series, point in zip(text_in(table, "series").to_pylist(), points):
+                store.curve.add(f"{series} {stream.trial}".strip(), point)
+        else:
+            texts = (text_in(table, name).to_pylist() for name in ("module_id", "column"))
+            figures = np.column_stack([numbers_in(table, name) for name in MOMENTS])
+            for iteration, module, column, own in zip(
+                numbers_in(table, "iteration").tolist(), *texts, figures
+            ):
+                module_id = module_of_trial(as_label(json.loads(module)), stream.trial)
+                store.batches.count((iteration, module_id, column), own)
+            store.batches.fit(store.budget)
+
+    def _note_thinning(self, stream: Stream, chunk: Chunk) -> None:
+        try:
+            index = stream.where_steps_are(chunk)
+            held = numbers_in(index, "number")[numbers_in(index, "part") != NO_PART]
+        except DAMAGE:
+            # Reading the steps finds out what is left of them.
+            return
+        store, number = self.store, self.store.segments["row"]
+        mine = store.segments["block"] == block_of_stream(store.streams.index(stream))
+        rows = np.flatnonzero(mine & (number >= chunk.start) & (number < chunk.stop))
+        store.lose(rows[~np.isin(number[rows], held)])
+
+    def _read_state(self, stream: Stream) -> None:
+        store, newest = self.store, max(stream.listing.states, default=0)
+        if newest > stream.state_number and (state := read_state(stream.listing)):
+            if state.pinned != stream.state.pinned or stream.state.stop < state.stop:
+                for ids, pinned in (
+                    ({*stream.state.pinned} - {*state.pinned}, False),
+                    (state.pinned, True),
+                ):
+                    own = (stream.renamed.get(i, i) for i in ids)
+                    store.episodes["pinned"][store.with_ids(own)] = pinned
+            stream.state, stream.state_number = state, newest
+            note_run_settings(store.facts, state.facts, stream.trial)
+            store.iterations[stream.trial] = state.iteration
+            ending = [f"The job did not finish. {state.failure}"] * bool(state.failure)
+            store.problems.recall(state.errors, [*ending, *state.notices])
+        state = stream.state
+        stream.job, running = state.job(), set(state.running)
+        if stream.stop and not stream.state_number:
+            store.report.notice(
+                f"state:{stream.listing.folder}",
+                f"{stream.listing.folder} has no state file that can be read, so the recording lacks "
+                "its findings, pins and settings. Its episodes are whole.",
+            )
+        elif stream.job != "live" and stream.stop < state.stop:
+            stream.relist()
+            self._read_chunks(stream)
+            if stream.stop < state.stop:
+                self._tell_of_gap(stream, state.stop)
+        for number, serial in stream.unfinished.items():
+            goes_on = stream.job == "live" and (number in running or number >= state.episodes)
+            store.episodes["status"][serial] = RUNNING if goes_on else ABANDONED
+
+    def _read_batches(self) -> None:
+        """Each writer's newest, in turns, for as long as they fit."""
+        store, found = self.store, list[tuple[Stream, list[SettledBatch]]]()
+        unread = [
+            (turn, stream, first, names)
+            for stream in reversed(store.streams)
+            for turn, (first, names) in enumerate(stream.listing.whole_batches())
+            if first > stream.last_batches
+        ]
+        room, count = store.budget / 4, 0
+        for _, stream, first, names in sorted(unread, key=lambda each: each[0]):
+            stream.last_batches = max(stream.last_batches, first)
+            try:
+                if room > 0 and count < MAX_BATCHES:
+                    found.append((stream, batches := read_batches(stream.listing.folder, names)))
+                    room, count = room - sum(b.batch.nbytes for b in batches), count + len(batches)
+            except FileNotFoundError:
+                continue
+            except DAMAGE as error:
+                stream.tell_of_damage(names[0], error, "those batches")
+        for stream, batches in reversed(found):
+            self._hold(stream.trial, map(stream.with_distinct_ids, batches))
+
+    def _hold(self, trial: str, batches: Iterable[SettledBatch]) -> None:
+        store = self.store
+        for batch, settings in batches:
+            own = {str(module_of_trial(module, trial)): each for module, each in settings.items()}
+            note_module_settings(store.facts, own, store.batches)
+            store.batches.hold(batch.of_trial(trial))
+            store.batches.fit(store.budget)
+
+    def _sum_up(self) -> None:
+        store, streams = self.store, self.store.streams
+        # A live writer's state may be ahead of the listing of its chunks.
+        written = (
+            s.steps
+            if s.job == "live" and s.stop < s.state.stop
+            else max(s.steps, s.state.written_steps)
+            for s in streams
+        )
+        store.recorded_steps = sum(written) + sum(state.written_steps for _, state in self._files)
+        store.evicted_steps = store.recorded_steps - store.held_steps
+        states = [*(s.state for s in streams), *(state for _, state in self._files)]
+        store.dropped_steps = sum(state.dropped_steps for state in states)
+        live = {stream.trial: stream.job for stream in streams if stream.job == "live"}
+        store.jobs = {stream.trial: stream.job for stream in streams} | live
+        findings = [_labelled(f, trial, {}) for trial, state in self._files for f in state.findings]
+        starts, so_far = Counter(stream.trial for stream in streams), Counter[str]()
+        for stream in streams:
+            so_far[stream.trial] += 1
+            start = f"start {so_far[stream.trial]}" * (starts[stream.trial] > 1)
+            whose = ", ".join(filter(None, [stream.trial, start]))
+            findings += [_labelled(f, whose, stream.renamed) for f in stream.state.findings]
+        if findings != store.saved_findings:
+            store.saved_findings = findings
+        if store.nbytes - store.cache.nbytes > store.budget:
+            store.report.notice(
+                "summaries",
+                f"This recording takes more than memory={format_bytes(store.budget)}, because every "
+                "episode's summary is held, and all of a saved file. A folder's steps stay on disk.",
+            )
+
+
+def _unread_segments(stream: Stream) -> int:
+    """About how many there are."""
+    unread = [c for c in stream.chunks if c.stop > stream.stop and c.level < NO_SUMMARIES]
+    sizes = stream.listing.tables
+    return sum(min(c.stop - max(c.start, stream.stop), sizes[c][SEGMENTS]) for c in unread)
+
+
+def _labelled(finding: SavedFinding, whose: str, names: dict[str, str]) -> SavedFinding:
+    """`names` has the ids that were changed."""
+    message, steps = f"In {whose}: " * bool(whose) + finding.message, finding.steps
+    if names and steps:
+        first, steps = steps[0][0], [(names.get(i, i), agent, t) for i, agent, t in steps]
+        message = message.replace(f"episode {first}", f"episode {steps[0][0]}")
+    return replace(finding, message=message, steps=steps)
