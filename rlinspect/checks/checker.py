@@ -59,6 +59,7 @@ CODES = tuple(check.code for check in _BUILT_IN)
 # A snapshot copies its episodes' index rows, and keeps their blocks alive if they are evicted.
 _BYTES_AT_ONCE = 4_000_000
 _STEPS_AT_ONCE = 200_000
+_QUICKLY_READ = 16_000_000
 _BATCH_ROWS_AT_ONCE = 10_000
 _EPISODES_KEPT_FOR_A_FINDING = 20
 
@@ -104,6 +105,10 @@ class Checker:
     def codes(self) -> list[str]:
         return [check.code for check in self._progress.checks]
 
+    @property
+    def has_own(self) -> bool:
+        return any(isinstance(check, OwnCheck) for check in self._progress.checks)
+
     def add(self, check: Check) -> None:
         """Add a check, in place of an earlier one with its code, and show it what is held."""
         with self._lock:
@@ -124,8 +129,9 @@ class Checker:
             return self._findings()
 
     def at_hand(self) -> Findings:
-        """As `run`, but a folder is read through only once someone has asked for that."""
-        if not self._store.on_disk or self._has_begun:
+        """As `run`, but a large folder is read through only once someone has asked for that."""
+        store = self._store
+        if not store.on_disk or self._has_begun or store.episodes["bytes"].sum() < _QUICKLY_READ:
             return self.run()
         with self._lock:
             return self._findings()

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from ..model.batch import BOOTSTRAP, EPISODE_ID, PADDING
-from ..model.columns import Array
+from ..model.columns import Array, Dense
 from .evidence import Check, Marks, Verdict
 from .new_batch import NewBatch
 from .pieces import row_pieces
@@ -132,7 +132,8 @@ class TargetsMismatch(Check):
         gamma, lambda_ = new.setting("gamma"), new.setting("lambda_")
         kinds, rewards, terminated, values, targets, t = (c[rows].astype(float) for c in columns)
         # Without a bootstrap row, as on the old API stack, a chunk's last target cannot be known.
-        episodes = np.array(new.module.block.columns[EPISODE_ID].take(rows).tolist())
+        ids = new.module.block.columns[EPISODE_ID].take(rows)
+        episodes = ids.values if isinstance(ids, Dense) else ids.codes()
         followed = np.append((np.diff(t) == 1) & (episodes[1:] == episodes[:-1]), False)
         with np.errstate(invalid="ignore"):
             # Each target follows from the next row's, so a wrong one points at its own step only.

@@ -83,7 +83,9 @@ def joined(pieces: Sequence[Contents]) -> Contents:
     return Contents(pieces[0].start, pieces[-1].stop, tables, parts)
 
 
-def write_chunk(listing: Listing, contents: Contents, level: int, as_text: AsText) -> Chunk:
+def write_chunk(
+    listing: Listing, contents: Contents, level: int, as_text: AsText, *, synced: bool
+) -> Chunk:
     """`contents` must be packed. The chunk counts once its segments are there, so they come last."""
     chunk = Chunk(contents.start, contents.stop, level, new_token())
     files = {
@@ -96,7 +98,7 @@ def write_chunk(listing: Listing, contents: Contents, level: int, as_text: AsTex
     try:
         for name, data in files.items():
             sizes[name] = len(data)
-            listing.folder.write(chunk.file(name), data)
+            listing.folder.write(chunk.file(name), data, synced=synced)
     except BaseException:
         with suppress(OSError):
             listing.delete(chunk)

@@ -71,20 +71,28 @@ class Folder:
         with self.open(name) as file:
             return file.read()
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes, *, synced: bool = False) -> None:
+        """A local file is `synced` if it must survive a power cut, and not only a kill."""
         system, target = self.system, f"{self.path}/{name}"
-        if system.type_name == "local":
+        if system.type_name in _OBJECT_STORES:
+            self._put(target, data)
+        elif synced and system.type_name == "local":
             with replacing(Path(target)) as file:
                 file.write(data)
-            return
-        first = target
-        if system.type_name not in _OBJECT_STORES:
-            system.create_dir(self.path)
-            first = f"{self.path}/.{uuid.uuid4().hex}.tmp"
-        with system.open_output_stream(first, compression=None) as file:
+        else:
+            temporary = f".{uuid.uuid4().hex}.tmp"
+            try:
+                system.create_dir(self.path)
+                self._put(f"{self.path}/{temporary}", data)
+                system.move(f"{self.path}/{temporary}", target)
+            except BaseException:
+                with suppress(OSError):
+                    self.delete(temporary)
+                raise
+
+    def _put(self, path: str, data: bytes) -> None:
+        with self.system.open_output_stream(path, compression=None) as file:
             file.write(data)
-        if first != target:
-            system.move(first, target)
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
@@ -109,7 +117,7 @@ class Folder:
         return True
 
     def mark(self) -> None:
-        self.write(MARKER, json.dumps({"format": FORMAT}).encode())
+        self.write(MARKER, json.dumps({"format": FORMAT}).encode(), synced=True)
 
     def claim(self) -> None:
         """Make it a recording's folder, unless it is one. Raises if it holds anything else."""

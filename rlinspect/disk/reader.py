@@ -99,18 +99,20 @@ class Reader:
         return [*marks, self.store.evicted_steps]
 
     def _list(self, root: Folder, label: str) -> None:
-        listings = list_writers(root)
+        listings, episodes = list_writers(root), 0
         for listing in listings:
             if stream := self._streams.get((label, listing.folder)):
                 stream.adopt(listing)
                 continue
-            trial = listing.trial
+            trial, state = listing.trial, read_state(listing) or State()
             if not trial and any(other.trial for other in listings):
                 # Beside others, the algorithm that a script built first needs a name too.
-                trial = str((read_state(listing) or State()).facts.get("name", ""))
+                trial = str(state.facts.get("name", ""))
             stream = Stream(listing, _within(label, trial), self.store.cache, self.store.report)
             self._streams[label, listing.folder] = stream
             self.store.streams.append(stream)
+            episodes += min(state.episodes, _unread_segments(stream))
+        self.store.episodes.reserve(episodes)
 
     def _read_chunks(self, stream: Stream) -> None:
         for left in reversed(range(TRIES)):

@@ -37,7 +37,7 @@ _MAX_BATCH_FILES = 64
 # New steps do not wait for longer than this, unless the folder would outgrow `disk`.
 _THINNING_SECONDS = 1.0
 # Listing takes at most this share of the time, unless the folder may be full.
-_LISTING_SHARE = 0.001
+_LISTING_SHARE = 0.0001
 
 
 class _Candidate(NamedTuple):
@@ -62,6 +62,8 @@ class Upkeep:
         self._root, self._report, self._own_state = root, report, own_state
         self._others: list[Listing] = []
         self._weights: dict[Chunk, float] = {}
+        # Small chunks will soon be merged, and reading them back would double the cost of that.
+        self._recent: dict[Chunk, Contents] = {}
         self._next_listing, self._listed_bytes = 0.0, 0
         # While thinning is under way: each writer that may be thinned, with what it says to keep.
         self._adopted: list[tuple[Listing, State]] = []
@@ -69,8 +71,12 @@ class Upkeep:
         self._smallest = 0
 
     def add(self, contents: Contents) -> None:
-        chunk = write_chunk(self.own, contents, 0, noting_text(self._report))
+        chunk = write_chunk(self.own, contents, 0, noting_text(self._report), synced=False)
         self._weights[chunk] = weight(contents.segments) + _FILE_BYTES
+        if self._weights[chunk] < _MAX_CHUNK_BYTES / _MERGED_AT_ONCE:
+            self._recent[chunk] = contents
+            if len(self._recent) > _MERGED_AT_ONCE:
+                del self._recent[next(iter(self._recent))]
 
     def look_again(self) -> None:
         """For when the folder is not as it was left."""
@@ -245,8 +251,12 @@ class Upkeep:
     ) -> None:
         pieces: list[Contents] = []
         for chunk in run:
+            since = pieces[-1].stop if pieces else 0
+            if chunk in self._recent and since <= chunk.start:
+                pieces.append(self._recent.pop(chunk))
+                continue
             try:
-                piece, damaged = read_chunk(listing, chunk, pieces[-1].stop if pieces else 0)
+                piece, damaged = read_chunk(listing, chunk, since)
             except DAMAGE:
                 del self._weights[chunk]
                 self.look_again()
@@ -260,7 +270,7 @@ class Upkeep:
         if state is not None:
             contents = thinned(contents, level, state)
         contents = contents.packed()
-        new = write_chunk(listing, contents, level, noting_text(self._report))
+        new = write_chunk(listing, contents, level, noting_text(self._report), synced=True)
         self._weights[new] = weight(contents.segments) + _FILE_BYTES
         for chunk in run:
             listing.delete(chunk)

@@ -28,9 +28,12 @@ from .from_news import chunks_of
 from .listing import Listing, new_writer_name, state_name
 from .parquet import numbers_in, text_in
 from .state import State, this_host
+from .turns import quick_turns
 from .upkeep import BATCHES_SHARE, Upkeep, chunk_bytes
 
 PERIOD_SECONDS = 3.0
+# A run of the checks costs almost as much for a few steps as for many.
+CHECK_SECONDS = 20.0
 # The end of a job waits this long for a write that gets nowhere.
 PATIENCE_SECONDS = 10.0
 _MAX_STEPS_OF_A_FINDING, _DISK_FOR_A_STEP_OF_A_FINDING = 1000, 5000
@@ -65,6 +68,7 @@ class Writer:
         self._next_state = self._state
         self.rounds = self._states = self._batch_count = self._stop = 0
         self._findings: list[SavedFinding] = []
+        self._next_check, self._crashes_checked = 0.0, 0
         self._failing, self._progress = False, time.monotonic()
         # None while the job goes on, and then the traceback that ended it, or "".
         self._ending: str | None = None
@@ -115,7 +119,8 @@ class Writer:
             started, ending = time.monotonic(), self._ending
             self._journal.urgent.clear()
             try:
-                self._write(ending)
+                with quick_turns():
+                    self._write(ending)
             except Exception as error:  # noqa: BLE001 - whatever it was, the next round tries again
                 self._failing = True
                 self._upkeep.look_again()
@@ -149,7 +154,7 @@ class Writer:
             self._write_state()
             # Python starts no thread while it exits.
             with suppress(RuntimeError):
-                if not (self._checking and self._checking.is_alive()):
+                if self._is_time_to_check():
                     self._checking = _started(self._check, "rlinspect-checks")
             self._upkeep.merge(self.disk)
             self._upkeep.bound(self.disk)
@@ -236,8 +241,20 @@ class Writer:
         self._states += 1
         own.delete(state_name(self._states - 2))
 
+    def _is_time_to_check(self) -> bool:
+        """A reader can run the built-in checks again, but not a user's."""
+        if self._checking and self._checking.is_alive():
+            return False
+        pressing = self._checker.has_own or self._journal.crashes > self._crashes_checked
+        return pressing or time.monotonic() > self._next_check
+
     def _check(self) -> None:
-        with self._report.guarded("checks", "The checks failed, so they may miss things."):
+        self._next_check = time.monotonic() + CHECK_SECONDS
+        self._crashes_checked = self._journal.crashes
+        with (
+            quick_turns(),
+            self._report.guarded("checks", "The checks failed, so they may miss things."),
+        ):
             codes = {finding.code for finding in self._findings}
             steps = min(_MAX_STEPS_OF_A_FINDING, self.disk // _DISK_FOR_A_STEP_OF_A_FINDING)
             self._findings = self._checker.to_save(steps, thoroughly=True)

@@ -225,8 +225,7 @@ class Episodes(Sequence[Episode]):
 
     def _indexes(self, keys: list[Any]) -> list[int]:
         keys = [key.id if isinstance(key, Episode) else key for key in keys]
-        ids = self._set.ids() if any(isinstance(key, str) for key in keys) else ()
-        by_id = {episode_id: index for index, episode_id in enumerate(ids)}
+        by_id = self._set.indexes({key for key in keys if isinstance(key, str)})
         return [by_id[k] if isinstance(k, str) and k in by_id else self._index(k) for k in keys]
 
     def _index(self, key: Any) -> int:

@@ -36,7 +36,10 @@ def series_of(phases: pd.Categorical, trials: Array | None) -> pd.Categorical:
     """What sets episodes apart by colour: the phase, and under Tune the trial."""
     if trials is None:
         return phases
-    known, codes = np.unique(trials, return_inverse=True)
+    # Sorting every episode's text would take a second for a few million.
+    starts = np.flatnonzero(np.append(True, trials[1:] != trials[:-1])[: len(trials)])
+    known, codes = np.unique(trials[starts], return_inverse=True)
+    codes = np.repeat(codes, np.diff(starts, append=len(trials)))
     used, codes = np.unique(phases.codes.astype(int) * len(known) + codes, return_inverse=True)
     names = [f"{phases.categories[n // len(known)]} {known[n % len(known)].decode()}" for n in used]
     return pd.Categorical.from_codes(codes, names)

@@ -119,17 +119,16 @@ def _from_array(array: pa.Array, about: dict[str, Any]) -> Column:
 
 
 def _dense(array: pa.Array, dtype: np.dtype[Any], shape: list[int], listed: bool) -> Dense:
-    present = array.is_valid().to_numpy(zero_copy_only=False)
+    count = len(array) - array.null_count
     # Parquet gives a large list back as a plain one.
     listing = pa.types.is_large_list(array.type) or pa.types.is_list(array.type)
     held = array.flatten() if listing else array.drop_null()
     flat = held.to_numpy(zero_copy_only=False)
-    if flat.dtype != _in_arrow(dtype) or flat.nbytes != (
-        int(present.sum()) * math.prod(shape) * dtype.itemsize
-    ):
+    if flat.dtype != _in_arrow(dtype) or flat.nbytes != (count * math.prod(shape) * dtype.itemsize):
         raise ValueError(f"it does not hold {dtype} of shape {tuple(shape)}")
     if not array.null_count:
         return Dense(flat.view(dtype).reshape(len(array), *shape).copy(), None, bool(listed))
+    present = array.is_valid().to_numpy(zero_copy_only=False)
     values = np.zeros((len(array), *shape), dtype)
-    values[present] = flat.view(dtype).reshape(int(present.sum()), *shape)
+    values[present] = flat.view(dtype).reshape(count, *shape)
     return dense(values, present, bool(listed))

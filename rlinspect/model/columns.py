@@ -130,6 +130,10 @@ class Blobs:
     def mask(self) -> Array:
         return self.blobs.is_valid().to_numpy(zero_copy_only=False)
 
+    def codes(self) -> Array:
+        """Equal numbers for equal rows."""
+        return pc.dictionary_encode(self.blobs, "encode").indices.to_numpy()
+
     def take(self, rows: Array) -> Blobs:
         return Blobs(self.codec, pc.take(self.blobs, rows, memory_pool=_POOL))
 

@@ -96,6 +96,8 @@ class EpisodeStore:
     def with_ids(self, ids: Iterable[str | bytes]) -> Array:
         """The positions of the episodes that have one of these ids."""
         wanted, held = pa.array(list(ids), pa.large_binary()), self.episodes["id"]
+        if len(wanted) == 1:
+            return np.flatnonzero(held == wanted[0].as_py())
         found = np.zeros(len(held), bool)
         for start in range(0, len(held) if len(wanted) else 0, _IDS_AT_ONCE):
             rows = slice(start, start + _IDS_AT_ONCE)
@@ -112,7 +114,9 @@ class EpisodeStore:
         on_env_clock = segments["agent"] == ENV_CLOCK
         np.add.at(self.episodes["bytes"], owners, segments["bytes"])
         for total, part in (("length", "length"), ("return", "reward")):
-            np.add.at(self.episodes[total], owners[on_env_clock], segments[part][on_env_clock])
+            # With two types, numpy takes a path that is twenty times slower.
+            parts = segments[part][on_env_clock].astype(self.episodes[total].dtype)
+            np.add.at(self.episodes[total], owners[on_env_clock], parts)
 
     def discard(self, rows: Array) -> None:
         """Take segments away from episodes that stay."""

@@ -57,7 +57,7 @@ class Journal:
         # Set when the news should not wait for the writer's next round.
         self.urgent = threading.Event()
         self._report, self._nbytes, self._asked = report, 0, time.monotonic()
-        self._has_crashed = False
+        self.crashes = 0
 
     def add_packet(self, numbered: Numbered, memory: int) -> None:
         packets = self.news.packets
@@ -72,11 +72,10 @@ class Journal:
                 "Steps came faster than they could be written, so the folder lacks some, and "
                 "counts them in its dropped_steps. Give a faster disk, more memory or a sample_rate.",
             )
-        if not self._has_crashed and any(s.ending & CRASHED for s in numbered.packet.segments):
-            # The process may not live much longer.
-            self._has_crashed = True
-            self.urgent.set()
-        if self._nbytes > _WORTH_WRITING:
+        crashes = sum(segment.ending & CRASHED != 0 for segment in numbered.packet.segments)
+        # After its first crash, the process may not live much longer.
+        is_first, self.crashes = crashes and not self.crashes, self.crashes + crashes
+        if is_first or self._nbytes > _WORTH_WRITING:
             self.urgent.set()
         if time.monotonic() - self._asked > _SLOW_SECONDS:
             self._report.notice(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,8 +53,15 @@ class EpisodeSet:
         return [encoded.decode() for encoded in self._encoded_ids().tolist()]
 
     def index(self, episode_id: str) -> int | None:
-        found = np.flatnonzero(self._encoded_ids() == episode_id.encode())
-        return int(found[0]) if len(found) else None
+        return self.indexes([episode_id]).get(episode_id)
+
+    def indexes(self, ids: Collection[str]) -> dict[str, int]:
+        """Of those of the ids that are here."""
+        with self.store.lock:
+            positions = self.positions
+            found = np.flatnonzero(np.isin(positions, self.store.with_ids(ids)))[::-1]
+            names = self.store.episodes["id"][positions[found]].tolist()
+        return {name.decode(): index for name, index in zip(names, found.tolist())}
 
     def column(self, name: str) -> Any:
         """One column of the summary."""

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,13 +26,14 @@ def quick_rounds(monkeypatch):
 
 @pytest.mark.faulty
 def test_a_full_disk_is_reported_and_loses_nothing_once_there_is_room(tmp_path, monkeypatch):
-    def full(*_):
+    def full(_, path, data):
+        Path(path).write_bytes(data[:10])
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with Job(tmp_path) as job:
         job.write(packet(0, 3))
         with monkeypatch.context() as patch:
-            patch.setattr("os.fsync", full)
+            patch.setattr(Folder, "_put", full)
             job.write(packet(1, 4, ending=0))
             job.write(packet(1, 5, t=4))
             assert "No space left" in job.ins.status.errors[0]
@@ -46,7 +48,9 @@ def test_a_disk_that_hangs_stalls_nothing_and_what_it_missed_is_counted(tmp_path
     monkeypatch.setattr(writer, "PATIENCE_SECONDS", 0.2)
     job = Job(tmp_path, memory=10**7)
     job.write(packet(0, 3))
-    monkeypatch.setattr(Folder, "write", lambda *given: answer.wait() and write(*given))
+    monkeypatch.setattr(
+        Folder, "write", lambda *given, **how: answer.wait() and write(*given, **how)
+    )
     for number in range(1, 101):
         job.ins._store.take(packet(number, 99, obs=np.zeros((100, 2000), np.float32)))
     job.writer.close()
@@ -76,8 +80,8 @@ def test_the_folder_is_whole_between_any_two_file_operations(tmp_path, monkeypat
     root, copies = tmp_path / "run", []
 
     def copying(operation):
-        def operate(*given):
-            operation(*given)
+        def operate(*given, **how):
+            operation(*given, **how)
             if given[1].startswith(("segments", "steps")):
                 copies.append(shutil.copytree(root, tmp_path / str(len(copies))))
 
