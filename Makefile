@@ -44,7 +44,7 @@ examples: install
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
 CORE_TESTS := tests/store tests/episodes tests/widgets tests/checks tests/rllib tests/replay \
-	tests/training tests/formats tests/offline
+	tests/training tests/formats tests/offline tests/disk
 
 compat: .venv/oldest/installed .venv/newest/installed
 	.venv/oldest/bin/python $(PYTEST) $(CORE_TESTS) $(PYTEST_FLAGS)
@@ -57,5 +57,5 @@ compat: .venv/oldest/installed .venv/newest/installed
 
 .venv/newest/installed: pyproject.toml constraints.txt
 	$(NEWEST_PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[tutorials,dev]'
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt 'ray[default]' --editable '.[tutorials,dev]'
 	touch $@

@@ -223,7 +223,8 @@ class Inspector:
         workspace = self._workspace
         counts = repr(self.status).replace("\n", "\n  ")
         state = "" if workspace.source or workspace.reader else ", not attached"
-        return f"Inspector of {workspace.title}, iteration {workspace.iteration}{state}\n  {counts}"
+        title = workspace.title or "a recording"
+        return f"Inspector of {title}, iteration {workspace.iteration}{state}\n  {counts}"
 
     def _repr_mimebundle_(self, **_: Any) -> Bundle:
         return self.dashboard.bundle(repr(self))

@@ -121,6 +121,7 @@ class Workspace:
             envs.catch_up()
         elif (reader := self.reader) is not None:
             reader.catch_up()
+            self.title = self.title or reader.title
 
     def select(self, episodes: EpisodeSet, focus: Place | None = None) -> None:
         self.selected, self.selection, self.focus = episodes, Episodes(episodes), focus

@@ -84,10 +84,9 @@ def test_view_works_in_a_folder_that_it_cannot_write_to(tmp_path, monkeypatch, o
     assert tmp_path.samefile(".")
 
 
-@pytest.mark.parametrize("command", ["view", "lab"])
-def test_a_remote_path_is_refused(tmp_path, capsys, opened, command):
+def test_lab_refuses_a_remote_path(tmp_path, capsys, opened):
     with pytest.raises(SystemExit):
-        cli.main([command, "s3://bucket/run"])
+        cli.main(["lab", "s3://bucket/run"])
     assert "s3://bucket/run is not a local path" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 

@@ -11,6 +11,7 @@ from tests.support.local_ray import ROOT
 
 # A part may import only from the rows below its own.
 LAYERS = [
+    "__main__",
     "__init__ cli",
     "headless running",
     "magic tuning",

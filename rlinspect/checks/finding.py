@@ -59,6 +59,12 @@ def first_held(store: Store, keys: Array) -> Place | None:
     return None
 
 
+def _of_trial(store: Store, keys: Array) -> str:
+    with store.lock:
+        trials = store.episodes["trial"][store.positions(keys[:1, 0])].tolist()
+    return "".join(f" of trial {trial.decode()}" for trial in trials if trial)
+
+
 class Finding:
     """One probable bug.
 
@@ -74,9 +80,10 @@ class Finding:
         exact = first_held(store, self._keys[:1])
         self._place = exact or first_held(store, self._keys)
         self.code, self.severity = code, verdict.severity
-        self.message = verdict.message.replace(
-            "{where}", str(exact or "a step that has been evicted")
+        where = (
+            f"{exact}{_of_trial(store, self._keys)}" if exact else "a step that has been evicted"
         )
+        self.message = verdict.message.replace("{where}", where)
 
     @cached_property
     def steps(self) -> pd.DataFrame:

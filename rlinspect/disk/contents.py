@@ -93,7 +93,7 @@ def write_chunk(
         for part, block in enumerate(contents.parts)
     }
     for name in sorted(contents.tables, key=lambda name: name == SEGMENTS):
-        files[name] = encoded(contents.tables[name])
+        files[name] = encoded(contents.tables[name], about=" ".join(contents.tables))
     sizes = listing.tables[chunk] = {}
     try:
         for name, data in files.items():
@@ -107,17 +107,17 @@ def write_chunk(
     return chunk
 
 
-def read_table(listing: Listing, chunk: Chunk, name: str, since: int) -> Block:
-    """The rows from the number `since` on."""
-    table = decoded(listing.folder.read(chunk.file(name)))[0]
-    if since <= chunk.start:
-        return table
-    return table.take(np.flatnonzero(numbers_in(table, "number") >= since))
+def read_table(listing: Listing, chunk: Chunk, name: str, since: int) -> tuple[Block, list[str]]:
+    """The rows from the number `since` on, and the names of the chunk's tables but for its steps."""
+    table, names = decoded(listing.folder.read(chunk.file(name)))
+    if since > chunk.start:
+        table = table.take(np.flatnonzero(numbers_in(table, "number") >= since))
+    return table, names.split()
 
 
 def read_chunk(listing: Listing, chunk: Chunk, since: int) -> tuple[Contents, list[str]]:
     """All of it that is not damaged, and the files that are. Raises if its segments are."""
-    tables, damaged = {SEGMENTS: read_table(listing, chunk, SEGMENTS, since)}, []
+    tables, damaged = {SEGMENTS: read_table(listing, chunk, SEGMENTS, since)[0]}, []
     part = numbers_in(tables[SEGMENTS], "part").copy()
     names = {steps_table(number): number for number in np.unique(part[part != NO_PART]).tolist()}
     parts = [table_of(0)] * (int(part.max(initial=NO_PART)) + 1)
@@ -164,4 +164,5 @@ def _keys(contents: Contents, part: int) -> dict[str, pa.Array]:
     rows = numbers_in(segments, "length")[mine].astype(np.int64) + 1
     owners = np.repeat(mine, rows)
     keys = {name: text_in(segments, name).take(owners) for name in ("episode_id", "agent_id")}
-    return keys | {"t": pa.array(ranges(numbers_in(segments, "t")[mine], rows))}
+    t = ranges(first := numbers_in(segments, "t")[mine], rows)
+    return keys | {"t": pa.array(t), "is_step": pa.array(t > np.repeat(first, rows))}

@@ -44,12 +44,14 @@ class Reader:
         # Each folder, with the name that its trials go under.
         self._roots: list[tuple[Folder, str]] = []
         self._streams: dict[tuple[str, Folder], Stream] = {}
+        # How far all of them had been read when the store's totals were last worked out.
+        self._summed: list[object] = []
         self._files: list[tuple[str, State]] = []
 
     @property
     def title(self) -> str:
         """That of the job's first writer, which for a sweep is the driver's."""
-        return next((s.state.title for s in self.store.streams if s.state.title), "a recording")
+        return next((s.state.title for s in self.store.streams if s.state.title), "")
 
     def add_folder(self, root: Folder, label: str = "") -> None:
         self._roots.append((root, label))
@@ -79,7 +81,6 @@ class Reader:
         """Read what has been written since the last call."""
         store = self.store
         with store.lock:
-            before = self._marks()
             for root, label in self._roots:
                 with reaching(root):
                     self._list(root, label)
@@ -89,8 +90,9 @@ class Reader:
                     self._read_chunks(stream)
                     self._read_state(stream)
             self._read_batches()
-            if changed := before != self._marks():
+            if changed := self._summed != self._marks():
                 self._sum_up()
+                self._summed = self._marks()
         if changed:
             store.changed()
 
@@ -132,14 +134,14 @@ class Reader:
         if chunk.level and chunk.start < stream.stop:
             self._note_thinning(stream, chunk)
         tables: dict[str, Block] = {}
+        # A listing made while the chunk was written may lack some of them.
+        names = list(stream.listing.tables[chunk])
         for name in (SEGMENTS, CURVE, STATISTICS) if chunk.stop > stream.stop else ():
             try:
-                if name in stream.listing.tables[chunk]:
-                    tables[name] = read_table(stream.listing, chunk, name, stream.stop)
+                if name in names:
+                    tables[name], names = read_table(stream.listing, chunk, name, stream.stop)
             except DAMAGE as error:
-                if persist or not isinstance(error, FileNotFoundError):
-                    stream.raise_unless_damage(error)
-                stream.tell_of_damage(chunk.file(name), error, f"its {name}")
+                stream.note_failure(chunk.file(name), error, f"its {name}", persist=persist)
         if chunk.start > stream.stop:
             self._tell_of_gap(stream, chunk.start)
         with uninterrupted():

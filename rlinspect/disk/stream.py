@@ -82,7 +82,7 @@ class Stream:
     def tell_of_damage(self, name: str, error: Exception, cost: str) -> None:
         self._report.notice(
             f"damaged:{self.listing.folder}/{name}",
-            f"{self.listing.folder}/{name} is damaged or gone ({type(error).__name__}: {error}), so "
+            f"In {self.listing.folder}, {name} is damaged or gone ({type(error).__name__}: {error}), so "
             f"the recording lacks {cost}. The rest is whole.",
         )
 
@@ -97,42 +97,50 @@ class Stream:
         """Of those segments that still have them. Raises if the folder cannot be reached."""
         wanted = np.arange(len(numbers))
         for left in reversed(range(TRIES)):
-            starts, again = [chunk.start for chunk in self.chunks], []
-            for place, mine in by_block(np.searchsorted(starts, numbers[wanted], "right") - 1):
+            again = []
+            for chunk, places in self._by_chunk(numbers, wanted):
                 try:
-                    if place >= 0:
-                        yield from list(
-                            self._read(self.chunks[place], wanted[mine], numbers, lengths)
-                        )
+                    if chunk is None:
+                        raise FileNotFoundError("no chunk has these rows")
+                    yield from list(self._read(chunk, places, numbers, lengths, persist=bool(left)))
                 except FileNotFoundError as error:
-                    again.append(wanted[mine])
+                    again.append(places)
                     if not left:
-                        self.tell_of_damage(self.chunks[place].file(SEGMENTS), error, "its steps")
+                        self.tell_of_damage("a chunk", error, "its steps")
             if not again:
                 return
             wanted = np.concatenate(again)
             self.relist()
 
-    def _read(self, chunk: Chunk, places: Array, numbers: Array, lengths: Array) -> Iterator[Found]:
+    def _by_chunk(self, numbers: Array, wanted: Array) -> Iterator[tuple[Chunk | None, Array]]:
+        places = (
+            np.searchsorted([chunk.start for chunk in self.chunks], numbers[wanted], "right") - 1
+        )
+        places[
+            numbers[wanted] >= np.array([*(chunk.stop for chunk in self.chunks), 0])[places]
+        ] = -1
+        for place, mine in by_block(places):
+            yield self.chunks[place] if place >= 0 else None, wanted[mine]
+
+    def _read(
+        self, chunk: Chunk, places: Array, numbers: Array, lengths: Array, *, persist: bool
+    ) -> Iterator[Found]:
         try:
             index = self.where_steps_are(chunk)
             known, part, row = (numbers_in(index, name) for name in ("number", "part", "row"))
         except DAMAGE as error:
-            self.raise_unless_damage(error)
-            self.tell_of_damage(chunk.file(SEGMENTS), error, "its steps")
+            self.note_failure(chunk.file(SEGMENTS), error, "its steps", persist=persist)
             return
         places = places[np.isin(numbers[places], known[part != NO_PART])]
         at = np.searchsorted(known, numbers[places])
         for number, mine in by_block(part[at]):
-            table = steps_table(number)
             try:
-                if table not in self.listing.tables[chunk]:
-                    raise ValueError("there is no such file")
                 rows = ranges(row[at[mine]].astype(np.int64), lengths[places[mine]] + 1)
-                yield Found(places[mine], self._rows(chunk, table, rows))
+                yield Found(places[mine], self._rows(chunk, steps_table(number), rows))
             except DAMAGE as error:
-                self.raise_unless_damage(error)
-                self.tell_of_damage(chunk.file(table), error, "its steps")
+                self.note_failure(
+                    chunk.file(steps_table(number)), error, "its steps", persist=persist
+                )
 
     def _rows(self, chunk: Chunk, table: str, rows: Array) -> Block:
         with self.listing.folder.open(chunk.file(table)) as opened:
@@ -149,12 +157,13 @@ class Stream:
         columns = {p: c for p, c in block.columns.items() if not under(p, INFO) or c.mask().any()}
         return Block(columns, block.rows)
 
-    def raise_unless_damage(self, error: Exception) -> None:
-        """A folder that does not answer has lost nothing."""
+    def note_failure(self, name: str, error: Exception, cost: str, *, persist: bool) -> None:
+        """Raises if the folder does not answer, and with `persist` if the file may have moved."""
         if isinstance(error, FileNotFoundError):
-            raise error
-        if isinstance(error, OSError):
+            if persist:
+                raise error
+        elif isinstance(error, OSError):
+            # Arrow raises the same for a wrong checksum as for a lost connection.
             with reaching(self.listing.folder):
-                self.listing.folder.entries()
-                if error.errno is not None:
-                    raise error
+                self.listing.folder.read(name)
+        self.tell_of_damage(name, error, cost)

@@ -84,26 +84,24 @@ class Upkeep:
 
     def bound(self, disk: int) -> None:
         """Call this after each write."""
+        self._trim_batches([self.own], disk * BATCHES_SHARE)
         if not self._adopted:
-            grown = self.own.nbytes - self._listed_bytes > disk / 32 and bool(self._others)
+            # The others may each have written as much meanwhile.
+            unseen = (self.own.nbytes - self._listed_bytes) * (len(self._others) + 1)
+            grown = unseen > disk * (1 - _FULL) / 2
             if grown or time.monotonic() > self._next_listing:
                 self._list()
             if self._total() <= max(disk * _FULL, self._smallest):
                 return
             self._adopt()
         deadline = time.monotonic() + _THINNING_SECONDS
-        try:
-            while self._thin_once(disk):
-                if time.monotonic() > deadline and self._total() <= disk * (1 + _FULL) / 2:
-                    return
-        except BaseException:
-            self.look_again()
-            raise
+        while self._thin_once(disk):
+            if time.monotonic() > deadline and self._total() <= disk * (1 + _FULL) / 2:
+                return
         self._adopted = []
 
     def merge(self, disk: int) -> None:
-        """Join small neighbours, and forget old batches."""
-        self._trim_batches([self.own], disk * BATCHES_SHARE)
+        """Join small neighbours."""
         while not self._adopted and (run := self._to_merge(disk)):
             self._rewrite(self.own, run, run[0].level, None)
 
@@ -258,8 +256,8 @@ class Upkeep:
             try:
                 piece, damaged = read_chunk(listing, chunk, since)
             except DAMAGE:
+                # Weighing it again finds out whether it is damaged.
                 del self._weights[chunk]
-                self.look_again()
                 raise
             pieces.append(piece)
             for name in damaged:

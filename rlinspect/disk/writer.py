@@ -156,12 +156,23 @@ class Writer:
             with suppress(RuntimeError):
                 if self._is_time_to_check():
                     self._checking = _started(self._check, "rlinspect-checks")
-            self._upkeep.merge(self.disk)
-            self._upkeep.bound(self.disk)
+            self._tidy()
         else:
+            self._tidy()
             self._check()
             self._progress = time.monotonic()
             self._write_state(ended=True, failure=ending)
+
+    def _tidy(self) -> None:
+        """A failure here must not keep new steps from being written."""
+        try:
+            self._upkeep.bound(self.disk)
+            self._upkeep.merge(self.disk)
+        except Exception as error:  # noqa: BLE001 - the next round tries again
+            self._upkeep.look_again()
+            consequence = f"Cannot merge or thin {self.root}, so it may outgrow disk=."
+            self._report.error("disk-upkeep", consequence, error)
+        self._progress = time.monotonic()
 
     def _prepare(self) -> None:
         """Also brings back a folder that has vanished."""
@@ -180,7 +191,6 @@ class Writer:
         self._write_state()
         if self._config is not None:
             own.write("config.json", dumps(self._config).encode())
-        self._upkeep.bound(self.disk)
 
     def _take(self) -> None:
         store = self._store
@@ -210,7 +220,8 @@ class Writer:
             contents, self._progress = self._chunks.popleft(), time.monotonic()
             written = self._next_state.written_steps + _steps_in(contents)
             self._next_state = replace(self._next_state, stop=contents.stop, written_steps=written)
-            self._upkeep.bound(self.disk)
+            if self._chunks:
+                self._tidy()
         self._state = self._next_state
         if self._batches:
             as_text = noting_text(self._report)

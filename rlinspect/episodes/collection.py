@@ -171,6 +171,7 @@ class Episodes(Sequence[Episode]):
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write RLlib's episode Parquet, which its offline algorithms train on."""
         write_episodes(self._set.snapshot(), path)
+        self._warn_of_missing_steps()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write just these episodes as a recording, which `rlinspect.load` opens."""
@@ -178,6 +179,7 @@ class Episodes(Sequence[Episode]):
             serials, last = self._set.serials, self._set.column("iteration").max(initial=0)
         title = f"{len(serials):,} episodes"
         save_recording(self._store, path, title=title, iteration=int(last), serials=serials)
+        self._warn_of_missing_steps()
 
     def pin(self) -> Episodes:
         """Keep these episodes from eviction."""
@@ -207,7 +209,7 @@ class Episodes(Sequence[Episode]):
     def _warn_of_missing_steps(self) -> None:
         if self._store.on_disk and (missing := int(self._set.column("missing_steps").sum())):
             warnings.warn(
-                f"The table lacks {missing:,} steps of these episodes, which their folder no longer "
+                f"The result lacks {missing:,} steps of these episodes, which their folder no longer "
                 "has. The summary's column missing_steps says whose they are.",
                 RLInspectWarning,
                 stacklevel=3,

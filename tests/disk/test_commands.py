@@ -151,7 +151,7 @@ def test_run_records_each_algorithm_and_trial_and_ends_with_the_findings(cluster
         _, err = job.communicate()
     (path,) = tmp_path.glob("rlinspect-runs/train-*")
     ending = err[err.index(f"The recording is in {path}") :]
-    assert (job.returncode, "error [crash] In DQN-2" in ending) == (1, True)
+    assert (job.returncode, "of trial DQN-2" in ending.partition("error [crash]")[2]) == (1, True)
     steps = rlinspect.load(path).episodes.to_dataframe()
     counts = steps["trial"].value_counts()
     assert (counts.tolist(), counts.index[1:].tolist()) == ([30, 20, 10], ["PPO-1", "DQN-2"])

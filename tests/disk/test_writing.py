@@ -1,6 +1,7 @@
 """A folder holds what the inspector does, whenever it is read."""
 
 import json
+import re
 
 import duckdb
 import gymnasium as gym
@@ -14,6 +15,7 @@ import rlinspect
 from rlinspect.model.packet import TERMINATED
 from tests.support.crashing import Fragile
 from tests.support.folders import Job, assert_same, flush, wait_for
+from tests.support.local_ray import ROOT
 from tests.support.packets import packet
 
 INFOS = [
@@ -97,18 +99,21 @@ def test_nothing_is_written_without_a_path_and_a_path_can_come_later(tmp_path, m
 
 
 def test_pyarrow_and_duckdb_read_it_alone(tmp_path):
-    env = rlinspect.record(Fragile(), path=tmp_path)
-    play(env, 21)
+    env = rlinspect.record(gym.vector.SyncVectorEnv([Fragile] * 2), path=tmp_path / "runs/first")
+    env.reset()
+    for step in range(23):
+        env.step(np.array([1, step % 3]))
+        if step == 10:
+            flush(env.inspector._workspace.writer)
     env.close()
-    (file,) = tmp_path.glob("*/steps*.parquet")
-    assert pq.read_table(file)["t"].to_pylist() == list(range(8)) * 3
-    returns = dict(env.inspector.episodes.summary()[["episode_id", "episode_return"]].to_numpy())
-    for table, steps in (("steps", "count(reward)"), ("segments", "sum(length)")):
-        files = f"read_parquet('{tmp_path}/**/{table}*.parquet', union_by_name = true)"
-        rows = duckdb.sql(
-            f"select episode_id, sum(reward), {steps} from {files} group by 1"
-        ).fetchall()
-        assert {row[0]: row[1:] for row in rows} == {i: (paid, 7) for i, paid in returns.items()}
+    summary = env.inspector.episodes.summary()[["episode_id", "episode_return", "length"]]
+    expected = set(summary.itertuples(index=False, name=None))
+    steps = pq.read_table(list(tmp_path.glob("**/steps*.parquet"))).to_pandas().query("is_step")
+    assert (
+        set(steps.groupby("episode_id").agg({"reward": "sum", "t": "max"}).itertuples()) == expected
+    )
+    (query,) = re.findall(r"```sql(.*?)```", (ROOT / "docs/folders.md").read_text(), re.DOTALL)
+    assert set(duckdb.sql(query.replace("runs/", f"{tmp_path}/runs/")).fetchall()) == expected
 
 
 def test_a_restarted_job_continues_and_two_at_once_both_count(tmp_path):

@@ -50,9 +50,10 @@ def test_file_urls_and_endings_that_name_no_format(tmp_path, write, read):
 def test_what_is_no_local_path_is_refused(tmp_path, write, read):
     os.mkfifo("pipe")
     Path("loop").symlink_to("loop")
-    remote = ["s3://bucket/x", Path("gs://bucket/x"), "file://server/x", "file://"]
+    remote = [Path("gs://bucket/x"), "file://server/x", "file://"]
     for call in (write, read):
-        for path in remote:
+        # A folder can be loaded from a URI.
+        for path in remote + ["s3://bucket/x"] * (call is not rlinspect.load):
             with pytest.raises(rlinspect.FileError, match="is not a local path"):
                 call(path)
         for path in ["a\0b", "x" * 5000, "\ud800", "loop", "pipe", "pipe/below", "", b"x", 3]:
