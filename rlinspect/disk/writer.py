@@ -236,7 +236,7 @@ class Writer:
             return replace(
                 self._state,
                 time=time.time(),
-                iteration=store.iteration,
+                iteration=int(store.segments["iteration"][-1:].max(initial=store.iteration)),
                 dropped_steps=store.dropped_steps + self._journal.dropped_steps,
                 pinned=[encoded.decode() for encoded in pinned],
                 findings=self._findings,

@@ -62,6 +62,8 @@ class Remark(TypedDict):
     kind: Literal["error", "notice"]
     headline: str
     detail: str
+    # With no step below it, there is room for the detail.
+    alone: bool
 
 
 class EpisodePanel(Component):
@@ -215,16 +217,22 @@ def _crash_remark(episode: Episode) -> Remark | None:
     if crash.action is not None:
         when = f"at step {episode.t_started + len(episode)}, on the action {reprlib.repr(crash.action)}"
     headline = f"The env raised {when}: {shorten(crash.error.splitlines()[0], 200)}"
-    return Remark(kind="error", headline=headline, detail=crash.traceback[-8000:])
+    return Remark(
+        kind="error",
+        headline=headline,
+        detail=crash.traceback[-8000:],
+        alone=not has_steps(episode),
+    )
 
 
 def _stepless_remark(episode: Episode) -> Remark:
     if episode.missing_steps:
         headline = f"The folder has the summary of episode {episode.id}, but not its steps."
-        return Remark(kind="notice", headline=headline, detail="")
+        return Remark(kind="notice", headline=headline, detail="", alone=True)
     shown = {agent: own.observations for agent, own in episode.agents.items()}
     return Remark(
         kind="notice",
         headline=f"Episode {episode.id} has no step. This is what its reset showed.",
         detail=shorten(repr(shown or episode.observations), 3000),
+        alone=True,
     )

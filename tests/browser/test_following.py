@@ -46,5 +46,6 @@ job = subprocess.Popen([sys.executable, "-c", {JOB!r}, path], stdin=-1, stderr=s
     expect(remark).to_contain_text("at step 4, on the action 99")
     remark.locator("summary").click()
     expect(remark.locator("pre")).to_contain_text("taxi.py")
+    expect(remark.locator("pre")).to_be_visible()
     remark.scroll_into_view_if_needed()
     lab.value("ins.detach()")

@@ -32,8 +32,9 @@ cluster = Cluster(initialize_head=True, head_node_args=head)
 try:
     cluster.add_node(num_cpus=2, resources={"far": 1})
     submit = [sys.executable, "-m", "ray.scripts.scripts", "job", "submit"]
-    where = ["--address", f"http://{cluster.webui_url}", "--working-dir", sys.argv[1]]
-    run = [sys.executable, "-m", "rlinspect", "run", "--path", sys.argv[2], "train.py"]
+    # With --working-dir, two nodes on one machine would delete each other's copy of it.
+    where = ["--address", f"http://{cluster.webui_url}"]
+    run = [sys.executable, "-m", "rlinspect", "run", "--path", sys.argv[2], sys.argv[1]]
     subprocess.run([*submit, *where, "--", *run])
 finally:
     cluster.shutdown()
@@ -41,9 +42,8 @@ finally:
 
 
 def test_a_job_whose_env_crashes_on_the_other_node(tmp_path):
-    (work := tmp_path / "work").mkdir()
-    (work / "train.py").write_text(TRAIN)
-    command = [sys.executable, "-c", SUBMIT, work, tmp_path / "run"]
+    (script := tmp_path / "train.py").write_text(TRAIN)
+    command = [sys.executable, "-c", SUBMIT, script, tmp_path / "run"]
     logs = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
     assert "error [crash]" in logs.partition(f"The recording is in {tmp_path / 'run'}")[2], logs
     assert "failed with exit code" in logs

@@ -57,7 +57,7 @@ export function createEpisodePanel(link) {
   const tree = createTree();
 
   const empty = h(".empty", {}, "Click an episode to step through it.");
-  const remark = h(".stack");
+  const remark = h(".remark");
   const content = h(".stack", {}, heading, controls,
     h(".episode", {}, h(".stack", {}, chooser, plot.element), h(".at-cursor", {}, pictureBox, tree.element)));
 
@@ -121,7 +121,7 @@ export function createEpisodePanel(link) {
     empty.hidden = Boolean(state || episode);
     if (!state) return;
     remark.replaceChildren(state.detail
-      ? h(`details.problem.${state.kind}`, { open: !episode }, h("summary", {}, state.headline), h("pre", {}, state.detail))
+      ? h(`details.problem.${state.kind}`, { open: state.alone }, h("summary", {}, state.headline), h("pre", {}, state.detail))
       : h(`.problem.${state.kind}`, {}, state.headline));
   });
   link.watch("figure", (state) => {

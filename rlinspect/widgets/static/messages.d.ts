@@ -139,6 +139,7 @@ interface Remark {
   kind: "error" | "notice";
   headline: string;
   detail: string;
+  alone: boolean;
 }
 
 interface Cells {
