@@ -117,25 +117,34 @@ def read_table(listing: Listing, chunk: Chunk, name: str, since: int) -> tuple[B
 
 def read_chunk(listing: Listing, chunk: Chunk, since: int) -> tuple[Contents, list[str]]:
     """All of it that is not damaged, and the files that are. Raises if its segments are."""
-    tables, damaged = {SEGMENTS: read_table(listing, chunk, SEGMENTS, since)[0]}, []
-    part = numbers_in(tables[SEGMENTS], "part").copy()
-    names = {steps_table(number): number for number in np.unique(part[part != NO_PART]).tolist()}
+    segments, others = read_table(listing, chunk, SEGMENTS, since)
+    tables, damaged, part = {SEGMENTS: segments}, [], numbers_in(segments, "part").copy()
+    steps = {steps_table(number): number for number in np.unique(part[part != NO_PART]).tolist()}
     parts = [table_of(0)] * (int(part.max(initial=NO_PART)) + 1)
-    for name in (*names, *listing.tables[chunk].keys() & {CURVE, STATISTICS, RESULTS}):
-        # A file that cannot be fetched may come back, so that error goes to the caller.
-        data = listing.folder.read(chunk.file(name)) if name in listing.tables[chunk] else b""
+    for name in (*steps, *{CURVE, STATISTICS, RESULTS}.intersection(others)):
+        data = _fetched(listing, chunk, name)
         try:
             table = decoded(data)[0]
         except DAMAGE:
             damaged.append(chunk.file(name))
-            part[part == names.get(name, NO_PART)] = NO_PART
+            part[part == steps.get(name, NO_PART)] = NO_PART
             continue
-        if name in names:
-            parts[names[name]] = table
+        if name in steps:
+            parts[steps[name]] = table
         else:
             tables[name] = table.take(np.flatnonzero(numbers_in(table, "number") >= since))
     contents = Contents(max(chunk.start, since), chunk.stop, tables, parts)
     return contents.with_segments(part=part), damaged
+
+
+def _fetched(listing: Listing, chunk: Chunk, table: str) -> bytes:
+    """Empty if the file is lost. Raises if it may come back, or the chunk has been replaced."""
+    try:
+        return listing.folder.read(chunk.file(table))
+    except FileNotFoundError:
+        if listing.folder.has(chunk.file(SEGMENTS)):
+            return b""
+        raise
 
 
 def _joinable(blocks: Sequence[Block]) -> list[list[int]]:

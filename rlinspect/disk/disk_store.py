@@ -70,6 +70,14 @@ class DiskStore(Store):
         order = np.argsort(spread(runs), kind="stable")
         return serials[np.sort(order[: max(np.searchsorted(np.cumsum(sizes[order]), room), 1)])]
 
+    def rows_of(self, stream: Stream, start: int, stop: int) -> Array:
+        """Of the stream's segments with the numbers from `start` up to `stop`."""
+        mine, number = (
+            self.segments["block"] == block_of_stream(self.streams.index(stream)),
+            self.segments["row"],
+        )
+        return np.flatnonzero(mine & (number >= start) & (number < stop))
+
     def lose(self, rows: Array) -> None:
         """These segments' steps are gone."""
         segments = self.segments

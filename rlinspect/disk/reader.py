@@ -17,13 +17,13 @@ from ..model.packet import Block
 from ..model.recording import Point, SavedFinding
 from ..sizes import format_bytes
 from ..store.batch_log import MAX_BATCHES
-from ..store.index import ABANDONED, RUNNING
+from ..store.index import ABANDONED, ENV_CLOCK, RUNNING
 from ..store.journal import SettledBatch
 from ..store.settings import latest_settings, note_module_settings, note_run_settings
 from ..store.store import Store
 from .batch_files import read_batches
 from .contents import CURVE, NO_PART, STATISTICS, read_table
-from .disk_store import DiskStore, block_of_stream
+from .disk_store import DiskStore
 from .folder import Folder, reaching
 from .listing import SEGMENTS, Chunk, list_writers
 from .parquet import numbers_in, text_in
@@ -185,14 +185,12 @@ class Reader:
         except DAMAGE:
             # Reading the steps finds out what is left of them.
             return
-        store, number = self.store, self.store.segments["row"]
-        mine = store.segments["block"] == block_of_stream(store.streams.index(stream))
-        rows = np.flatnonzero(mine & (number >= chunk.start) & (number < chunk.stop))
-        store.lose(rows[~np.isin(number[rows], held)])
+        rows = self.store.rows_of(stream, chunk.start, chunk.stop)
+        self.store.lose(rows[~np.isin(self.store.segments["row"][rows], held)])
 
     def _read_state(self, stream: Stream) -> None:
-        store, newest = self.store, max(stream.listing.states, default=0)
-        if newest > stream.state_number and (state := read_state(stream.listing)):
+        store = self.store
+        if state := stream.newer_state():
             if state.pinned != stream.state.pinned or stream.state.stop < state.stop:
                 for ids, pinned in (
                     ({*stream.state.pinned} - {*state.pinned}, False),
@@ -200,7 +198,7 @@ class Reader:
                 ):
                     own = (stream.renamed.get(i, i) for i in ids)
                     store.episodes["pinned"][store.with_ids(own)] = pinned
-            stream.state, stream.state_number = state, newest
+            stream.state = state
             note_run_settings(store.facts, state.facts, stream.trial)
             store.iterations[stream.trial] = state.iteration
             ending = [f"The job did not finish. {state.failure}"] * bool(state.failure)
@@ -253,16 +251,23 @@ class Reader:
             store.batches.hold(batch.of_trial(trial))
             store.batches.fit(store.budget)
 
+    def _written_steps(self, stream: Stream) -> int:
+        """With those whose summaries are gone, which only the writer's state has counted."""
+        state, segments = stream.state, self.store.segments
+        if stream.job == "live" and stream.stop < state.stop:
+            # The state is ahead of the listing of the chunks.
+            return max(stream.steps, stream.counted)
+        later = 0
+        if stream.stop > state.stop:
+            rows = self.store.rows_of(stream, state.stop, stream.stop)
+            later = int(segments["length"][rows[segments["agent"][rows] == ENV_CLOCK]].sum())
+        stream.counted = max(stream.steps, state.written_steps + later)
+        return stream.counted
+
     def _sum_up(self) -> None:
         store, streams = self.store, self.store.streams
-        # A live writer's state may be ahead of the listing of its chunks.
-        written = (
-            s.steps
-            if s.job == "live" and s.stop < s.state.stop
-            else max(s.steps, s.state.written_steps)
-            for s in streams
-        )
-        store.recorded_steps = sum(written) + sum(state.written_steps for _, state in self._files)
+        saved = sum(state.written_steps for _, state in self._files)
+        store.recorded_steps = saved + sum(map(self._written_steps, streams))
         store.evicted_steps = store.recorded_steps - store.held_steps
         states = [*(s.state for s in streams), *(state for _, state in self._files)]
         store.dropped_steps = sum(state.dropped_steps for state in states)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..checks.checker import EPISODES_KEPT_FOR_A_FINDING
 from ..formats.errors import DAMAGE
 from ..formats.json_values import as_finding, dumps
 from ..model.recording import SavedFinding
@@ -19,7 +20,6 @@ from .listing import Listing, state_name
 
 # A writer that has been silent for this long counts as dead.
 SILENT_SECONDS = 20
-_EPISODES_KEPT_FOR_A_FINDING = 20
 
 
 def this_host() -> str:
@@ -64,7 +64,7 @@ class State:
         """The episodes that are not thinned. `sparing` keeps one only for each lesser finding."""
         kept = set(self.pinned)
         for finding in self.findings:
-            count = 1 if sparing and finding.severity != "error" else _EPISODES_KEPT_FOR_A_FINDING
+            count = 1 if sparing and finding.severity != "error" else EPISODES_KEPT_FOR_A_FINDING
             kept.update(list(dict.fromkeys(step[0] for step in finding.steps))[:count])
         return kept
 

@@ -21,7 +21,7 @@ from .contents import NO_PART, steps_table
 from .folder import reaching
 from .listing import SEGMENTS, Chunk, Listing, list_again
 from .parquet import decoded, numbers_in, read_group
-from .state import State
+from .state import State, read_state
 
 # A chunk that was just replaced is looked for this often.
 TRIES = 5
@@ -57,6 +57,8 @@ class Stream:
         # How far it has been read: the rows, their env steps, the state and the batches.
         self.stop = self.steps = self.state_number = 0
         self.last_batches = -1
+        # Its env steps with those that could not be read.
+        self.counted = 0
         # The chunks whose thinning is accounted for.
         self.known: set[Chunk] = set()
         # By the episodes' numbers, or -1.
@@ -73,6 +75,18 @@ class Stream:
 
     def relist(self) -> None:
         self.adopt(list_again(self.listing))
+
+    def newer_state(self) -> State | None:
+        """Those that were listed may have been replaced while the chunks were read."""
+        for _ in range(TRIES):
+            newest = max(self.listing.states, default=0)
+            if self.state_number and newest <= self.state_number:
+                return None
+            if state := read_state(self.listing):
+                self.state_number = newest
+                return state
+            self.relist()
+        return None
 
     def with_distinct_ids(self, settled: SettledBatch) -> SettledBatch:
         if not self.renamed:

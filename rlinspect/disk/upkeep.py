@@ -33,6 +33,7 @@ _MAX_CHUNK_BYTES, _CHUNK_SHARE = 16_000_000, 1 / 16
 # About what a Parquet file takes with no row in it.
 _FILE_BYTES = 4000
 _MERGED_AT_ONCE = 8
+_TRIES = 3
 _MAX_BATCH_FILES = 64
 # New steps do not wait for longer than this, unless the folder would outgrow `disk`.
 _THINNING_SECONDS = 1.0
@@ -82,8 +83,18 @@ class Upkeep:
         """For when the folder is not as it was left."""
         self._next_listing, self._adopted = 0.0, []
 
-    def bound(self, disk: int) -> None:
+    def tidy(self, disk: int) -> None:
         """Call this after each write."""
+        for _ in range(_TRIES):
+            try:
+                self._bound(disk)
+                self._merge(disk)
+                return
+            except FileNotFoundError:
+                # Another writer has thinned the same chunk first.
+                self.look_again()
+
+    def _bound(self, disk: int) -> None:
         self._trim_batches([self.own], disk * BATCHES_SHARE)
         if not self._adopted:
             # The others may each have written as much meanwhile.
@@ -100,7 +111,7 @@ class Upkeep:
                 return
         self._adopted = []
 
-    def merge(self, disk: int) -> None:
+    def _merge(self, disk: int) -> None:
         """Join small neighbours."""
         while not self._adopted and (run := self._to_merge(disk)):
             self._rewrite(self.own, run, run[0].level, None)

@@ -62,11 +62,11 @@ class Writer:
         self._upkeep = Upkeep(root, own, store.report, self._checked_state)
         self._config, self._state = config, State(title, host=this_host(), pid=os.getpid())
         self._journal = store.journal = Journal(store.report)
-        # Taken from the journal and not yet written, with the state that holds once they are.
+        # Taken from the journal and not yet written, with what the state says once they are.
         self._chunks: deque[Contents] = deque()
         self._batches: list[SettledBatch] = []
-        self._next_state = self._state
-        self.rounds = self._states = self._batch_count = self._stop = 0
+        self._running, self._episodes = list[int](), 0
+        self.rounds = self._starts = self._states = self._batch_count = self._stop = 0
         self._findings: list[SavedFinding] = []
         self._next_check, self._crashes_checked = 0.0, 0
         self._failing, self._progress = False, time.monotonic()
@@ -79,7 +79,7 @@ class Writer:
 
     def resume(self) -> None:
         with self._lock:
-            self._ending = None
+            self._ending, self._starts = None, self._starts + 1
             if self._thread is None:
                 self._journal.note_asked()
                 self._thread = _started(self._run, "rlinspect-writer")
@@ -116,7 +116,7 @@ class Writer:
 
     def _run(self) -> None:
         while True:
-            started, ending = time.monotonic(), self._ending
+            started, starts, ending = time.monotonic(), self._starts, self._ending
             self._journal.urgent.clear()
             try:
                 with quick_turns():
@@ -133,7 +133,7 @@ class Writer:
                     time.sleep(PERIOD_SECONDS / 4)
             self.rounds += 1
             with self._lock:
-                if ending is not None and self._ending is not None:
+                if ending is not None and starts == self._starts:
                     self._thread = None
                     _at_work.discard(self)
                     return
@@ -166,8 +166,7 @@ class Writer:
     def _tidy(self) -> None:
         """A failure here must not keep new steps from being written."""
         try:
-            self._upkeep.bound(self.disk)
-            self._upkeep.merge(self.disk)
+            self._upkeep.tidy(self.disk)
         except Exception as error:  # noqa: BLE001 - the next round tries again
             self._upkeep.look_again()
             consequence = f"Cannot merge or thin {self.root}, so it may outgrow disk=."
@@ -195,15 +194,17 @@ class Writer:
     def _take(self) -> None:
         store = self._store
         with store.lock:
-            news, running, episodes = (
-                self._journal.take(),
-                store.running_numbers(),
-                store.next_serial,
-            )
-        self._next_state = replace(self._next_state, running=running, episodes=episodes)
+            news = self._journal.take()
+            self._running, self._episodes = store.running_numbers(), store.next_serial
         room = self.disk * BATCHES_SHARE
         while news.batches and (room := room - news.batches[-1].batch.nbytes) >= 0:
             self._batches.insert(0, news.batches.pop())
+        if news.batches and not self._batches:
+            self._report.notice(
+                "disk-batches",
+                "A train batch does not fit in the tenth of disk= that batches may take, so the "
+                "folder has only its statistics. Give more disk.",
+            )
         steps = sum(each.packet.steps for each in news.packets)
         try:
             for contents in chunks_of(news, self._stop, chunk_bytes(self.disk)):
@@ -218,11 +219,13 @@ class Writer:
         while self._chunks:
             self._upkeep.add(self._chunks[0])
             contents, self._progress = self._chunks.popleft(), time.monotonic()
-            written = self._next_state.written_steps + _steps_in(contents)
-            self._next_state = replace(self._next_state, stop=contents.stop, written_steps=written)
+            written = self._state.written_steps + _steps_in(contents)
+            self._state = replace(self._state, stop=contents.stop, written_steps=written)
             if self._chunks:
+                # Working off a backlog must not pass for being dead.
+                self._write_state()
                 self._tidy()
-        self._state = self._next_state
+        self._state = replace(self._state, running=self._running, episodes=self._episodes)
         if self._batches:
             as_text = noting_text(self._report)
             write_batches(self._upkeep.own, self._batch_count, self._batches, as_text)

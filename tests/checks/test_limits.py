@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from rlinspect.checks import checker, own, pieces
+from rlinspect.checks import feeding, own, pieces
 from rlinspect.model.events import TrainBatches
 from tests.checks.records import batch, crowd
 from tests.support.interrupts import interrupt_at
@@ -112,16 +112,16 @@ def test_findings_do_not_depend_on_where_the_record_is_cut(monkeypatch):
 
     whole = findings()
     assert len(whole) == 6
-    monkeypatch.setattr(checker, "_BYTES_AT_ONCE", 3000)
-    monkeypatch.setattr(checker, "_BATCH_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(feeding, "_BYTES_AT_ONCE", 3000)
+    monkeypatch.setattr(feeding, "_BATCH_ROWS_AT_ONCE", 1)
     monkeypatch.setattr(pieces, "_PIECE_BYTES", 2500)
     monkeypatch.setattr(pieces.pieces, "__defaults__", (2500,))
     assert findings() == whole
 
 
 def test_the_check_after_a_ctrl_c_is_right(monkeypatch):
-    monkeypatch.setattr(checker, "_STEPS_AT_ONCE", 100)
-    monkeypatch.setattr(checker, "_BATCH_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(feeding, "_STEPS_AT_ONCE", 100)
+    monkeypatch.setattr(feeding, "_BATCH_ROWS_AT_ONCE", 1)
 
     def checked(points):
         ins, go_on = troubled()

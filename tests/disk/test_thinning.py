@@ -1,5 +1,7 @@
 """`disk` bounds a folder."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -109,3 +111,20 @@ def test_the_bound_holds_over_restarts_and_trials(tmp_path):
     assert len(summary) == 510
     assert "e1" in set(whole["episode_id"])
     assert whole["trial"].value_counts()[["a", "b"]].min() > 20
+
+
+def test_two_writers_that_thin_an_ended_one_at_once_lose_no_summary(tmp_path):
+    with Job(tmp_path, disk=DISK) as job:
+        job.write(*map(noisy, range(110)))
+    with (
+        Job(tmp_path, disk=DISK) as one,
+        Job(tmp_path, disk=DISK) as other,
+        ThreadPoolExecutor() as pool,
+    ):
+        for first in range(200, 400, 20):
+            work = [(one, range(first, first + 10)), (other, range(first + 10, first + 20))]
+            list(pool.map(lambda each: each[0].write(*map(noisy, each[1])), work))
+    loaded = rlinspect.load(tmp_path)
+    assert len(loaded.episodes.to_dataframe()) == loaded.status.held_steps
+    assert len(loaded.episodes) == 310
+    assert not [notice for notice in loaded.status.notices if "reached disk" not in notice]
