@@ -105,7 +105,7 @@ class Folder:
                 return False
             try:
                 version = int(json.loads(self.read(MARKER))["format"])
-            except (ValueError, TypeError, KeyError) as error:
+            except (ValueError, TypeError, KeyError, OverflowError) as error:
                 raise FileError(
                     f'{self}/{MARKER} is damaged ({error}). It should hold {{"format": {FORMAT}}}.'
                 ) from error

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..formats.arrow_columns import AsText, from_table, is_stored_column, to_table
-from ..formats.arrow_files import Parquet
+from ..formats.arrow_files import Parquet, footer_of
 from ..model.columns import Array, Blobs, Column, Dense, blobs, encode
 from ..model.packet import Block
 
 # One episode is read without reading much else.
 _ROW_GROUP_BYTES = 1_000_000
+_SEAL = b"CRC:"
 _REPETITIVE = ["agent_id", "module_id", "phase", "name", "column", "series"]
 
 
@@ -74,7 +77,22 @@ def encoded(
         write_statistics=False,
         write_page_checksum=True,
     )
-    return sink.getvalue().to_pybytes()
+    data = sink.getvalue().to_pybytes()
+    footer = footer_of(pa.BufferReader(data))
+    return b"".join([data[: -len(footer)], _seal(footer), footer])
+
+
+def _seal(footer: bytes) -> bytes:
+    """Parquet has checksums for its pages only. Other readers never look at what precedes the footer."""
+    return _SEAL + zlib.crc32(footer).to_bytes(4, "little")
+
+
+def opened(file: IO[bytes]) -> Parquet:
+    parquet = Parquet(file)
+    file.seek(-len(parquet.footer) - len(expected := _seal(parquet.footer)), os.SEEK_END)
+    if (found := file.read(len(expected))) != expected and found.startswith(_SEAL):
+        raise ValueError("its footer has the wrong checksum")
+    return parquet
 
 
 def read_group(file: Parquet, group: int, names: Sequence[str] | None = None) -> Block:
@@ -88,6 +106,6 @@ def read_group(file: Parquet, group: int, names: Sequence[str] | None = None) ->
 
 def decoded(data: bytes, names: Sequence[str] | None = None) -> tuple[Block, str]:
     """The file's block, and what it says `about` itself."""
-    file = Parquet(pa.BufferReader(data))
+    file = opened(pa.BufferReader(data))
     groups = [read_group(file, group, names) for group in range(file.metadata.num_row_groups)]
     return Block.join(groups), (file.metadata.metadata or {}).get(b"about", b"").decode()

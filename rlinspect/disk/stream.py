@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats.arrow_files import Parquet
 from ..formats.errors import DAMAGE
 from ..model.columns import Array, ranges
 from ..model.packet import INFO, Block, under
@@ -20,7 +19,7 @@ from ..store.renaming import with_ids
 from .contents import NO_PART, steps_table
 from .folder import reaching
 from .listing import SEGMENTS, Chunk, Listing, list_again
-from .parquet import decoded, numbers_in, read_group
+from .parquet import decoded, numbers_in, opened, read_group
 from .state import State, read_state
 
 # A chunk that was just replaced is looked for this often.
@@ -157,8 +156,8 @@ class Stream:
                 )
 
     def _rows(self, chunk: Chunk, table: str, rows: Array) -> Block:
-        with self.listing.folder.open(chunk.file(table)) as opened:
-            file = Parquet(opened)
+        with self.listing.folder.open(chunk.file(table)) as source:
+            file = opened(source)
             size, pieces, order = file.metadata.row_group(0).num_rows, [], []
             for group, mine in by_block(rows // size):
                 whole = self._cache.get((chunk, table, group), partial(read_group, file, group))

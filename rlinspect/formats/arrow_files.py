@@ -76,7 +76,8 @@ class Parquet:
     """An open Parquet file. `schema` has the fields as they were written, for `extension_of`."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        footer = _footer(file).replace(_SCHEMA, _HIDDEN_SCHEMA)
+        self.footer = footer_of(file)
+        footer = self.footer.replace(_SCHEMA, _HIDDEN_SCHEMA)
         self.metadata = _reader(pa.BufferReader(PARQUET_MAGIC + footer)).metadata
         self._reader = _reader(file, self.metadata)
         self.schema = self._reader.schema_arrow
@@ -104,7 +105,7 @@ def _reader(source: object, metadata: pq.FileMetaData | None = None) -> pq.Parqu
     return reader
 
 
-def _footer(file: IO[bytes]) -> bytes:
+def footer_of(file: IO[bytes]) -> bytes:
     end = file.seek(0, os.SEEK_END) - _PARQUET_TAIL.size
     file.seek(max(end, 0))
     length, magic = _PARQUET_TAIL.unpack(file.read().rjust(_PARQUET_TAIL.size))

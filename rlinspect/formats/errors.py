@@ -14,7 +14,7 @@ from ..errors import RLInspectError
 # What reading a damaged recording may raise.
 DAMAGE = (
     *(ValueError, TypeError, LookupError, AttributeError, EOFError, OSError, RuntimeError),
-    *(zipfile.BadZipFile, zlib.error, pa.ArrowException),
+    *(ArithmeticError, zipfile.BadZipFile, zlib.error, pa.ArrowException),
 )
 
 

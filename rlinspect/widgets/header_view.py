@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import TypedDict
 
 from ..sizes import format_bytes
 from ..status import Status
@@ -11,18 +11,13 @@ from .payload import shorten
 from .view import View
 
 _MAX_PROBLEMS = 8
-_KINDS: dict[str, Literal["live", "dead", "plain"]] = {
-    "recording": "live",
-    "live": "live",
-    "dead": "dead",
-}
 
 
 class Counts(TypedDict):
     title: str
-    # The badge's text and its look.
+    # Whether new steps still come, and the badge's text.
+    live: bool
     state: str
-    kind: Literal["live", "dead", "plain"]
     # Each figure's name and text.
     facts: list[tuple[str, str]]
 
@@ -61,9 +56,9 @@ class HeaderView(View):
         state = status.job or ("recording" if workspace.source else "not attached")
         if state == "live" and workspace.reader is None:
             state = "live, not followed"
-        kind = _KINDS.get(state, "plain")
+        live = state in ("recording", "live")
         self.counts = Counts(
-            title=shorten(workspace.title, 80), state=state, kind=kind, facts=facts
+            title=shorten(workspace.title, 80), live=live, state=state, facts=facts
         )
 
         problems = [("error", m) for m in status.errors] + [("notice", m) for m in status.notices]

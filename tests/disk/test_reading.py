@@ -74,6 +74,16 @@ def test_a_damaged_chunk_costs_only_its_own_steps(tmp_path, table, harm):
     assert (loaded.episodes["e1"].t_started, len(loaded.episodes["e1"])) == (9, 6)
 
 
+def test_damage_that_leaves_a_footer_readable_is_found_too(tmp_path):
+    with Job(tmp_path) as job:
+        job.write(packet(0, 3))
+    (file,) = tmp_path.glob("*/steps0-*")
+    file.write_bytes(file.read_bytes().replace(b"parquet-cpp", b"parquet-cpq"))
+    loaded = rlinspect.load(tmp_path)
+    assert loaded.episodes.to_dataframe().empty
+    assert "checksum" in loaded.status.notices[0]
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_damaged_state_costs_no_step(tmp_path, count):
     with Job(tmp_path) as job:

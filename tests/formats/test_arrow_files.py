@@ -12,6 +12,7 @@ import rlinspect
 from rlinspect.formats.replay_file import Part, read_replay, write_replay
 from rlinspect.model.columns import blobs, encode
 from rlinspect.offline.saving import load_datasets
+from tests.support.folders import Job
 from tests.support.local_ray import ROOT
 from tests.support.packets import inspector_of, packet
 
@@ -86,6 +87,16 @@ def test_recordings_and_saved_datasets(tmp_path):
     assert not CALLS
 
 
+def test_folders(tmp_path):
+    with Job(tmp_path) as job:
+        job.write(packet(0, 2, infos=lambda t: {"mixed": ["x", t]}))
+    for file in tmp_path.glob("*/*.parquet"):
+        pq.write_table(with_extensions(pq.read_table(file)), file)
+    CALLS.clear()
+    assert rlinspect.load(tmp_path).episodes[0].infos[1] == {"mixed": ["x", 1]}
+    assert not CALLS
+
+
 def test_replay_files(tmp_path):
     columns = {("x",): blobs("object", [encode("object", ["x", 1])])}
     write_replay(tmp_path / "buffer", {}, [Part([], columns, columns, columns)], print)
@@ -106,8 +117,8 @@ def test_parquet(tmp_path, store_schema):
 
 def test_no_other_file_opens_arrow_or_parquet_data():
     reading = re.compile(
-        r"\b(ipc|pq|parquet|feather)\.(?!new_|IpcWriteOptions|ParquetWriter|metadata|batches|schema)\w"
-        r"|from pyarrow|pyarrow\.(dataset|feather)|\b(pd|pandas|data)\.read_\w+\("
+        r"\b(ipc|pq|parquet|feather)\.(?!new_|write_|IpcWriteOptions|ParquetWriter|metadata|batches|schema)\w"
+        r"|from pyarrow(?! import fs\n)|pyarrow\.(dataset|feather)|\b(pd|pandas|data)\.read_\w+\("
         r"|\bpa\.(RecordBatch\w*Reader|MessageReader)"
     )
     found = {

@@ -9,7 +9,7 @@ export function build(link) {
 
   link.watch("counts", (state) => state && counts.replaceChildren(
     h("strong.title", {}, state.title),
-    h(`span.badge.${state.kind}`, {}, state.state),
+    h(`span.badge${state.live ? ".live" : ""}${state.state === "dead" ? ".dead" : ""}`, {}, state.state),
     ...state.facts.map(([name, value]) => fact(name, value)),
   ));
 

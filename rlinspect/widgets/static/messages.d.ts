@@ -16,8 +16,8 @@ interface Shell {
 
 interface Counts {
   title: string;
+  live: boolean;
   state: string;
-  kind: "live" | "dead" | "plain";
   facts: Array<[string, string]>;
 }
 
