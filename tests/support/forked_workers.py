@@ -20,8 +20,13 @@ from pathlib import Path
 @contextmanager
 def forked_workers():
     """Yields the `runtime_env` for `ray.init`."""
-    if sys.platform != "linux":
-        # Elsewhere, a process that has loaded torch cannot safely fork.
+    from importlib.metadata import version
+
+    from packaging.version import Version
+
+    # Off Linux, a process that has loaded torch cannot safely fork. An older Ray reads a worker's
+    # job from the environment at import, which comes before the fork.
+    if sys.platform != "linux" or Version(version("ray")) < Version("2.61"):
         yield None
         return
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
