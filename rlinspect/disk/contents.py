@@ -115,6 +115,22 @@ def read_table(listing: Listing, chunk: Chunk, name: str, since: int) -> tuple[B
     return table, names.split()
 
 
+def read_summaries(
+    listing: Listing, chunk: Chunk, since: int
+) -> tuple[dict[str, Block], dict[str, Exception]]:
+    """The tables that an overview needs, and why any of them could not be read."""
+    tables, failures = dict[str, Block](), dict[str, Exception]()
+    # A listing made while the chunk was written may lack some of them.
+    names = list(listing.tables[chunk])
+    for name in (SEGMENTS, CURVE, STATISTICS) if chunk.stop > since else ():
+        try:
+            if name in names:
+                tables[name], names = read_table(listing, chunk, name, since)
+        except DAMAGE as error:
+            failures[name] = error
+    return tables, failures
+
+
 def read_chunk(listing: Listing, chunk: Chunk, since: int) -> tuple[Contents, list[str]]:
     """All of it that is not damaged, and the files that are. Raises if its segments are."""
     segments, others = read_table(listing, chunk, SEGMENTS, since)

@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -22,11 +25,12 @@ from ..store.journal import SettledBatch
 from ..store.settings import latest_settings, note_module_settings, note_run_settings
 from ..store.store import Store
 from .batch_files import read_batches
-from .contents import CURVE, NO_PART, STATISTICS, read_table
+from .contents import CURVE, NO_PART, read_summaries
 from .disk_store import DiskStore
 from .folder import Folder, reaching
 from .listing import SEGMENTS, Chunk, list_writers
 from .parquet import numbers_in, text_in
+from .read_ahead import read_ahead
 from .state import State, read_state
 from .stream import TRIES, Stream
 from .summaries import Summaries
@@ -113,35 +117,33 @@ class Reader:
             stream = Stream(listing, _within(label, trial), self.store.cache, self.store.report)
             self._streams[label, listing.folder] = stream
             self.store.streams.append(stream)
-            episodes += min(state.episodes, _unread_segments(stream))
+            episodes += (expected := max(min(state.episodes, _unread_segments(stream)), 0))
+            stream.serials = np.full(expected, -1)
         self.store.episodes.reserve(episodes)
 
     def _read_chunks(self, stream: Stream) -> None:
         for left in reversed(range(TRIES)):
             try:
-                for chunk in stream.chunks:
-                    # A listing made during a merge may have neither the old chunks nor the new.
-                    if chunk.start > stream.stop and left:
-                        raise FileNotFoundError
-                    if chunk not in stream.known:
-                        self._read_chunk(stream, chunk, persist=bool(left))
+                unread = [chunk for chunk in stream.chunks if chunk not in stream.known]
+                stops = accumulate((chunk.stop for chunk in unread), max, initial=stream.stop)
+                reads = [partial(read_summaries, stream.listing, *at) for at in zip(unread, stops)]
+                with closing(read_ahead(reads)) as summaries:
+                    for chunk, (tables, failures) in zip(unread, summaries):
+                        # A listing made during a merge may have neither the old chunks nor the new.
+                        if chunk.start > stream.stop and left:
+                            raise FileNotFoundError
+                        for name, error in failures.items():
+                            file = chunk.file(name)
+                            stream.note_failure(file, error, f"its {name}", persist=bool(left))
+                        self._enter_chunk(stream, chunk, tables)
                 stream.known = set(stream.chunks)
                 return
             except FileNotFoundError:
                 stream.relist()
 
-    def _read_chunk(self, stream: Stream, chunk: Chunk, *, persist: bool) -> None:
+    def _enter_chunk(self, stream: Stream, chunk: Chunk, tables: dict[str, Block]) -> None:
         if chunk.level and chunk.start < stream.stop:
             self._note_thinning(stream, chunk)
-        tables: dict[str, Block] = {}
-        # A listing made while the chunk was written may lack some of them.
-        names = list(stream.listing.tables[chunk])
-        for name in (SEGMENTS, CURVE, STATISTICS) if chunk.stop > stream.stop else ():
-            try:
-                if name in names:
-                    tables[name], names = read_table(stream.listing, chunk, name, stream.stop)
-            except DAMAGE as error:
-                stream.note_failure(chunk.file(name), error, f"its {name}", persist=persist)
         if chunk.start > stream.stop:
             self._tell_of_gap(stream, chunk.start)
         with uninterrupted():

@@ -189,6 +189,8 @@ class Summaries:
 
 def _codes(table: Block, name: str, code: Callable[[str], int]) -> Array:
     """0 for a row with no text."""
-    texts = pc.dictionary_encode(text_in(table, name))
+    if (column := text_in(table, name)).null_count == table.rows:
+        return np.zeros(table.rows, np.int32)
+    texts = pc.dictionary_encode(column)
     codes = np.array([*map(code, texts.dictionary.to_pylist()), 0])
     return codes[texts.indices.fill_null(-1).to_numpy()]

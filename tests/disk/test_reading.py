@@ -1,6 +1,8 @@
 """Folders that are large, damaged, or one among several."""
 
 import contextlib
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -72,6 +74,25 @@ def test_a_damaged_chunk_costs_only_its_own_steps(tmp_path, table, harm):
     assert (loaded.status.recorded_steps, loaded.status.evicted_steps) == (25, 5)
     assert [notice for notice in loaded.status.notices if str(file.parent) in notice]
     assert (loaded.episodes["e1"].t_started, len(loaded.episodes["e1"])) == (9, 6)
+
+
+def test_chunks_that_are_read_ahead_keep_their_order_and_open_while_python_exits(tmp_path):
+    with Job(tmp_path) as job:
+        for number in range(7):
+            job.write(packet(number, 3, obs=np.random.default_rng(number).random((4, 200))))
+    files = sorted(tmp_path.glob("*/segments-*"))
+    assert len(files) == 7
+    files[5].write_bytes(b"")
+    loaded, ids = rlinspect.load(tmp_path), ["e0", "e1", "e2", "e3", "e4", "e6"]
+    assert [episode.id for episode in loaded.episodes] == ids
+    assert [notice for notice in loaded.status.notices if files[5].name in notice]
+    script = (
+        "import atexit, sys; from rlinspect import load\n"
+        "atexit.register(lambda: print(*(e.id for e in load(sys.argv[1]).episodes)))"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split() == ids
+    )
 
 
 def test_damage_that_leaves_a_footer_readable_is_found_too(tmp_path):
