@@ -88,11 +88,11 @@ def _seal(footer: bytes) -> bytes:
 
 
 def opened(file: IO[bytes]) -> Parquet:
-    parquet = Parquet(file)
-    file.seek(-len(parquet.footer) - len(expected := _seal(parquet.footer)), os.SEEK_END)
+    table_file = Parquet(file)
+    file.seek(-len(table_file.footer) - len(expected := _seal(table_file.footer)), os.SEEK_END)
     if (found := file.read(len(expected))) != expected and found.startswith(_SEAL):
         raise ValueError("its footer has the wrong checksum")
-    return parquet
+    return table_file
 
 
 def read_group(file: Parquet, group: int, names: Sequence[str] | None = None) -> Block:
