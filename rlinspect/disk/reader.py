@@ -124,22 +124,25 @@ class Reader:
     def _read_chunks(self, stream: Stream) -> None:
         for left in reversed(range(TRIES)):
             try:
-                unread = [chunk for chunk in stream.chunks if chunk not in stream.known]
-                stops = accumulate((chunk.stop for chunk in unread), max, initial=stream.stop)
-                reads = [partial(read_summaries, stream.listing, *at) for at in zip(unread, stops)]
-                with closing(read_ahead(reads)) as summaries:
-                    for chunk, (tables, failures) in zip(unread, summaries):
-                        # A listing made during a merge may have neither the old chunks nor the new.
-                        if chunk.start > stream.stop and left:
-                            raise FileNotFoundError
-                        for name, error in failures.items():
-                            file = chunk.file(name)
-                            stream.note_failure(file, error, f"its {name}", persist=bool(left))
-                        self._enter_chunk(stream, chunk, tables)
-                stream.known = set(stream.chunks)
+                self._read_listed(stream, persist=bool(left))
                 return
             except FileNotFoundError:
                 stream.relist()
+
+    def _read_listed(self, stream: Stream, *, persist: bool) -> None:
+        unread = [chunk for chunk in stream.chunks if chunk not in stream.known]
+        # Where the stream will stand at each chunk, which is read before its turn.
+        stops = accumulate((chunk.stop for chunk in unread), max, initial=stream.stop)
+        reads = [partial(read_summaries, stream.listing, *at) for at in zip(unread, stops)]
+        with closing(read_ahead(reads)) as summaries:
+            for chunk, (tables, failures) in zip(unread, summaries):
+                # A listing made during a merge may have neither the old chunks nor the new.
+                if chunk.start > stream.stop and persist:
+                    raise FileNotFoundError
+                for name, error in failures.items():
+                    stream.note_failure(chunk.file(name), error, f"its {name}", persist=persist)
+                self._enter_chunk(stream, chunk, tables)
+        stream.known = set(stream.chunks)
 
     def _enter_chunk(self, stream: Stream, chunk: Chunk, tables: dict[str, Block]) -> None:
         if chunk.level and chunk.start < stream.stop:
