@@ -17,6 +17,7 @@ from .stream import Cache, Stream
 
 # Steps that the folder no longer has, and the step after an episode's last.
 _MORE_FIELDS = {"missing": "i8", "reached": "i8"}
+_MOSTLY_SMALL = ("episode", "agent", "module", "block", "length", "t", "iteration", "bytes")
 # Shares of `memory`.
 _PART_SHARE, _SAMPLE_SHARE, _CACHE_SHARE = 1 / 16, 1 / 4, 1 / 8
 _MAX_PART_BYTES, _MAX_SAMPLE_BYTES, _MAX_CACHE_BYTES = 16_000_000, 100_000_000, 64_000_000
@@ -36,6 +37,7 @@ class DiskStore(Store):
         super().__init__(budget)
         for name, kind in _MORE_FIELDS.items():
             self.episodes.set_type(name, kind)
+        self.segments.narrow(_MOSTLY_SMALL)
         self.streams: list[Stream] = []
         self.cache = Cache()
         self.cache.limit = int(min(budget * _CACHE_SHARE, _MAX_CACHE_BYTES))
@@ -84,8 +86,8 @@ class DiskStore(Store):
         rows = rows[(segments["bytes"][rows] > 0) & (segments["episode"][rows] >= 0)]
         owners = segments["episode"][rows]
         steps = np.where(segments["agent"][rows] == ENV_CLOCK, segments["length"][rows], 0)
-        np.subtract.at(self.episodes["bytes"], owners, segments["bytes"][rows])
-        np.add.at(self.episodes["missing"], owners, steps)
+        np.subtract.at(self.episodes["bytes"], owners, segments["bytes"][rows].astype(np.int64))
+        np.add.at(self.episodes["missing"], owners, steps.astype(np.int64))
         segments["bytes"][rows] = 0
         self.evicted_steps += int(steps.sum())
 

@@ -48,9 +48,11 @@ def text_in(table: Block, name: str) -> pa.Array:
 
 def fixed_width(texts: pa.Array) -> Array:
     """As numpy's bytes, with no Python object for each."""
-    width = pc.max(pc.binary_length(texts)).as_py() or 1
-    padded = pc.ascii_rpad(texts, width, "\0").cast(pa.binary(width))
-    return np.frombuffer(padded.buffers()[1], f"S{width}", len(texts))
+    widths = pc.min_max(pc.binary_length(texts)).as_py()
+    width = widths["max"] or 1
+    padded = texts if widths["min"] == width else pc.ascii_rpad(texts, width, "\0")
+    fixed = padded.cast(pa.binary(width))
+    return np.frombuffer(fixed.buffers()[1], f"S{width}", len(texts), fixed.offset * width)
 
 
 def encoded(

@@ -118,7 +118,7 @@ class Reader:
             self._streams[label, listing.folder] = stream
             self.store.streams.append(stream)
             episodes += (expected := max(min(state.episodes, _unread_segments(stream)), 0))
-            stream.serials = np.full(expected, -1)
+            stream.serials = np.full(expected, -1, np.int32)
         self.store.episodes.reserve(episodes)
 
     def _read_chunks(self, stream: Stream) -> None:

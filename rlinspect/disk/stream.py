@@ -61,7 +61,7 @@ class Stream:
         # The chunks whose thinning is accounted for.
         self.known: set[Chunk] = set()
         # By the episodes' numbers, or -1.
-        self.serials = np.zeros(0, np.int64)
+        self.serials = np.zeros(0, np.int32)
         # The episodes that have not ended, as their serials by their numbers.
         self.unfinished: dict[int, int] = {}
         # The ids that another writer had used before.

@@ -52,17 +52,17 @@ class Summaries:
         store, given = self._store, self._fields(table)
         if (stop := int(given["episode"].max()) + 1) > len(stream.serials):
             more = max(stop - len(stream.serials), len(stream.serials) // 8)
-            stream.serials = np.append(stream.serials, np.full(more, -1))
+            stream.serials = np.append(stream.serials, np.full(more, -1, np.int32))
         packets = store.packets + np.cumsum(np.diff(given["packet"], prepend=-1) != 0)
         store.packets = int(packets[-1])
         self._add_episodes(stream, table, given, packets)
-        owners = stream.serials[given["episode"]]
+        owners = stream.serials[given["episode"]].astype(np.int64)
         new = {name: given[name] for name in SEGMENT_FIELDS if name in given}
         new |= {"episode": owners, "packet": packets, "row": given["number"]}
         new["bytes"] = given["bytes"] + store.segments.row_bytes
         rows = len(store.segments) + np.arange(table.rows)
         home = block_of_stream(store.streams.index(stream))
-        store.segments.extend(table.rows, {**new, "block": home})
+        store.segments.extend(table.rows, _nonzero(new) | {"block": home})
         store.tally(new, owners)
         store.lose(rows[given["part"] == NO_PART])
         store.episodes["last_packet"][owners] = packets
@@ -140,7 +140,7 @@ class Summaries:
             width = max(fields[name].itemsize, 2 * bool(fields[name].reshape(-1)[:1].any()))
             if width > episodes[name].itemsize:
                 episodes.set_type(name, f"S{width}")
-        episodes.extend(count, fields)
+        episodes.extend(count, _nonzero(fields))
         self._store.next_serial += count
 
     def _distinct(self, stream: Stream, ids: Array) -> Array:
@@ -185,6 +185,11 @@ class Summaries:
             del stream.unfinished[number]
         going_on = episodes["status"][owners] == RUNNING
         stream.unfinished.update(zip(numbers[going_on].tolist(), owners[going_on].tolist()))
+
+
+def _nonzero(fields: Fields) -> Fields:
+    """An index starts out zero, and memory that is never written to takes no time to get."""
+    return {name: f for name, f in fields.items() if f.dtype.kind == "S" or f.any()}
 
 
 def _codes(table: Block, name: str, code: Callable[[str], int]) -> Array:

@@ -48,9 +48,8 @@ def series_of(phases: pd.Categorical, trials: Array | None) -> pd.Categorical:
 def endings_of(episodes: Index) -> Array:
     """0 for the episodes whose return can be compared, and for each other one a code for why not."""
     status, nan = episodes["status"], np.isnan(episodes["return"])
-    return np.select(
-        [is_ranked(episodes), status == RUNNING, status == ABANDONED, nan], range(4), 4
-    )
+    kinds = [is_ranked(episodes), status == RUNNING, status == ABANDONED, nan]
+    return np.select(kinds, np.arange(4, dtype=np.int8), np.int8(4))
 
 
 def in_traces(series: pd.Categorical, endings: Array, uids: Collection[str]) -> Array:
@@ -74,13 +73,14 @@ def overview_figure(
     names = curve["phase"] + " " + curve["trial"] if "trial" in curve else curve["phase"]
     hover = f"iteration %{{x:.0f}}<br>{label(name)} %{{y:.5~g}}"
     for code, group in enumerate(groups):
-        mine, color = np.flatnonzero(series.codes == code), COLORS[code % len(COLORS)]
+        mine, color = series.codes == code, COLORS[code % len(COLORS)]
+        own_endings = endings[mine]
         for ending, (why, symbol) in enumerate(_ENDINGS):
-            alike = mine[endings[mine] == ending]
-            if not len(alike):
+            if ending not in own_endings:
                 continue
+            alike = np.flatnonzero(mine & (endings == ending))
             # A few unfinished episodes are all drawn, and many take their share of the points.
-            limit = 3 * _MAX_POINTS // max(len(groups), 3) * len(alike) // len(mine)
+            limit = 3 * _MAX_POINTS // max(len(groups), 3) * len(alike) // len(own_endings)
             shown = alike[thin(values[alike], max(limit, _MIN_POINTS))]
             title = f"{label(group)} {why}".strip()
             data.append(
@@ -90,7 +90,7 @@ def overview_figure(
                     "name": title + " (thinned)" * (len(shown) < len(alike)),
                     "uid": _uid(group, why),
                     "legendgroup": str(code),
-                    "showlegend": "trial" not in curve or ending == endings[mine].min(),
+                    "showlegend": "trial" not in curve or ending == own_endings.min(),
                     "x": time_axis(iterations[shown], serials[shown]),
                     "y": values[shown],
                     "customdata": serials[shown],

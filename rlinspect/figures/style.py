@@ -19,6 +19,8 @@ Trace = dict[str, Any]
 # Legible on light and dark backgrounds.
 COLORS = ("#3b82d6", "#e8833a", "#2fa878", "#d1495b", "#9a6fd8", "#c2a015", "#28a9c4", "#d569b0")
 _MAX_LABEL = 32
+# Copying millions of values whole would take longer than all the rest of a figure.
+_AT_ONCE = 50_000
 
 
 def label(text: object) -> str:
@@ -39,11 +41,15 @@ def axis(title: object, **settings: Any) -> dict[str, Any]:
 
 
 def floats(values: Any) -> Array:
-    """A numpy or pandas column as floats, with NaN for what is missing or infinite."""
+    """A numpy or pandas column as floats, with NaN for what is missing or infinite.
+
+    It may share memory with `values`.
+    """
     if hasattr(values, "to_numpy"):
         values = values.to_numpy(float, na_value=np.nan)
     values = np.asarray(values, float)
-    return np.where(np.isfinite(values), values, np.nan)
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 def thin(values: Array, limit: int) -> Array:
@@ -52,13 +58,16 @@ def thin(values: Array, limit: int) -> Array:
     if count <= limit:
         return np.arange(count)
     width = -(-count // max(limit // 2 - 1, 1))
-    padded = np.full(-(-count // width) * width, np.nan)
-    padded[:count] = values
-    stretches = padded.reshape(-1, width)
-    absent, starts = np.isnan(stretches), np.arange(len(stretches)) * width
-    lowest = np.where(absent, np.inf, stretches).argmin(axis=1)
-    highest = np.where(absent, -np.inf, stretches).argmax(axis=1)
-    return np.unique(np.concatenate([[0, count - 1], starts + lowest, starts + highest]))
+    kept, step = [np.array([0, count - 1])], width * max(_AT_ONCE // width, 1)
+    for first in range(0, count, step):
+        part = values[first : first + step]
+        padded = np.full(-(-len(part) // width) * width, np.nan)
+        padded[: len(part)] = part
+        stretches = padded.reshape(-1, width)
+        absent, starts = np.isnan(stretches), first + np.arange(len(stretches)) * width
+        kept.append(starts + np.where(absent, np.inf, stretches).argmin(axis=1))
+        kept.append(starts + np.where(absent, -np.inf, stretches).argmax(axis=1))
+    return np.unique(np.concatenate(kept))
 
 
 def as_plotly(figure: Figure) -> go.Figure:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,7 @@ class Index:
     def __init__(self, fields: Mapping[str, Any]) -> None:
         self._arrays: Fields = {name: np.zeros(0, dtype) for name, dtype in fields.items()}
         self._length = self._capacity = 0
+        self._narrow: Collection[str] = ()
 
     def __len__(self) -> int:
         return self._length
@@ -85,7 +86,15 @@ class Index:
     def set_type(self, name: str, dtype: Any) -> None:
         """Change a field's type, or add the field filled with zeros."""
         old = self._arrays.get(name)
-        self._arrays[name] = np.zeros(self._capacity, dtype) if old is None else old.astype(dtype)
+        self._arrays[name] = np.zeros(self._capacity, dtype)
+        if old is not None:
+            self._arrays[name][: self._length] = old[: self._length]
+
+    def narrow(self, names: Collection[str]) -> None:
+        """Keep these whole numbers in the smallest type that holds what `extend` has been given."""
+        self._narrow = names
+        for name in names:
+            self.set_type(name, np.int8)
 
     def reserve(self, count: int) -> None:
         """Make room for `count` more rows."""
@@ -100,6 +109,10 @@ class Index:
         start, stop = self._length, self._length + count
         self.reserve(count)
         for name, value in values.items():
+            if count and name in self._narrow:
+                needed = np.min_scalar_type(-1 - int(np.abs(value).max()))
+                if needed.itemsize > self._arrays[name].itemsize:
+                    self.set_type(name, needed)
             self._arrays[name][start:stop] = value
         self._length = stop
 
@@ -108,7 +121,9 @@ class Index:
         self._length = self._capacity = int(mask.sum())
 
     def take(self, rows: Array, names: Mapping[str, Any]) -> Fields:
-        return {name: self[name][rows] for name in names}
+        """`names` gives each field's type, which a narrow one gets back."""
+        taken = {name: self[name][rows] for name in names}
+        return taken | {n: taken[n].astype(names[n]) for n in self._narrow if n in names}
 
 
 class Labels:

@@ -40,13 +40,20 @@ class EpisodeSet:
 
     @property
     def serials(self) -> Array:
-        self._current_places()
+        self._follow_evictions()
         return self._serials
 
     @property
+    def places(self) -> Array | slice:
+        """Where they stand in the store's index. A slice, where it can be one, saves a copy."""
+        with self.store.lock:
+            self._follow_evictions()
+            return self._places
+
+    @property
     def positions(self) -> Array:
-        """Where they stand in the store's index."""
-        places = self._current_places()
+        """`places` as an array."""
+        places = self.places
         return np.arange(places.stop) if isinstance(places, slice) else places
 
     def ids(self) -> list[str]:
@@ -66,7 +73,7 @@ class EpisodeSet:
     def column(self, name: str) -> Any:
         """One column of the summary."""
         with self.store.lock:
-            return summary_column(self.store, self._current_places(), name)
+            return summary_column(self.store, self.places, name)
 
     def summary(self) -> pd.DataFrame:
         with self.store.lock:
@@ -122,15 +129,14 @@ class EpisodeSet:
             order = np.argsort(-self.column("episode_return")[whole], kind="stable")
             return self.narrowed(whole[order])
 
-    def _current_places(self) -> Array | slice:
+    def _follow_evictions(self) -> None:
         store = self.store
         with store.lock:
             if self._evictions != store.evictions:
                 self._places = store.positions(self._serials)
                 self._serials = store.episodes["serial"][self._places]
                 self._evictions = store.evictions
-            return self._places
 
     def _encoded_ids(self) -> Array:
         with self.store.lock:
-            return self.store.episodes["id"][self._current_places()]
+            return self.store.episodes["id"][self.places]

@@ -234,9 +234,9 @@ class EpisodesView(View):
 
     def _kinds(self, episodes: EpisodeSet) -> tuple[pd.Categorical, Array]:
         """Each episode's series and ending, which decide its trace in the plot."""
-        index, positions = self.store.episodes, episodes.positions
-        trials = index["trial"][positions] if has_trials(index) else None
-        return series_of(episodes.column("phase"), trials), endings_of(index)[positions]
+        index, places = self.store.episodes, episodes.places
+        trials = index["trial"][places] if has_trials(index) else None
+        return series_of(episodes.column("phase"), trials), endings_of(index)[places]
 
     def _publish_overview(self) -> None:
         with self.store.lock:

@@ -230,6 +230,12 @@ def test_thinning_keeps_the_ends_and_extremes(values, limit):
     )
 
 
+def test_thinning_keeps_each_spike_of_a_long_series():
+    values, spikes = np.zeros(333_333), [7, 49_999, 120_001, 333_000]
+    values[spikes] = 1, -1, 2, -2
+    assert set(spikes) <= set(thin(values, 100))
+
+
 def test_a_small_info_is_not_flattened_by_a_large_one():
     ins = inspector_of([packet(0, 9, infos=lambda t: {"lives": 3, "frame": 100 * t, "x": 50 * t})])
     panels = {trace.name: trace.yaxis for trace in ins.episodes[0].plot().data}
