@@ -35,7 +35,8 @@ def _bounds(space: Any, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     else:
         return
     continuous = isinstance(space, spaces.Box) and space.dtype.kind == "f"
-    yield path_name(path), {"low": _plain(low), "high": _plain(high), "continuous": continuous}
+    described = {"low": _plain(low), "high": _plain(high), "continuous": continuous}
+    yield path_name(path), described | {"box": isinstance(space, spaces.Box)}
 
 
 def described(pairs: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ..store.index import by_block
 from .listing import SEGMENTS, Chunk, Listing, new_token
 from .parquet import decoded, encoded, numbers_in, table_of, text_in
 
-CURVE, STATISTICS, RESULTS = "curve", "statistics", "results"
+CURVE, STATISTICS, RESULTS, TOTALS = _OTHER_TABLES = "curve", "statistics", "results", "totals"
 # The `part` of a segment whose steps are gone.
 NO_PART = -1
 _SEGMENT_BYTES = 150
@@ -122,7 +122,7 @@ def read_summaries(
     tables, failures = dict[str, Block](), dict[str, Exception]()
     # A listing made while the chunk was written may lack some of them.
     names = list(listing.tables[chunk])
-    for name in (SEGMENTS, CURVE, STATISTICS) if chunk.stop > since else ():
+    for name in (SEGMENTS, *_OTHER_TABLES) if chunk.stop > since else ():
         try:
             if name in names:
                 tables[name], names = read_table(listing, chunk, name, since)
@@ -137,7 +137,7 @@ def read_chunk(listing: Listing, chunk: Chunk, since: int) -> tuple[Contents, li
     tables, damaged, part = {SEGMENTS: segments}, [], numbers_in(segments, "part").copy()
     steps = {steps_table(number): number for number in np.unique(part[part != NO_PART]).tolist()}
     parts = [table_of(0)] * (int(part.max(initial=NO_PART)) + 1)
-    for name in (*steps, *{CURVE, STATISTICS, RESULTS}.intersection(others)):
+    for name in (*steps, *set(_OTHER_TABLES).intersection(others)):
         data = _fetched(listing, chunk, name)
         try:
             table = decoded(data)[0]

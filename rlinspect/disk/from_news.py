@@ -14,7 +14,7 @@ from ..model.recording import Point
 from ..store.index import Index
 from ..store.journal import News, Numbered
 from ..store.last_infos import LastInfos
-from .contents import CURVE, RESULTS, STATISTICS, Contents
+from .contents import CURVE, RESULTS, STATISTICS, TOTALS, Contents
 from .listing import SEGMENTS
 from .parquet import numbers_in, table_of, text
 
@@ -23,7 +23,7 @@ _TYPES = {"env_index": "i4", "t": "i8", "length": "i4", "reward": "f8", "ending"
 
 def chunks_of(news: News, start: int, max_bytes: int) -> Iterator[Contents]:
     """Takes the packets out of `news` as it goes, so that they are not held twice."""
-    more = bool(news.packets or news.curve or news.statistics or news.results)
+    more = bool(news.packets or news.curve or news.statistics or news.results or news.totals)
     while more:
         packets, size = [], 0
         while news.packets and size < max_bytes:
@@ -108,6 +108,15 @@ def _other_tables(news: News, number: int) -> dict[str, Block]:
         iterations, names, values = zip(*news.results)
         tables[RESULTS] = table(
             len(names),
+            iteration=np.array(iterations),
+            name=text(names),
+            value=np.array(values, float),
+        )
+    if news.totals:
+        phases, iterations, names, values = zip(*news.totals)
+        tables[TOTALS] = table(
+            len(names),
+            phase=text(phases),
             iteration=np.array(iterations),
             name=text(names),
             value=np.array(values, float),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
@@ -13,11 +12,10 @@ from itertools import accumulate
 import numpy as np
 
 from ..formats.errors import DAMAGE
-from ..formats.json_values import as_label
 from ..interrupts import uninterrupted
-from ..model.batch import MOMENTS, module_of_trial
+from ..model.batch import module_of_trial
 from ..model.packet import Block
-from ..model.recording import Point, SavedFinding
+from ..model.recording import SavedFinding
 from ..sizes import format_bytes
 from ..store.batch_log import MAX_BATCHES
 from ..store.index import ABANDONED, ENV_CLOCK, RUNNING
@@ -25,11 +23,12 @@ from ..store.journal import SettledBatch
 from ..store.settings import latest_settings, note_module_settings, note_run_settings
 from ..store.store import Store
 from .batch_files import read_batches
-from .contents import CURVE, NO_PART, read_summaries
+from .contents import NO_PART, read_summaries
 from .disk_store import DiskStore
 from .folder import Folder, reaching
+from .history import enter_history
 from .listing import SEGMENTS, Chunk, list_writers
-from .parquet import numbers_in, text_in
+from .parquet import numbers_in
 from .read_ahead import read_ahead
 from .state import State, read_state
 from .stream import TRIES, Stream
@@ -67,6 +66,11 @@ class Reader:
         for (series, _), point in saved.curve.points.items():
             phase, _, trial = series.partition(" ")
             store.curve.add(f"{phase} {_within(label, trial)}", point)
+        for series, totals in saved.info_totals.tables().items():
+            phase, _, trial = series.partition(" ")
+            store.info_totals.add(f"{phase} {_within(label, trial)}", totals)
+        for trial, metrics in saved.metrics.tables().items():
+            store.add_metrics(_within(label, trial), metrics)
         for (iteration, module, name), figures in saved.batches.statistics.items():
             store.batches.count((iteration, module_of_trial(module, label), name), figures)
         settings = latest_settings(saved.facts)
@@ -152,7 +156,10 @@ class Reader:
         with uninterrupted():
             for name, table in tables.items():
                 try:
-                    self._enter(stream, name, table)
+                    if name == SEGMENTS:
+                        self._summaries.add(stream, table)
+                    else:
+                        enter_history(self.store, stream.trial, name, table)
                 except DAMAGE as error:
                     stream.tell_of_damage(chunk.file(name), error, f"its {name}")
             stream.stop = max(stream.stop, chunk.stop)
@@ -164,24 +171,6 @@ class Reader:
             f"The chunks with the numbers {stream.stop} to {stop} are gone from "
             f"{stream.listing.folder}, so the recording lacks their steps. The rest is whole.",
         )
-
-    def _enter(self, stream: Stream, name: str, table: Block) -> None:
-        store = self.store
-        if name == SEGMENTS:
-            self._summaries.add(stream, table)
-        elif name == CURVE:
-            points = map(Point, *(numbers_in(table, field).tolist() for field in Point._fields))
-            for series, point in zip(text_in(table, "series").to_pylist(), points):
-                store.curve.add(f"{series} {stream.trial}".strip(), point)
-        else:
-            texts = (text_in(table, name).to_pylist() for name in ("module_id", "column"))
-            figures = np.column_stack([numbers_in(table, name) for name in MOMENTS])
-            for iteration, module, column, own in zip(
-                numbers_in(table, "iteration").tolist(), *texts, figures
-            ):
-                module_id = module_of_trial(as_label(json.loads(module)), stream.trial)
-                store.batches.count((iteration, module_id, column), own)
-            store.batches.fit(store.budget)
 
     def _note_thinning(self, stream: Stream, chunk: Chunk) -> None:
         try:

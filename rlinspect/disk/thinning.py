@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ..model.columns import Array
 from ..model.packet import TERMINATED, TRUNCATED, Block
 from ..store.retention import spread
-from .contents import CURVE, NO_PART, Contents
+from .contents import CURVE, NO_PART, TOTALS, Contents
 from .listing import SEGMENTS
 from .parquet import numbers_in, text_in
 from .state import State
@@ -33,7 +33,7 @@ def thinned(contents: Contents, level: int, state: State) -> Contents:
     contents = contents.with_segments(part=np.where(keep, numbers_in(segments, "part"), NO_PART))
     if level < NO_SUMMARIES:
         return contents
-    tables = {name: table for name, table in contents.tables.items() if name == CURVE}
+    tables = {name: table for name, table in contents.tables.items() if name in (CURVE, TOTALS)}
     tables[SEGMENTS] = contents.segments.take(np.flatnonzero(keep))
     return Contents(contents.start, contents.stop, tables, contents.parts)
 

@@ -17,7 +17,7 @@ from ..model.batch import MOMENTS, StoredBatch
 from ..model.columns import Array
 from ..model.events import IterationEnded
 from ..model.packet import Block
-from ..model.recording import History, Point, Recording, SavedFinding
+from ..model.recording import ByIteration, History, Point, Recording, SavedFinding
 from ..store.extracts import recording_of
 from ..store.index import GIVEN_EPISODE_FIELDS, GIVEN_SEGMENT_FIELDS, Fields
 from ..store.last_infos import as_column, as_field
@@ -76,6 +76,8 @@ def save_recording(
             "findings": list(map(vars, findings)),
             "agents": recording.agents,
             "modules": recording.modules,
+            "metrics": list(history.metrics),
+            "info_totals": list(history.info_totals),
             "block_rows": block_rows,
             "batches_added": history.batches_added,
             "batches": [_describe(batch) for batch in history.batches],
@@ -101,6 +103,9 @@ def _tables(
         for (iteration, module, column), moments in history.statistics.items()
     ]
     yield "statistics", pa.Table.from_pylist(statistics)
+    for kind, logs in (("metrics", history.metrics), ("info_totals", history.info_totals)):
+        for number, (iterations, names, values) in enumerate(logs.values()):
+            yield f"{kind}/{number}", pa.table([iterations, *values.T], ["iteration", *names])
     for number, batch in enumerate(history.batches):
         for place, module in enumerate(batch.modules):
             yield f"batches/{number}/{place}", to_table(module.block.columns, as_text)
@@ -194,7 +199,20 @@ class _Reader:
             errors=list(map(str, manifest["errors"])),
             notices=list(map(str, manifest["notices"])),
             findings=list(map(as_finding, manifest.get("findings", ()))),
+            metrics=self._logs("metrics"),
+            info_totals=self._logs("info_totals"),
         )
+
+    def _logs(self, kind: str) -> dict[str, ByIteration]:
+        logs = {}
+        for number, series in enumerate(self._manifest.get(kind, ())):
+            table = self._table(f"{kind}/{number}")
+            values = np.array([column.to_numpy() for column in table.columns], float).T
+            iterations = values[:, 0].astype(np.int64)
+            if (np.diff(iterations) <= 0).any():
+                raise ValueError(f"the iterations of its {kind} are out of order")
+            logs[str(series)] = ByIteration(iterations, table.column_names[1:], values[:, 1:])
+        return logs
 
     def _table(self, name: str) -> pa.Table:
         # Reading a whole member verifies its checksum.

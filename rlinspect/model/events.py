@@ -7,7 +7,7 @@ down. A source sends its events in the order in which they happened.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from .batch import StoredBatch
@@ -45,8 +45,15 @@ class TrainBatches:
 class IterationEnded:
     iteration: int
     trial: str = ""
-    # The numbers in RLlib's result, under their paths joined by "/".
-    metrics: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Some of an iteration's numbers: those in RLlib's result by their paths, or measurements."""
+
+    iteration: int
+    values: Mapping[str, float]
+    trial: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,7 @@ Event = (
     | Dropped
     | TrainBatches
     | IterationEnded
+    | Metrics
     | RunSettings
     | ModuleSettings
     | Fault

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .batch import StoredBatch
 from .columns import Array
@@ -31,6 +33,20 @@ class Point(NamedTuple):
             min(self.return_min, other.return_min),
             max(self.return_max, other.return_max),
             self.length_sum + other.length_sum,
+        )
+
+
+class ByIteration(NamedTuple):
+    """A row of `values` for each iteration, in order, and a column for each name. NaN is a gap."""
+
+    iterations: Array
+    names: Sequence[str]
+    values: Array
+
+    @staticmethod
+    def of(iteration: int, values: Mapping[str, float]) -> ByIteration:
+        return ByIteration(
+            np.array([iteration]), list(values), np.array([[*values.values()]], float)
         )
 
 
@@ -61,6 +77,9 @@ class History:
     errors: Sequence[str]
     notices: Sequence[str]
     findings: Sequence[SavedFinding] = ()
+    # By trial, and by the curve's series.
+    metrics: Mapping[str, ByIteration] = field(default_factory=dict)
+    info_totals: Mapping[str, ByIteration] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from math import isnan
 from typing import Any
 
 import ray
@@ -13,7 +14,7 @@ import ray
 from ..capture.options import Options
 from ..capture.patches import Patches
 from ..interrupts import interruptible, uninterrupted
-from ..model.events import IterationEnded, ModuleSettings, RunSettings, Sink
+from ..model.events import IterationEnded, Metrics, ModuleSettings, RunSettings, Sink
 from ..model.report import Report
 from ..tracebacks import failure_text
 from .gap import Gap
@@ -90,6 +91,7 @@ class AlgorithmTap:
         with self.guarded():
             self._sink.take(RunSettings(facts_of(algo, self._runners)))
         self.patches.wrap(algo, "step", self._around_step)
+        self.patches.wrap(algo, "log_result", self._around_logging)
         self.patches.wrap(algo, "training_step", self._around_training_step)
         self.patches.wrap(algo, "evaluate", self._around_evaluate)
         self.patches.wrap(algo, "restore_env_runners", self._around_restore)
@@ -184,8 +186,7 @@ class AlgorithmTap:
         self.options = options
 
     def _end_iteration(self) -> None:
-        metrics, self._metrics = self._metrics, {}
-        self._sink.take(IterationEnded(self.iteration, metrics=metrics))
+        self._sink.take(IterationEnded(self.iteration))
 
     def _label_all(self, *, prompt: bool) -> None:
         self._last_poll, self._behind = time.monotonic(), False
@@ -209,7 +210,17 @@ class AlgorithmTap:
                 raise
             with self.guard:
                 self.failure, self._metrics = "", metrics_of(result)
+                self._sink.take(Metrics(self.iteration, self._metrics))
             return result
+
+    def _around_logging(self, log: Callable[[Any], Any], result: Any) -> Any:
+        """By its end, the result also has the timings and what the user's callbacks put in."""
+        logged = log(result)
+        with self.guarded():
+            found = metrics_of({key: value for key, value in result.items() if key != "config"})
+            more = {n: v for n, v in found.items() if v != self._metrics.get(n) and not isnan(v)}
+            self._sink.take(Metrics(self.iteration, more))
+        return logged
 
     def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if time.monotonic() - self._last_poll > _POLL_SECONDS and "train" in self._runners:

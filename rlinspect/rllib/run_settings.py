@@ -22,6 +22,7 @@ Settings = dict[str, float]
 
 def facts_of(algo: Any, groups: Mapping[str, Runners]) -> dict[str, Any]:
     """What holds for as long as the algorithm lives."""
+    config = algo.config
     spaces = {
         role: next((s for s in runners.call(env_spaces) if s and isinstance(s, dict)), {})
         for role, runners in groups.items()
@@ -31,9 +32,31 @@ def facts_of(algo: Any, groups: Mapping[str, Runners]) -> dict[str, Any]:
     return {
         "spaces": training,
         "eval_spaces": spaces.get("eval") or training,
-        "multi_agent": algo.config.is_multi_agent,
-        "own_connectors": has_own_learner_connector(algo.config),
+        "multi_agent": config.is_multi_agent,
+        "own_connectors": has_own_learner_connector(config),
+        "own_learner_parts": _own_learner_parts(algo),
+        "new_stack": bool(config.enable_env_runner_and_connector_v2),
+        "modules": list(map(str, config.policies)) if config.is_multi_agent else [],
+        "frozen_modules": _frozen_modules(config),
     }
+
+
+def _own_learner_parts(algo: Any) -> list[str]:
+    """The names of the classes that shape a batch and are not RLlib's defaults, where known."""
+    if not algo.config.enable_env_runner_and_connector_v2:
+        return []
+    parts = [type(connector) for connector in learner_connectors(local_learner(algo)) or ()]
+    parts.append(algo.config.learner_class)
+    defaults = ("ray.rllib.algorithms.", "ray.rllib.connectors.")
+    return [part.__name__ for part in parts if not part.__module__.startswith(defaults)]
+
+
+def _frozen_modules(config: Any) -> list[str]:
+    """With a function that chooses the modules to train, any of them may be frozen."""
+    trained = config.policies_to_train
+    if trained is None:
+        return []
+    return [str(name) for name in config.policies if callable(trained) or name not in trained]
 
 
 def settings_of(algo: Any) -> dict[str, Settings]:
@@ -51,9 +74,13 @@ def metrics_of(result: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
     for key, value in result.items():
         if isinstance(value, Mapping):
             found.update(metrics_of(value, f"{prefix}{key}/"))
-        elif isinstance(value, Real):
+        elif isinstance(value, Real) or _is_number_in_array(value):
             found[f"{prefix}{key}"] = float(value)
     return found
+
+
+def _is_number_in_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and not value.shape and value.dtype.kind in "biuf"
 
 
 def as_json(value: Any) -> Any:

@@ -18,6 +18,7 @@ from ..model.events import (
     Abandoned,
     Event,
     IterationEnded,
+    Metrics,
     ModuleSettings,
     RunSettings,
     Sink,
@@ -162,7 +163,7 @@ class _TrialSink:
                 return ModuleSettings(
                     {str(module_of_trial(m, trial)): own for m, own in by_module.items()}
                 )
-            case IterationEnded() | RunSettings():
+            case IterationEnded() | Metrics() | RunSettings():
                 return replace(event, trial=trial)
         return event
 

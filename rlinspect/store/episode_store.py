@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..model.columns import Array
+from .by_iteration import IterationLog
 from .curve import Curve
 from .heap import Heap
 from .index import ENV_CLOCK, EPISODE_FIELDS, REPLACED, SEGMENT_FIELDS, Fields, Index, Labels
@@ -19,11 +20,12 @@ from .snapshot import Snapshot
 
 MAX_PINNED_SHARE = 0.6
 _MAX_CURVE_SHARE = 0.05
+_MAX_LOG_SHARE = 0.03
 _IDS_AT_ONCE = 20_000
 
 
 class EpisodeStore:
-    """Hold `lock` while reading `episodes`, `segments`, `last_infos` or `curve` directly."""
+    """Hold `lock` while reading `episodes`, `segments`, `last_infos`, `curve` or a log directly."""
 
     # Whether the steps are in a folder, and may be many more than fit in memory.
     on_disk = False
@@ -36,6 +38,9 @@ class EpisodeStore:
         self.agents, self.modules = Labels(), Labels()
         self.last_infos = LastInfos(self.episodes)
         self.curve = Curve(int(min(budget * _MAX_CURVE_SHARE, 10**7)))
+        share = int(min(budget * _MAX_LOG_SHARE, 3 * 10**7))
+        # By trial, and by the curve's series.
+        self.metrics, self.info_totals = IterationLog(share), IterationLog(share, summed=True)
         self.heap = Heap(self.segments)
         # While a folder is being written.
         self.journal: Journal | None = None

@@ -61,6 +61,7 @@ def recording_of(
     if serials is not None:
         counts |= {"recorded_steps": steps, "evicted_steps": 0, "dropped_steps": 0}
         history = replace(history, curve=[], batches=[], batches_added=0, statistics={}, errors=[])
+        history = replace(history, metrics={}, info_totals={})
     infos = {name: (values[positions], has[positions]) for name, (values, has) in infos.items()}
     return Recording(
         episodes=index,
@@ -112,6 +113,8 @@ def _history(store: Store) -> History:
         facts=copy.deepcopy(store.facts),
         errors=store.problems.errors,
         notices=store.problems.notices,
+        metrics=store.metrics.tables(),
+        info_totals=store.info_totals.tables(),
     )
 
 

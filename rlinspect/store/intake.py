@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..model.columns import Array
 from ..model.packet import CRASHED, PROVISIONAL, TERMINATED, TRUNCATED, Packet, Segment
-from ..model.recording import Point
+from ..model.recording import ByIteration, Point
 from ..model.report import Report
 from .episode_store import EpisodeStore
 from .index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, PHASES, REPLACED, Fields
+from .info_totals import info_sums, last_values, totals
 from .journal import Numbered
 from .renaming import Renamer
 
@@ -28,6 +29,7 @@ class _Running:
     # Its first serial. It gets another if it is evicted and goes on.
     number: int = -1
     total_reward: float = 0.0
+    info_sums: dict[str, float] = field(default_factory=dict)
 
 
 class Intake:
@@ -47,6 +49,7 @@ class Intake:
                 numbers = [self._running[segment.episode_id].number for segment in packet.segments]
                 journal.add_packet(Numbered(packet, numbers), self._store.budget)
             self._add_segments(packet, positions)
+            self._total_infos(packet)
             self._finish(packet)
         self.abandon(packet.source, but=set(packet.running))
 
@@ -161,6 +164,34 @@ class Intake:
         store.segments.extend(len(taken), {**new, **shared, "phase": PHASES.index(packet.phase)})
         store.episodes["last_packet"][owners] = store.packets
         store.tally(new, owners)
+
+    def _total_infos(self, packet: Packet) -> None:
+        store = self._store
+        if not store.last_infos.names:
+            return
+        ended = {
+            s.episode_id: s.ending & (TERMINATED | TRUNCATED)
+            for s in packet.segments
+            if s.agent is None
+        }
+        episodes = [self._running[episode_id] for episode_id in ended]
+        ends = np.array(list(ended.values()), bool)
+        sums = info_sums(packet, list(ended))
+        for place, running in enumerate(episodes):
+            for name, earlier in running.info_sums.items():
+                sums.setdefault(name, np.zeros((2, len(episodes))))[:, place] += earlier, 1
+        for place in np.flatnonzero(~ends).tolist():
+            episodes[place].info_sums = {n: s[0, place] for n, s in sums.items() if s[1, place]}
+        whole = ends & [running.unbroken for running in episodes]
+        columns = {name: total[whole & (seen > 0)] for name, (total, seen) in sums.items()}
+        positions = store.positions(np.array([running.serial for running in episodes])[whole])
+        positions = positions[~store.episodes["cut_short"][positions]]
+        if values := totals(columns | last_values(store.last_infos, positions)):
+            series = f"{packet.phase} {packet.trial}".strip()
+            store.info_totals.add(series, ByIteration.of(packet.iteration, values))
+            if store.journal is not None:
+                rows = ((packet.phase, packet.iteration, *each) for each in values.items())
+                store.journal.news.totals.extend(rows)
 
     def _finish(self, packet: Packet) -> None:
         store = self._store

@@ -47,6 +47,8 @@ class News:
     statistics: deque[tuple[tuple[int, Hashable, str], Array]] = field(default_factory=_rows)
     # The iteration, a metric's name and its value.
     results: deque[tuple[int, str, float]] = field(default_factory=_rows)
+    # The same, after the phase, of what is added to `info_totals`.
+    totals: deque[tuple[str, int, str, float]] = field(default_factory=_rows)
 
 
 class Journal:

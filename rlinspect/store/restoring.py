@@ -43,6 +43,8 @@ def _recall(store: EpisodeStore, history: History) -> None:
     store.last_infos.recount_text()
     for series, point in history.curve:
         store.curve.add(series, point)
+    for series, totals in history.info_totals.items():
+        store.info_totals.add(series, totals)
     if not history.curve and not history.counts["evicted_steps"]:
         _draw_curve(store)
     store.recorded_steps = history.counts["recorded_steps"]

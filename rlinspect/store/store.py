@@ -17,17 +17,19 @@ from ..model.events import (
     Event,
     Fault,
     IterationEnded,
+    Metrics,
     ModuleSettings,
     RunSettings,
     TrainBatches,
 )
 from ..model.packet import Packet
-from ..model.recording import Recording, SavedFinding
+from ..model.recording import ByIteration, Recording, SavedFinding
 from ..model.report import Report
 from ..sizes import format_bytes
 from . import retention
 from .agent_lookup import with_agents
 from .batch_log import BatchLog
+from .by_iteration import MAX_NAMES
 from .episode_store import MAX_PINNED_SHARE, EpisodeStore
 from .intake import Intake
 from .journal import SettledBatch
@@ -92,7 +94,8 @@ class Store(EpisodeStore):
 
     @property
     def _other_bytes(self) -> int:
-        return self.curve.nbytes + self.batches.nbytes
+        logs = self.metrics.nbytes + self.info_totals.nbytes
+        return self.curve.nbytes + self.batches.nbytes + logs
 
     def running_numbers(self) -> list[int]:
         """As the journal numbers the episodes."""
@@ -112,6 +115,14 @@ class Store(EpisodeStore):
     def changed(self) -> None:
         for listener in list(self.listeners):
             listener()
+
+    def add_metrics(self, trial: str, metrics: ByIteration) -> None:
+        if metrics.names and not self.metrics.add(trial, metrics):
+            self.report.notice(
+                "metrics",
+                f"RLlib's results have had more than {MAX_NAMES:,} different numbers, so ins.metrics "
+                "lacks the later ones.",
+            )
 
     def set_pinned(self, serials: Array, pinned: bool) -> None:
         with self.lock:
@@ -156,10 +167,12 @@ class Store(EpisodeStore):
             case TrainBatches(batches, trial):
                 renamed = [self._intake.renamer.batch(batch, trial) for batch in batches]
                 self._add_batches(renamed)
-            case IterationEnded(iteration, trial, metrics):
+            case IterationEnded(iteration, trial):
                 self.iterations[trial] = iteration
+            case Metrics(iteration, values, trial):
+                self.add_metrics(trial, ByIteration.of(iteration, values))
                 if self.journal is not None:
-                    self.journal.news.results.extend((iteration, *each) for each in metrics.items())
+                    self.journal.news.results.extend((iteration, *each) for each in values.items())
             case RunSettings(values, trial):
                 note_run_settings(self.facts, values, trial)
             case ModuleSettings(by_module):
@@ -215,6 +228,8 @@ class Store(EpisodeStore):
         self.batches.added = history.batches_added
         self.batches.statistics.update(history.statistics)
         self.facts.update(history.facts)
+        for trial, metrics in history.metrics.items():
+            self.add_metrics(trial, metrics)
         self.problems.recall(history.errors, history.notices)
         self.saved_findings = history.findings
         self.budget = max(history.counts["budget"], self.nbytes)

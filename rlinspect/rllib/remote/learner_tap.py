@@ -6,6 +6,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -21,6 +22,7 @@ from .batch_tap import BatchTap
 from .connector_hooks import hooked
 from .internals import learner_thread
 from .lineage import Chunk
+from .network_probe import NetworkProbe
 from .numbering import ORIGIN, ROW, chunks_in_order, rows_keep_their_order
 
 # APPO and IMPALA queue batches and drop some. APPO takes them in any order.
@@ -28,6 +30,7 @@ _MAX_QUEUED = 256
 _MAX_OVERTAKEN = 16
 _ROW_BITS = 32
 _LENGTH = itemgetter(-1)
+_NOTHING = nullcontext()
 
 # By module: its capture, and which of its rows a minibatch has, or None for all.
 _Rows = dict[Hashable, tuple[ModuleCapture, Any]]
@@ -44,6 +47,7 @@ class LearnerTap(BatchTap):
         self._numbered: weakref.WeakValueDictionary[int, Capture] = weakref.WeakValueDictionary()
         self._in_background = learner_thread(learner) is not None
         self._in_order = False
+        self._probe = NetworkProbe(self._outbox, self._report)
         # The rewards and chunks of the last batch made in order. It needs no tags, since it
         # reaches the loss whole.
         self._untagged: tuple[Callable[[], Any], list[Chunk]] = (lambda: None, [])
@@ -154,7 +158,8 @@ class LearnerTap(BatchTap):
         try:
             with self._guard:
                 self._now.rows, new = self._arrive(batch, tags)
-            result = update(batch, *args, **kwargs)
+            with self._probing(batch) if self._probe.is_due(self.iteration) else _NOTHING:
+                result = update(batch, *args, **kwargs)
             with self._guard:
                 self._note_q_values(result[0])
             return result
@@ -164,6 +169,13 @@ class LearnerTap(BatchTap):
                 dict.__setitem__(batch[name], ROW, tag)
             if new is not None:
                 getattr(self._now, "keep", self._keep)(new)
+
+    def _probing(self, batch: Any) -> AbstractContextManager[None]:
+        learner, networks = self._learner, {}
+        with self._guard:
+            if not learner.config.torch_compile_learner:
+                networks = {n: own.unwrapped() for n, own in learner.module.items() if n in batch}
+        return self._probe.watching(self.iteration, networks)
 
     def _arrive(self, batch: Any, tags: dict[Hashable, Any]) -> tuple[_Rows, Capture | None]:
         """Also returns the capture, if this is the first time that it reaches the loss."""
