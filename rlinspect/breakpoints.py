@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .checks import Checker
+from .checks.checker import require_code
 from .checks.evidence import Marks, not_among
 from .checks.finding import Place, first_held
-from .errors import ArgumentError, suggestion
 from .store.store import Store
 
 
@@ -17,17 +17,12 @@ def breakpoint_on(
     code: str, checker: Checker, store: Store, select: Callable[[Place], None]
 ) -> Callable[[], str | None]:
     """A stop condition that gives `code` once a finding with it appears, or gains an offence."""
-    codes = checker.codes
-    if code not in codes:
-        raise ArgumentError(
-            f"until={code!r} is not the code of a check.{suggestion(code, codes)} The codes are "
-            f"{', '.join(codes)}."
-        )
-    earlier = [finding for finding in checker.run() if finding.code == code]
+    require_code(code, checker.codes, "until")
+    earlier = [finding for finding in checker.with_muted() if finding.code == code]
     known = np.concatenate([Marks().keys, *(finding._keys for finding in earlier)])
 
     def reached() -> str | None:
-        found = [finding for finding in checker.run() if finding.code == code]
+        found = [finding for finding in checker.with_muted() if finding.code == code]
         if sum(finding._count for finding in found) <= sum(finding._count for finding in earlier):
             return None
         for finding in found:

@@ -145,6 +145,9 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--fail-on", choices=["error", "warning", "note"], default="error", type=str.lower
     )
+    check.add_argument(
+        "--mute", metavar="CODE", action="append", default=[], help="leave out a code's findings"
+    )
     export = commands.add_parser("export", help="write a recording's steps to one file")
     export.add_argument(
         "-o", "--output", metavar="OUT", required=True, help=".parquet or .rlinspect"
@@ -204,7 +207,11 @@ def _act(given: argparse.Namespace, flags: Sequence[str]) -> int:
 
     if given.command == "check":
         return headless.check(
-            given.path, memory=given.memory, as_json=given.json, fail_on=given.fail_on
+            given.path,
+            memory=given.memory,
+            as_json=given.json,
+            fail_on=given.fail_on,
+            muted=given.mute,
         )
     return headless.export(given.path, given.output, memory=given.memory, query=given.filter)
 

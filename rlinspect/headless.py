@@ -18,11 +18,13 @@ def _opened(path: str, memory: str) -> Inspector:
     return load(path, memory=memory) if is_loadable(path) else browse(read(path))
 
 
-def check(path: str, *, memory: str, as_json: bool, fail_on: str) -> int:
+def check(path: str, *, memory: str, as_json: bool, fail_on: str, muted: list[str]) -> int:
     with warnings.catch_warnings():
         # The status lists them.
         warnings.simplefilter("ignore", RLInspectWarning)
         ins = _opened(path, memory)
+        for code in muted:
+            ins.mute(code)
         earlier = ins.status.errors
         findings, status = ins.check(), ins.status
     (sys.stderr if as_json else sys.stdout).write(f"{ins!r}\n")

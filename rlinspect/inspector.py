@@ -22,7 +22,8 @@ from .progress import progress_bar
 from .replay import Replay
 from .status import Status
 from .store.store import Store
-from .tables.summary import curve_table, trial_table
+from .tables.history import column_curve, curve_table, metrics_table
+from .tables.summary import trial_table
 from .training import Run
 from .workspace import Workspace
 
@@ -93,9 +94,11 @@ class Inspector:
         with self._live("remove_batch_column").reshaping() as shaping:
             shaping.remove_column(name)
 
-    def set_reward(self, fn: Callable[[float, Any], float] | None) -> None:
+    def set_reward(self, fn: Callable[..., float] | None) -> None:
         """Train on `fn(reward, info)`, or with None on the env's reward again.
 
+        `fn` also gets those of `obs`, `action`, `next_obs`, `agent_id` and `module_id` that it names as
+        keyword-only parameters, as in `lambda reward, info, *, action: reward - abs(action[0])`.
         Recorded episodes and RLlib's metrics keep the env's reward.
         """
         with self._live("set_reward").reshaping() as shaping:
@@ -131,11 +134,42 @@ class Inspector:
         self._store.changed()
         return fn
 
-    def learning_curve(self) -> pd.DataFrame:
-        """Returns and lengths by the iteration in which episodes finished, evicted ones included."""
+    def mute(self, code: str) -> None:
+        """Leave the findings with this code out of `check()` and the dashboard. It is saved too."""
+        self._workspace.checker.set_muted(code, muted=True)
+
+    def unmute(self, code: str) -> None:
+        """Undo `mute`. The check has kept looking meanwhile."""
+        self._workspace.checker.set_muted(code, muted=False)
+
+    def set_success(self, column: str | None) -> None:
+        """Tell the check `reward-hacking` what success is, where no info such as `success` does.
+
+        `column` is a figure for an episode in which more is better, such as `"max.state.x"`. An info
+        by itself stands for its last value, and None goes back to the info that says success.
+        """
+        self._workspace.catch_up()
+        self._workspace.checker.set_success(column)
+
+    def learning_curve(self, column: str | None = None) -> pd.DataFrame:
+        """Returns and lengths by the iteration in which episodes finished, evicted ones included.
+
+        With a `column`, such as `"sum.info.cost"` or `"module_return.main"`, it has that column's `mean`
+        instead. A scalar info's last value and sum cover evicted episodes, and others the held ones.
+        """
         self._workspace.catch_up()
         with self._store.lock:
-            return curve_table(self._store)
+            return curve_table(self._store) if column is None else column_curve(self._store, column)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each iteration, with the numbers in RLlib's result under their paths.
+
+        For example: `ins.metrics.plot(x="iteration", y="learners/default_policy/entropy")`.
+        """
+        self._workspace.catch_up()
+        with self._store.lock:
+            return metrics_table(self._store)
 
     @property
     def trials(self) -> pd.DataFrame:

@@ -6,17 +6,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..model.columns import Array, Path
-from ..model.packet import ACTION, INFO, OBS
+from ..model.columns import Path
+from ..model.packet import ACTION, INFO, OBS, under
+from ..model.recording import Line, Plot
 from ..model.values import path_name
-from ..store.index import PHASES, Fields, is_ranked
 from .evidence import Check, Marks, Verdict, Window
 from .new_steps import GroupKey, NewSteps
 from .run_settings import Facts
-from .words import channels, plural
+from .words import channels, plural, thinned
 
 _WINDOW, _MIN_STEPS = 1000, 200
-_LOGITS = ("model", "action_dist_inputs")
+LOGITS = ("model", "action_dist_inputs")
+# A logit below this is masked.
+_MASKED = -1e8
 
 
 class MaskViolation(Check):
@@ -24,7 +26,8 @@ class MaskViolation(Check):
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
-        self._marks = Marks()
+        # Whether the mask binds the policy, and is more than advice.
+        self._marks, self._binding = Marks(), False
 
     def see_steps(self, new: NewSteps) -> None:
         action = dict(new.after(ACTION)).get(ACTION)
@@ -38,6 +41,8 @@ class MaskViolation(Check):
         forbidden = masks[np.arange(len(new)), chosen % masks.shape[1]] == 0
         # Where nothing is allowed, the policy had no better choice.
         bad = forbidden & shown[path].mask() & action.mask() & masks.any(axis=1)
+        masked = (column.values < _MASKED for _, column in new.after(LOGITS))
+        self._binding = self._binding or under(path, OBS) or any(each.any() for each in masked)
         if bad.any():
             first = f"{new.name(path, int(bad.argmax()))} forbade action {action.values[bad][0]}"
             self._marks.add(new.keys[bad], first)
@@ -45,11 +50,16 @@ class MaskViolation(Check):
     def verdicts(self) -> Iterator[Verdict]:
         if (marks := self._marks).count:
             yield Verdict(
-                "error",
+                "error" if self._binding else "note",
+                "The policy takes masked actions",
                 f"The env received {plural(marks.count, 'action')} that its mask forbade. First, "
-                f"{marks.first} at {{where}}. RLlib's default modules treat the mask as one more "
-                "input and do not obey it. Use a module that adds log(mask) to its logits.",
+                f"{marks.first} at {{where}}.",
+                "RLlib's default modules do not obey a mask. Use one that adds log(mask) to its logits."
+                if self._binding
+                else "The mask is only in the info, which the policy does not see. If it is more than "
+                "advice, put it in the observation, and use a module that obeys it.",
                 marks,
+                "action",
             )
 
 
@@ -81,33 +91,32 @@ class ActionSaturation(Check):
             and (flags := window.values.mean(axis=0) >= self._SHARE).any()
         ]
         if stuck:
-            _, _, flags, window = stuck[0]
+            name, _, flags, window = stuck[0]
             at_bound = window.values.reshape(len(window.keys), -1)[:, flags.argmax()]
             yield Verdict(
                 "warning",
+                "Actions sit at a bound of their space",
                 f"{channels(each[:3] for each in stuck)} sat at a bound of the action space in "
-                f"{at_bound.mean():.0%} of the last {len(window.keys):,} steps. Past the "
-                "bound all outputs act alike, so the gradient cannot tell them apart. Scale the "
-                "observations, lower the learning rate, and keep normalize_actions on. If full "
-                "force is really best, ignore this.",
+                f"{at_bound.mean():.0%} of the last {len(window.keys):,} steps.",
+                "Past the bound all outputs act alike. Scale the observations, lower the learning rate, "
+                "and keep normalize_actions on. If full force is really best, mute this.",
                 window.marks(at_bound),
+                name,
+                minor_if_learning=True,
             )
 
 
 class EntropyCollapse(Check):
     code = "entropy-collapse"
-    _MAX_SHARE, _MAX_STD, _MASKED = 0.02, 0.01, -1e8
-    _RETURNS_COMPARED = 20
+    _MAX_SHARE, _MAX_STD = 0.02, 0.01
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         # Whose policy it is, and for each step how random it was, as a multiple of the limit.
         self._recent: dict[GroupKey, tuple[str, Window]] = {}
-        self._early: list[float] = []
-        self._late: list[float] = []
 
     def see_steps(self, new: NewSteps) -> None:
-        inputs, action = (dict(new.after(path)).get(path) for path in (_LOGITS, ACTION))
+        inputs, action = (dict(new.after(path)).get(path) for path in (LOGITS, ACTION))
         if inputs is None or action is None or len(inputs.shape) != 1:
             return
         _, window = self._recent.setdefault(new.group.key, (new.group.whose, Window(_WINDOW)))
@@ -117,34 +126,24 @@ class EntropyCollapse(Check):
             spread = np.exp(logits[:, inputs.shape[0] // 2 :].clip(max=20)).max(axis=1)
             window.add(keys, spread / self._MAX_STD)
         elif action.values.dtype.kind in "iu" and not action.shape:
-            choices = (logits > self._MASKED).sum(axis=1)
-            logits = logits[choices > 1].clip(self._MASKED, -self._MASKED)
+            choices = (logits > _MASKED).sum(axis=1)
+            logits = logits[choices > 1].clip(_MASKED, -_MASKED)
             logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
             share = -(np.exp(logits) * logits).sum(axis=1) / np.log(choices[choices > 1])
             window.add(keys[choices > 1], share / self._MAX_SHARE)
 
-    def see_episodes(self, episodes: Fields, last_steps: Array) -> None:  # noqa: ARG002
-        returns = episodes["return"][
-            is_ranked(episodes) & (episodes["phase"] != PHASES.index("eval"))
-        ]
-        self._early = [*self._early, *returns[: self._RETURNS_COMPARED]][: self._RETURNS_COMPARED]
-        self._late = [*self._late, *returns[-self._RETURNS_COMPARED :]][-self._RETURNS_COMPARED :]
-
     def verdicts(self) -> Iterator[Verdict]:
         for whose, window in self._recent.values():
             if len(window.keys) >= _MIN_STEPS and window.values.mean() < 1:
-                improved = self._returns_rose()
+                recent = thinned(Line("", np.arange(-len(window.keys), 0), window.values))
                 yield Verdict(
-                    "note" if improved else "warning",
-                    f"The policy{whose} was all but deterministic in the last {len(window.keys):,} "
-                    f"training steps, and returns {'have' if improved else 'have not'} clearly risen "
-                    "since recording began. It no longer explores, so it stays with what it has. "
-                    "Unless that is good enough, raise entropy_coeff, lower the learning rate, "
-                    "or scale down rewards and observations.",
+                    "warning",
+                    f"The policy{whose} no longer explores",
+                    f"It was all but deterministic in the last {len(window.keys):,} training steps.",
+                    "Unless it is good enough, raise entropy_coeff, lower the learning rate, or scale "
+                    "down rewards and observations.",
                     window.marks(),
+                    Plot("steps ago", "randomness", [recent], 1),
+                    minor_if_learning=True,
                 )
                 return
-
-    def _returns_rose(self) -> bool:
-        early = self._early
-        return bool(early and np.mean(self._late) > np.mean(early) + np.std(early))

@@ -32,7 +32,9 @@ class EnvCrash(Check):
         if (marks := self._marks).count:
             yield Verdict(
                 "error",
-                f"{marks.first}, at {{where}}; {plural(marks.count, 'episode')} in all. That "
-                "episode's crash has the traceback, and its actions lead up to it.",
+                "The env raised an exception",
+                f"{marks.first}, at {{where}}; {plural(marks.count, 'episode')} in all.",
+                "That episode's crash has the traceback, and its actions lead up to it.",
                 marks,
+                "action",
             )

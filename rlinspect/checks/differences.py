@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ..model.columns import Array
-from ..model.packet import TERMINATED, TRUNCATED
+from ..model.packet import MODEL, OBS, TERMINATED, TRUNCATED, under
 from ..store.index import ENV_CLOCK, PHASES
 from .evidence import Check, Marks, Verdict
 from .new_batch import NewBatch
-from .pieces import row_pieces
+from .pieces import row_pieces, steps_at
 from .run_settings import Facts
-from .words import plural
+from .words import listing, plural
 
 _WINDOW_STEP_BYTES = 300
+_OBSERVATIONS_COMPARED = 16
 
 
 def _clipped(new: NewBatch, paid: Array) -> Array:
@@ -29,12 +31,22 @@ def _close(got: Array, paid: Array) -> Array:
     return np.asarray(np.isclose(got, paid, rtol=1e-4, atol=1e-6, equal_nan=True))
 
 
+def _differ(got: Any, shown: Any) -> bool:
+    """Another shape is a connector's doing, as when it stacks frames."""
+    got, shown = np.asarray(got), np.asarray(shown)
+    comparable = got.shape == shown.shape and {got.dtype.kind, shown.dtype.kind} <= set("biuf")
+    return comparable and not np.allclose(got, shown, rtol=1e-3, atol=1e-4, equal_nan=True)
+
+
 class RLlibDiffers(Check):
     code = "rllib-differs"
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._rewards, self._flags, self._missing = Marks(), Marks(), Marks()
+        self._observations = Marks()
+        # By module, the last iteration whose observations were compared.
+        self._compared: dict[Hashable, int] = {}
 
     def see_batch(self, new: NewBatch) -> None:
         module, (rows, places) = new.module, new.matched
@@ -51,6 +63,24 @@ class RLlibDiffers(Check):
             self._compare(new, mine, places[part], rewards[mine], terminated[mine], n_step[mine])
         if module.numbers("raw_advantages") is not None:
             self._find_missing_last_steps(new)
+        if self._compared.get(module.module_id) != new.iteration:
+            self._compared[module.module_id] = new.iteration
+            self._compare_observations(new)
+
+    def _compare_observations(self, new: NewBatch) -> None:
+        """With what the module was shown when it acted, in a few rows."""
+        rows, places = new.matched
+        chosen = np.flatnonzero(new.module.is_step[rows])
+        chosen = chosen[:: len(chosen) // _OBSERVATIONS_COMPARED + 1]
+        rows, places = rows[chosen], places[chosen]
+        recorded, wrong = steps_at(new.recorded.steps, places).before, np.zeros(len(rows), bool)
+        for path, column in new.module.block.columns.items():
+            if under(path, OBS) and recorded.sources(MODEL + path):
+                shown = recorded.column(MODEL + path)
+                differ = map(_differ, column.take(rows).tolist(), shown.tolist())
+                wrong |= np.fromiter(differ, bool) & shown.mask()
+        if wrong.any():
+            self._observations.add(new.recorded.keys(places[wrong]), row=new.row(rows[wrong][0]))
 
     def _compare(
         self, new: NewBatch, rows: Array, places: Array, got: Array, flags: Array, n_step: Array
@@ -104,36 +134,66 @@ class RLlibDiffers(Check):
             self._missing.add(recorded.keys(missing), f"{paid:.6g}")
 
     def verdicts(self) -> Iterator[Verdict]:
+        noted = self.facts.noted
+        # A remote learner's connectors have no known names.
+        own = listing(noted.get("own_learner_parts", ())) or (
+            "learner connector" if noted.get("own_connectors") else ""
+        )
         if (marks := self._rewards).count:
-            own = self.facts.noted.get("own_connectors")
-            cause = (
-                "Your own learner connector may do this on purpose."
-                if own
-                else "In a multi-agent env, RLlib drops what an agent is paid before its first "
-                "observation: pay it with the agent's first action instead."
-            )
+            # RLlib drops what an agent is paid before its first observation.
+            dropped = marks.keys[:, 1].all() and not marks.keys[:, 2].any()
+            meant = bool(own) and not dropped
+            advice = "Look for a callback or a connector that changes rewards."
+            if meant:
+                advice = "If that is on purpose, as with a curiosity reward, all is well."
+            elif dropped:
+                advice = (
+                    "RLlib drops what an agent is paid before its first observation. Pay it with the "
+                    "agent's first action instead."
+                )
             yield Verdict(
-                "note" if own and not marks.keys[:, 1].any() else "warning",
-                "RLlib learned other rewards than the env paid for "
-                f"{plural(marks.count, 'step')}. At {{where}}, {marks.first}. The policy then "
-                f"optimises something else than your task. {cause}",
+                "note" if meant else "warning",
+                f"Your {own} seems to change rewards"
+                if meant
+                else "RLlib learns from other rewards",
+                f"RLlib learned other rewards than the env paid for {plural(marks.count, 'step')}. "
+                f"At {{where}}, {marks.first}.",
+                advice,
                 marks,
+            )
+        if (marks := self._observations).count:
+            yield Verdict(
+                "note" if own else "warning",
+                f"Your {own} seems to change observations"
+                if own
+                else "RLlib learns from other observations",
+                f"For {plural(marks.count, 'step')} among a few from each iteration, the batch has "
+                f"another observation than the one that the module acted on, first at {{where}}.",
+                "If that is on purpose, all is well."
+                if own
+                else "The env may write each observation into the same array. Return a copy each time.",
+                marks,
+                "obs",
             )
         if (marks := self._flags).count:
             yield Verdict(
                 "warning",
+                "Samples have lost their terminated flag",
                 f"The samples of {plural(marks.count, 'step')} reach the end of a terminated "
-                "episode but are not marked terminated, first at {where}. The learner adds the "
-                "value of a state that has no future. RLlib's uniform buffer loses the flag when "
-                "n_step is above 1: use the prioritized one, or n_step=1.",
+                "episode but are not marked terminated, first at {where}.",
+                "RLlib's uniform buffer loses the flag when n_step is above 1, and the learner "
+                "then adds the value of a state that has no future. Use the prioritized buffer, "
+                "or n_step=1.",
                 marks,
             )
         if (marks := self._missing).count:
             yield Verdict(
                 "warning",
+                "Agents' last decisions are in no batch",
                 f"No batch has {plural(marks.count, 'last decision')}, first at {{where}}, which "
-                f"was paid {marks.first}. RLlib drops an agent's last action if it opens a chunk "
-                "and no observation follows. Show each agent a final observation, or use "
+                f"was paid {marks.first}.",
+                "RLlib drops an agent's last action if it opens a chunk and no observation "
+                "follows. Show each agent a final observation, or use "
                 "batch_mode='complete_episodes'.",
                 marks,
             )

@@ -1,16 +1,13 @@
-"""How episodes end, and whether they pay."""
+"""How episodes end."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ..model.columns import Array
-from ..model.packet import REWARD
+from ..model.recording import Line, Plot
 from ..store.index import ENDED_TERMINATED, Fields, is_finished
-from .evidence import Check, Marks, Verdict, Window
-from .new_steps import NewSteps
+from .evidence import Check, Marks, Verdict
 from .run_settings import Facts
 from .words import plural
 
@@ -38,14 +35,20 @@ class TimeoutAsTermination(Check):
         needed = self._MIN_IF_ALL if count == self._finished else self._MIN_EPISODES
         common = count >= max(needed, self._MIN_SHARE * self._finished)
         if common and self._longest >= self._MIN_LENGTH and not self._truncated_there:
+            lengths = [f"under {self._longest}", f"exactly {self._longest}"]
             yield Verdict(
                 "warning",
+                "A time limit seems to be reported as a termination",
                 f"{count:,} of {plural(self._finished, 'finished episode')} were terminated at "
-                f"exactly step {self._longest:,}, and none went further: probably a time limit. "
-                "`terminated` tells the learner that nothing follows, so it learns values that "
-                "are too low near the limit. Return truncated=True there instead, unless the "
-                "horizon is part of the task and in the observation.",
+                f"exactly step {self._longest:,}, and none went further.",
+                "Return truncated=True there, unless the horizon is part of the task and in the "
+                "observation. A termination tells the learner that nothing follows.",
                 self._at_longest,
+                Plot(
+                    "length",
+                    "finished episodes",
+                    [Line("", lengths, [self._finished - count, count])],
+                ),
             )
 
 
@@ -67,42 +70,9 @@ class NoEpisodeEnds(Check):
         if not self._any_ended and self._longest.count > self._MAX_LENGTH:
             yield Verdict(
                 "warning",
-                f"No episode has ended, and one has run for {self._longest.count:,} steps. RLlib "
-                "reports no return until one does, and the agent never sees a fresh start. Check "
-                "the env's end condition (in a multi-agent env, '__all__'), or wrap it in "
-                "gymnasium.wrappers.TimeLimit.",
+                "No episode ends",
+                f"No episode has ended, and one has run for {self._longest.count:,} steps.",
+                "Check the env's end condition (in a multi-agent env, __all__), or wrap it in "
+                "gymnasium.wrappers.TimeLimit. Until one ends, RLlib reports no return.",
                 self._longest,
-            )
-
-
-class NoReward(Check):
-    code = "no-reward"
-    _MIN_STEPS, _MIN_EPISODES, _STEPS_WITHOUT_EPISODES = 200, 3, 1000
-
-    def __init__(self, facts: Facts) -> None:
-        super().__init__(facts)
-        self._paid, self._finished, self._recent = False, 0, Window(1000)
-
-    def see_steps(self, new: NewSteps) -> None:
-        self._paid = self._paid or any(column.values.any() for _, column in new.after(REWARD))
-        if not self._paid:
-            self._recent.add(new.keys, np.zeros(len(new)))
-
-    def see_episodes(self, episodes: Fields, last_steps: Array) -> None:  # noqa: ARG002
-        self._finished += int(is_finished(episodes["status"]).sum())
-
-    def verdicts(self) -> Iterator[Verdict]:
-        steps = self._recent.seen
-        needed = (
-            self._MIN_STEPS
-            if self._finished >= self._MIN_EPISODES
-            else self._STEPS_WITHOUT_EPISODES
-        )
-        if not self._paid and steps >= needed and "rewards_rewritten_from" not in self.facts.noted:
-            yield Verdict(
-                "warning",
-                f"Every reward in {steps:,} steps was 0, so the policy has had nothing to learn "
-                "from. Check that the env pays when it should. If the goal is only hard to "
-                "reach, start nearer to it, shape the reward, or add demonstrations.",
-                self._recent.marks(),
             )

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.columns import Array
+from ..model.recording import Plot
 from ..store.index import Fields
+from .finished import Finished
 from .new_batch import MAX_MARKS, BatchRow, NewBatch
 from .new_steps import NewSteps
 from .run_settings import Facts
@@ -19,7 +21,7 @@ from .stepless import Stepless
 _NO_KEYS: Array = np.zeros((0, 3), np.int64)
 
 
-class _SharesArrays:
+class SharesArrays:
     """Its arrays are replaced and never changed, so its copies can share them."""
 
     def __deepcopy__(self, _: Any) -> Any:
@@ -27,7 +29,7 @@ class _SharesArrays:
 
 
 @dataclass
-class Marks(_SharesArrays):
+class Marks(SharesArrays):
     """Offending steps, in the order they were found, with a word on the first."""
 
     keys: Array = field(default_factory=lambda: _NO_KEYS)
@@ -35,6 +37,8 @@ class Marks(_SharesArrays):
     count: int = 0
     first: str = ""
     row: BatchRow | None = None
+    # For what no step or row shows.
+    iteration: int | None = None
 
     def add(
         self, keys: Array, first: str = "", count: int | None = None, row: BatchRow | None = None
@@ -50,9 +54,17 @@ class Marks(_SharesArrays):
 
 class Verdict(NamedTuple):
     severity: str
+    title: str
     # "{where}" in it stands for the first marked step.
-    message: str
+    seen: str
+    advice: str
     marks: Marks
+    # A plot, or the step table's columns to draw over the first marked episode.
+    evidence: Plot | str = ""
+    # It is only a note while the return rises.
+    minor_if_learning: bool = False
+    # Its advice gives way to naming another finding that may explain it.
+    asks_for_cause: bool = False
 
 
 class Check:
@@ -76,6 +88,9 @@ class Check:
     def see_episodes(self, episodes: Fields, last_steps: Array) -> None:
         """Episodes that have grown, and the key of each one's last step."""
 
+    def see_finished(self, new: Finished) -> None:
+        """Whole episodes that have ended, if the whole run is checked."""
+
     def see_batch(self, new: NewBatch) -> None:
         """A batch that was added since the last call."""
 
@@ -83,7 +98,7 @@ class Check:
         raise NotImplementedError
 
 
-class Window(_SharesArrays):
+class Window(SharesArrays):
     """The most recent steps' keys, with a row of numbers for each."""
 
     def __init__(self, size: int) -> None:
@@ -112,6 +127,11 @@ def not_among(keys: Array, known: Array) -> Array:
     order = np.lexsort(joined.T)
     firsts = order[np.append(True, np.diff(joined[order], axis=0).any(axis=1))]
     return joined[np.sort(firsts[firsts >= len(known)])]
+
+
+def column_in(marks: Marks) -> str:
+    """The column whose name the words on the first offence start with."""
+    return marks.first.partition(" ")[0]
 
 
 def any_in_row(flags: Array) -> Array:

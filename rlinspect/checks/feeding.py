@@ -14,11 +14,12 @@ from ..model.batch import StoredBatch
 from ..model.columns import Array
 from ..model.packet import TRUNCATED
 from ..model.recording import SavedFinding
-from ..store.index import ENV_CLOCK, Fields
+from ..store.index import ENV_CLOCK, Fields, is_ranked
 from ..store.snapshot import Snapshot, Steps
 from ..store.store import Store
 from .evidence import Check
 from .finding import Findings
+from .finished import Finished
 from .new_batch import new_batches
 from .new_steps import groups
 from .own import OwnCheck
@@ -53,6 +54,8 @@ class Progress:
     findings: Findings | None = None
     # The store's saved findings, as they were then.
     saved: Sequence[SavedFinding] = ()
+    # And how many times it had been given metrics.
+    metrics: int = 0
 
 
 class Feeder:
@@ -81,7 +84,12 @@ class Feeder:
             for of_agent in by_agent(steps):
                 self.show(own, methodcaller("see_agent", of_agent))
         if (grown := _grown(snapshot, new)) is not None:
-            self.show(checks, methodcaller("see_episodes", *grown))
+            positions, episodes, keys = grown
+            self.show(checks, methodcaller("see_episodes", episodes, keys))
+            if self._facts.whole and (whole := is_ranked(episodes)).any():
+                fields = {name: field[whole] for name, field in episodes.items()}
+                finished = Finished(snapshot, positions[whole], fields, keys[whole])
+                self.show(checks, methodcaller("see_finished", finished))
         return replace(progress, checks=checks, serial=serial, steps=passed, findings=None)
 
     def _due(self, progress: Progress) -> Array:
@@ -135,8 +143,8 @@ def _count_that_fits(sizes: Array, room: float) -> int:
     return max(int(np.searchsorted(np.cumsum(sizes), room, "right")), 1)
 
 
-def _grown(snapshot: Snapshot, new: Array) -> tuple[Fields, Array] | None:
-    """The episodes whose newest steps are among `new`, and the key of each one's last decision."""
+def _grown(snapshot: Snapshot, new: Array) -> tuple[Array, Fields, Array] | None:
+    """The episodes whose newest steps are among `new`: positions, fields and last decisions' keys."""
     segments = snapshot.segments
 
     def last_of_each(chosen: Array) -> Array:
@@ -154,6 +162,6 @@ def _grown(snapshot: Snapshot, new: Array) -> tuple[Fields, Array] | None:
     clock, decision, ends = clock[grown], decision[grown], segments["t"] + segments["length"]
     episodes = {name: field[grown] for name, field in snapshot.episodes.items()}
     episodes.update(reached=ends[clock], truncated=(segments["ending"][clock] & TRUNCATED) != 0)
-    return episodes, np.column_stack(
-        [episodes["serial"], segments["agent"][decision], ends[decision] - 1]
-    )
+    episodes["ended_in"] = segments["iteration"][clock]
+    keys = np.column_stack([episodes["serial"], segments["agent"][decision], ends[decision] - 1])
+    return np.flatnonzero(grown), episodes, keys

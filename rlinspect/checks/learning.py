@@ -8,11 +8,14 @@ import numpy as np
 
 from ..model.batch import BOOTSTRAP, EPISODE_ID, PADDING
 from ..model.columns import Array, Dense
+from ..model.recording import Line, Plot
 from .evidence import Check, Marks, Verdict
 from .new_batch import NewBatch
 from .pieces import row_pieces
 from .run_settings import Facts
 from .words import plural
+
+_ITERATIONS_DRAWN = 50
 
 
 class _Streak(Check):
@@ -25,15 +28,23 @@ class _Streak(Check):
         # By module: for how many batches it has held, and the latest one's figure and marks.
         self._streaks: dict[Hashable, tuple[int, float, Marks]] = {}
         self._offences = 0
+        # By module: the iteration and the figure of its last batches.
+        self._figures: dict[Hashable, tuple[tuple[int, float], ...]] = {}
 
     def note(self, new: NewBatch, figure: float, flagged: Array | None) -> None:
         module_id = new.module.module_id
+        earlier = [each for each in self._figures.get(module_id, ()) if each[0] != new.iteration]
+        self._figures[module_id] = (*earlier[-_ITERATIONS_DRAWN:], (new.iteration, float(figure)))
         if flagged is None:
             self._streaks[module_id] = 0, figure, Marks()
         else:
             self._offences += int(flagged.sum())
             marks = Marks(new.keys(flagged), self._offences, row=new.row(flagged.argmax()))
             self._streaks[module_id] = self._streaks.get(module_id, (0,))[0] + 1, figure, marks
+
+    def plot(self, module_id: Hashable, name: str, limit: float | None = None) -> Plot:
+        iterations, figures = zip(*self._figures[module_id])
+        return Plot("iteration", name, [Line(str(module_id), iterations, figures)], limit)
 
     def persisting(self) -> Iterator[tuple[Hashable, float, Marks]]:
         for module_id, (batches, figure, marks) in self._streaks.items():
@@ -56,12 +67,14 @@ class ValueClipping(_Streak):
         for module_id, share, marks in self.persisting():
             yield Verdict(
                 "warning",
+                f"Nearly all value errors of {module_id} are clipped",
                 f"In {share:.0%} of the latest batch for {module_id}, the squared value error is "
-                f"above vf_clip_param, as in the {self._BATCHES - 1} batches before. A clipped "
-                "row gives the value function no gradient, so it hardly learns and the "
-                "advantages stay noisy. Raise vf_clip_param to about the square of a typical "
-                "return, or scale the rewards down.",
+                f"above vf_clip_param, as in the {self._BATCHES - 1} batches before.",
+                "A clipped row gives the value function no gradient. Raise vf_clip_param to about the "
+                "square of a typical return, or scale the rewards down.",
                 marks,
+                self.plot(module_id, "share of clipped rows", self._SHARE),
+                minor_if_learning=True,
             )
 
 
@@ -82,12 +95,13 @@ class StaleSamples(_Streak):
         for module_id, lag, marks in self.persisting():
             yield Verdict(
                 "warning",
+                f"{module_id} learns from samples of old weights",
                 f"The latest batch for {module_id} was sampled with weights {lag:,.0f} updates "
-                f"old, and the {self._BATCHES - 1} before it were stale too. An on-policy loss "
-                "then improves a policy that is long gone. Check that the weights reach the "
-                "runners after each update; for APPO and IMPALA, lower broadcast_interval or use "
-                "fewer runners.",
+                f"old, and the {self._BATCHES - 1} before it were stale too.",
+                "Check that the weights reach the runners after each update. For APPO and IMPALA, "
+                "lower broadcast_interval or use fewer runners.",
                 marks,
+                self.plot(module_id, "median weights_lag"),
             )
 
 
@@ -148,9 +162,10 @@ class TargetsMismatch(Check):
         if (marks := self._marks).count:
             yield Verdict(
                 "error",
+                "Value targets do not follow from the rewards",
                 f"The value targets of {plural(marks.count, 'row')} do not follow from the "
-                f"batch's rewards; the first {marks.first}. Usually the rewards were changed "
-                "after the advantages were computed, so the change has no effect on learning. "
-                "Change them earlier, for example with set_reward.",
+                f"batch's rewards; the first {marks.first}.",
+                "Rewards that are changed after the advantages are computed have no effect on "
+                "learning. Change them earlier, for example with set_reward.",
                 marks,
             )

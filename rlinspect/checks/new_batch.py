@@ -98,7 +98,7 @@ class NewBatch:
     def __init__(
         self, number: int, iteration: int, module: ModuleBatch, recorded: Recorded, facts: Facts
     ) -> None:
-        self._number, self.iteration = number, iteration
+        self.number, self.iteration = number, iteration
         self.module, self.recorded = module, recorded
         self.settings = facts.settings_of(module.module_id, number)
 
@@ -114,7 +114,7 @@ class NewBatch:
         return self.recorded.keys(places[flagged[rows]][:MAX_MARKS])
 
     def row(self, row: int | np.integer[Any]) -> BatchRow:
-        return BatchRow(self._number, self.module.module_id, int(row))
+        return BatchRow(self.number, self.module.module_id, int(row))
 
 
 def new_batches(

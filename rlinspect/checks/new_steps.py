@@ -34,6 +34,8 @@ class Space(NamedTuple):
     low: Array
     high: Array
     continuous: bool
+    # Its values are amounts, where a discrete space's are names.
+    box: bool
 
 
 class Group:
@@ -42,7 +44,12 @@ class Group:
     def __init__(self, key: GroupKey, steps: Steps, spaces: Spaces) -> None:
         self.key, self._steps = key, steps
         self.spaces = {
-            name: Space(np.array(space["low"]), np.array(space["high"]), space["continuous"])
+            name: Space(
+                np.array(space["low"]),
+                np.array(space["high"]),
+                space["continuous"],
+                space.get("box", space["continuous"]),
+            )
             for name, space in spaces.items()
         }
         snapshot, segments = steps.snapshot, steps.segments
@@ -120,7 +127,7 @@ class NewSteps:
         if space is None or {space.low.shape, space.high.shape} - {(), shape}:
             return None
         low, high = np.broadcast_to(space.low, shape), np.broadcast_to(space.high, shape)
-        return Space(low, high, space.continuous)
+        return space._replace(low=low, high=high)
 
     def name(self, path: Path, row: int, index: tuple[int, ...] = ()) -> str:
         """What to call a value of one of the steps."""

@@ -10,7 +10,7 @@ from ..model.columns import Column, non_finite_rows
 from ..model.packet import ACTION, INFO, OBS, REWARD, STATE
 from ..model.values import path_name
 from ..tables.batch_table import value_columns
-from .evidence import Check, Marks, Verdict
+from .evidence import Check, Marks, Verdict, column_in
 from .new_batch import NewBatch
 from .new_steps import NewSteps
 from .run_settings import Facts
@@ -78,29 +78,30 @@ class NonFinite(Check):
         if (marks := self._env).count:
             yield Verdict(
                 "error",
-                f"{marks.first} at {{where}}; {plural(marks.count, 'step')} in all. One such "
-                "value makes the loss NaN and then every weight, often with no error. Look for a "
-                "division by zero or an overflow in the env, and restore a checkpoint from "
-                "before it.",
+                "An observation, action or reward is NaN or infinite",
+                f"{marks.first} at {{where}}; {plural(marks.count, 'step')} in all.",
+                "Look for a division by zero or an overflow at that step. If a learner trained on it, "
+                "check that the losses since are finite.",
                 marks,
+                column_in(marks),
             )
         if (marks := self._batches).count:
-            cause = (
-                "the env's values"
-                if self._env.count
-                else "the learning rate, grad_clip and your connectors"
-            )
+            own = "the learning rate, grad_clip and your connectors"
             yield Verdict(
                 "error",
-                f"{marks.first}; {plural(marks.count, 'row')} in all. An update on it ruins the "
-                f"weights. Check {cause}, and restore a checkpoint from before it.",
+                "A train batch holds NaN or infinity",
+                f"{marks.first}; {plural(marks.count, 'row')} in all.",
+                f"Check {'the values of the env' if self._env.count else own}. If the losses since are "
+                "not finite, restore a checkpoint from before it.",
                 marks,
             )
         if (marks := self._side).count:
             yield Verdict(
                 "note",
-                f"{marks.first} at {{where}}; {plural(marks.count, 'step')} in all. RLlib does "
-                "not train on infos or states, but it may be the first sign of a broken "
-                "simulation. If it only stands for 'no value', leave the key out instead.",
+                "An info or state is NaN or infinite",
+                f"{marks.first} at {{where}}; {plural(marks.count, 'step')} in all.",
+                "Nothing trains on it, but it may be the first sign of a broken simulation. If it only "
+                "stands for no value, leave the key out.",
                 marks,
+                column_in(marks),
             )

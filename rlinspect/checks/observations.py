@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..model.columns import Array, Blobs, Dense, Path
-from ..model.packet import ACTION, MODEL_OBS, OBS, TERMINATED, TRUNCATED
+from ..model.columns import Array, Blobs, Column, Dense, Path
+from ..model.packet import ACTION, MODEL_OBS, OBS, TERMINATED, TRUNCATED, under
+from ..model.recording import Line, Plot
 from ..model.values import path_name
-from .evidence import Check, Marks, Verdict, Window, any_in_row
+from .evidence import Check, Marks, Verdict, Window, any_in_row, column_in
 from .new_steps import GroupKey, NewSteps, Space
 from .run_settings import Facts
-from .words import channels, plural
+from .words import channels, indexed, plural
 
 _MIN_STEPS = 200
 
@@ -66,8 +68,14 @@ class OutsideSpace(Check):
         }
         for kind, marks in self._marks.items():
             if marks.count:
-                seen = f"{marks.first}, at {{where}}; {plural(marks.count, 'step')}"
-                yield Verdict("warning", f"{seen} left the {kind} space. {advice[kind]}", marks)
+                yield Verdict(
+                    "warning",
+                    f"An {kind} lies outside its space",
+                    f"{marks.first}, at {{where}}; {plural(marks.count, 'step')} left the {kind} space.",
+                    advice[kind],
+                    marks,
+                    column_in(marks),
+                )
 
 
 @dataclass
@@ -118,36 +126,55 @@ class ConstantObservation(Check):
             )
             blind = any(all(same.all() for _, same in shown.fields.values()) for shown in stuck)
             marks = stuck[0].recent.marks()
-            effect = "The policy is blind" if blind else "The policy learns nothing from a constant"
-            yield Verdict(
-                "warning" if blind else "note",
-                f"{constant} never changed in {marks.count:,} steps. {effect}. Check that "
-                "the env fills it in at each step, and that casting to the space's dtype does "
-                "not round it away.",
-                marks,
+            seen = f"{constant} never changed in {marks.count:,} steps"
+            advice = (
+                "Check that the env fills it in at each step, and that casting to the space's dtype "
+                "does not round it away."
+            )
+            yield (
+                Verdict("warning", "The policy is blind", f"{seen}.", advice, marks, "obs")
+                if blind
+                else Verdict("note", seen, f"{seen}.", "", marks, constant.split()[0].rstrip(","))
             )
 
 
 class ObservationScale(Check):
     code = "observation-scale"
     _MAX_RMS, _MIN_STEPS = 100, 100
+    # Decoding every image would be slow, and a few show their scale.
+    _MAX_PIXEL_RMS, _IMAGES, _IMAGE_EVERY = 20, 16, 64
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         # Whose values they are, the count of steps, and each channel's sum of squares.
         self._sums: dict[tuple[GroupKey, Path, tuple[int, ...]], tuple[str, int, Array]] = {}
         self._marks = Marks()
+        # By name, the mean square of each image that was looked at.
+        self._images: dict[str, Window] = {}
 
     def see_steps(self, new: NewSteps) -> None:
-        large = np.zeros(len(new), bool)
-        for path, column in new.before(MODEL_OBS) or new.before(OBS):
-            space = new.space(path, column.shape)
-            if space.continuous if space else column.values.dtype.kind == "f":
+        large, before = np.zeros(len(new), bool), new.steps.before
+        for path, column in new.columns(before, MODEL_OBS) or new.columns(before, OBS):
+            if _has_images(column):
+                self._see_images(new, path, column)
+            elif (
+                isinstance(column, Dense) and column.values.size and _are_amounts(new, path, column)
+            ):
                 key, squares = (new.group.key, path, column.shape), _squares(column)
                 whose, count, total = self._sums.get(key, (new.group.whose, 0, np.zeros(())))
                 self._sums[key] = whose, count + column.mask().sum(), total + squares.sum(axis=0)
                 large |= any_in_row(squares > self._MAX_RMS**2)
         self._marks.add(new.keys[large])
+
+    def _see_images(self, new: NewSteps, path: Path, column: Column) -> None:
+        window = self._images.setdefault(path_name(path), Window(self._IMAGES))
+        rows = np.flatnonzero((new.keys[:, 2] % self._IMAGE_EVERY == 0) & column.mask())
+        for row in rows[: self._IMAGES - window.seen, None]:
+            (image,) = column.take(row).tolist()
+            # Other libraries rescale bytes by themselves.
+            scaled = np.asarray(image).dtype == np.uint8 and not self.facts.is_rllib
+            mean = 0 if scaled else _squares(Dense(np.asarray(image))).mean()
+            window.add(new.keys[row], np.array([mean]))
 
     def verdicts(self) -> Iterator[Verdict]:
         sizes = [
@@ -156,15 +183,53 @@ class ObservationScale(Check):
             if count >= self._MIN_STEPS
         ]
         if large := channels((name, whose, rms > self._MAX_RMS) for name, whose, rms in sizes):
-            largest = max(rms.max() for _, _, rms in sizes)
+            name, _, rms = max(sizes, key=lambda size: size[2].max())
+            places = np.sort(np.argsort(-rms.ravel(), kind="stable")[:12])
+            names = [indexed(name, np.unravel_index(place, rms.shape)) for place in places]
             yield Verdict(
                 "warning",
-                f"{large} reached the network at a typical size of up to "
-                f"{largest:,.0f}. Networks are built for inputs near 1: large ones "
-                "saturate the first layer and drown the other channels. Rescale them in the env, "
-                "or add a MeanStdFilter connector.",
+                "Observations are too large for a network",
+                f"{large} reached the network at a typical size of up to {rms.max():,.0f}.",
+                "Inputs far from 1 saturate the first layer and drown the other channels. Rescale them "
+                "in the env, or add a MeanStdFilter connector.",
                 self._marks,
+                Plot(
+                    "channel",
+                    "root mean square",
+                    [Line("", names, rms.ravel()[places].tolist())],
+                    self._MAX_RMS,
+                ),
+                minor_if_learning=True,
             )
+        for name, window in self._images.items():
+            if window.seen and (pixels := math.sqrt(window.values.mean())) > self._MAX_PIXEL_RMS:
+                yield Verdict(
+                    "warning",
+                    "Images reach the network unscaled",
+                    f"The pixels of {name} have a typical size of {pixels:.3g}.",
+                    "Divide them by 255 in a wrapper or a connector. If your own model does, mute this.",
+                    window.marks(),
+                    Plot(
+                        "image",
+                        "root mean square",
+                        [Line("", [name], [pixels])],
+                        self._MAX_PIXEL_RMS,
+                    ),
+                    minor_if_learning=True,
+                )
+
+
+def _has_images(column: Column) -> bool:
+    if isinstance(column, Blobs):
+        return column.codec == "image"
+    return len(column.shape) == 2 and min(column.shape) >= 16
+
+
+def _are_amounts(new: NewSteps, path: Path, column: Dense) -> bool:
+    """A discrete space's numbers reach a network one-hot."""
+    if space := new.space(path, column.shape):
+        return space.box
+    return column.values.dtype.kind == "f" or under(path, MODEL_OBS)
 
 
 def _squares(column: Dense) -> Array:

@@ -69,7 +69,7 @@ class OwnCheck(Check):
             )
         if severity not in SEVERITIES:
             raise ArgumentError(f"severity={severity!r} is not one of {', '.join(SEVERITIES)}.")
-        super().__init__(Facts({}))
+        super().__init__(Facts())
         name = getattr(function, "__name__", "<unnamed>")
         self.code = code or ("own-check" if name.startswith("<") else name.replace("_", "-"))
         self._function, self._severity, self._marks = function, severity, Marks()
@@ -92,4 +92,5 @@ class OwnCheck(Check):
     def verdicts(self) -> Iterator[Verdict]:
         if count := self._marks.count:
             seen = f"{plural(count, 'step')} failed this check, first at {{where}}."
-            yield Verdict(self._severity, f"{seen} {self._advice}".strip(), self._marks)
+            title = f"Your check {self.code} failed"
+            yield Verdict(self._severity, title, seen, self._advice, self._marks)

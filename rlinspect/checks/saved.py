@@ -25,7 +25,17 @@ def to_saved(store: Store, finding: Finding, max_steps: int | None = None) -> Sa
         for serial, agent, t in keys.tolist()
         if serial in ids and agent in agents
     ]
-    return SavedFinding(finding.code, finding.severity, finding.message, finding._count, steps)
+    return SavedFinding(
+        finding.code,
+        finding.severity,
+        finding.message,
+        finding._count,
+        steps,
+        finding.title,
+        finding.advice,
+        finding._evidence,
+        finding.iteration,
+    )
 
 
 def with_saved(store: Store, fresh: list[Finding], saved: Sequence[SavedFinding]) -> list[Finding]:
@@ -46,7 +56,11 @@ def with_saved(store: Store, fresh: list[Finding], saved: Sequence[SavedFinding]
 
     def recalled(each: SavedFinding) -> Finding:
         keys = [(serials[i], codes[a], t) for i, a, t in each.steps if i in serials and a in codes]
-        marks = Marks(np.array(keys, np.int64).reshape(-1, 3), each.count)
-        return Finding(store, each.code, Verdict(each.severity, each.message, marks))
+        marks = Marks(np.array(keys, np.int64).reshape(-1, 3), each.count, iteration=each.iteration)
+        seen = each.message.removesuffix(each.advice).strip()
+        # An older recording's findings have a message alone.
+        title = each.title or each.code.replace("-", " ").capitalize()
+        verdict = Verdict(each.severity, title, seen, each.advice, marks, each.evidence)
+        return Finding(store, each.code, verdict)
 
     return [*map(recalled, saved), *(f for f in fresh if f.code not in replaced)]

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from ..figures.style import floats, thin
 from ..model.columns import Array
+from ..model.recording import Line
 
 _MAX_LISTED = 5
+_MAX_POINTS = 200
+_LONG_ID = re.compile(r"[0-9a-f]{32}")
 
 
 def indexed(name: str, index: Iterable[Any]) -> str:
@@ -19,6 +24,26 @@ def indexed(name: str, index: Iterable[Any]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def in_trial(trial: str) -> str:
+    return f" in trial {trial}" * bool(trial)
+
+
+def short_id(episode_id: str) -> str:
+    """Enough of one of RLlib's ids to find the episode by."""
+    return episode_id[:8] if _LONG_ID.fullmatch(episode_id) else episode_id
+
+
+def thinned(line: Line) -> Line:
+    """Small and plain enough to be saved with a finding."""
+    kept = thin(values := floats(line.y), _MAX_POINTS)
+    return Line(line.name, np.asarray(line.x)[kept].tolist(), values[kept].tolist())
+
+
+def listing(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_LISTED
+    return ", ".join(names[:_MAX_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def channels(fields: Iterable[tuple[str, str, Array]]) -> str:

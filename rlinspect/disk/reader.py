@@ -11,6 +11,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from ..checks.words import short_id
 from ..formats.errors import DAMAGE
 from ..interrupts import uninterrupted
 from ..model.batch import module_of_trial
@@ -296,5 +297,6 @@ def _labelled(finding: SavedFinding, whose: str, names: dict[str, str]) -> Saved
     message, steps = f"In {whose}: " * bool(whose) + finding.message, finding.steps
     if names and steps:
         first, steps = steps[0][0], [(names.get(i, i), agent, t) for i, agent, t in steps]
-        message = message.replace(f"episode {first}", f"episode {steps[0][0]}")
-    return replace(finding, message=message, steps=steps)
+        message = message.replace(f"episode {short_id(first)}", f"episode {short_id(steps[0][0])}")
+    title = finding.title + f" ({whose})" * bool(whose and finding.title)
+    return replace(finding, message=message, steps=steps, title=title)

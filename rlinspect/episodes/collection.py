@@ -25,13 +25,16 @@ from ..tables.alignment import FINGERPRINT, as_mask, fingerprint, is_mask
 from ..tables.episode_set import EpisodeSet
 from ..tables.query import callers_variables
 from ..tables.state_map import passing_through
-from ..tables.steps import step_table
+from ..tables.steps import column_names, step_table
 from .comparison import Comparison
 from .episode import Episode
 from .sides import Sides
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
+
+# Findings name an episode by this much of its id.
+_MIN_ID_START = 8
 
 
 class Episodes(Sequence[Episode]):
@@ -72,10 +75,15 @@ class Episodes(Sequence[Episode]):
                 return self._narrowed(np.array(keys, bool))
             return self._narrowed(np.array(list(dict.fromkeys(self._indexes(keys))), np.intp))
 
-    def summary(self) -> pd.DataFrame:
-        """One row for each episode, with the last value of each scalar info."""
+    def summary(self, extra: Iterable[str] | None = None) -> pd.DataFrame:
+        """One row for each episode, with the last value of each scalar info.
+
+        Args:
+            extra: More columns, each `sum.`, `mean.`, `min.`, `max.`, `first.` or `last.` and then a
+                numeric column of the step table, as in `summary(["sum.info.cost", "max.obs[0]"])`.
+        """
         with self._store.lock:
-            summary = self._set.summary()
+            summary = self._set.summary(() if extra is None else column_names(extra, "extra"))
             summary.attrs[FINGERPRINT] = fingerprint(self._set.serials)
             return summary
 
@@ -109,14 +117,30 @@ class Episodes(Sequence[Episode]):
         chosen = [episode._field("serial") for episode in self if query_or_function(episode)]
         return Episodes(EpisodeSet(self._store, np.array(chosen, np.int64)))
 
-    def best(self, n: int = 1) -> Episodes:
-        """The `n` whole, finished episodes with the highest return, the best first."""
-        return Episodes(self._set.ranked().narrowed(slice(_count(n))))
+    def best(self, n: int = 1, by: str = "episode_return") -> Episodes:
+        """The `n` whole, finished episodes with the highest value, the highest first.
 
-    def worst(self, n: int = 1) -> Episodes:
-        """The `n` whole, finished episodes with the lowest return, the worst first."""
-        # One order for both ends, so that they do not overlap where returns tie.
-        return Episodes(self._set.ranked().narrowed(slice(None, -_count(n) - 1, -1)))
+        `by` is a numeric column of the summary, or a figure such as `"sum.info.cost"`. Episodes that
+        have no such value are left out.
+        """
+        return Episodes(self._set.ranked(_name(by)).narrowed(slice(_count(n))))
+
+    def worst(self, n: int = 1, by: str = "episode_return") -> Episodes:
+        """As `best`, with the lowest value first."""
+        # One order for both ends, so that they do not overlap where values tie.
+        return Episodes(self._set.ranked(_name(by)).narrowed(slice(None, -_count(n) - 1, -1)))
+
+    def matchups(self) -> pd.DataFrame:
+        """For each `module` and `opponent` that met: `episodes`, `wins`, `draws` and `losses`.
+
+        A module wins a whole, finished episode if its agents' returns add up to more than its
+        opponent's. Each pair has two rows, one from each side.
+        """
+        return self._set.matchups()
+
+    def between(self, module: Hashable, opponent: Hashable) -> Episodes:
+        """The episodes behind one row of `matchups()`."""
+        return Episodes(self._set.between(module, opponent))
 
     def check(self, *own: Callable[[pd.DataFrame], Any]) -> Findings:
         """Run the checks of env data on these episodes, and any functions as `add_check` takes them."""
@@ -235,6 +259,8 @@ class Episodes(Sequence[Episode]):
         if isinstance(key, str):
             if (found := self._set.index(key)) is not None:
                 return found
+            if len(key) >= _MIN_ID_START and len(alike := self._set.starting_with(key)) == 1:
+                return int(alike[0])
             evicted = " It may have been evicted; pin() prevents that." * bool(
                 self._store.evictions
             )
@@ -261,3 +287,11 @@ def _count(n: Any) -> int:
     if isinstance(n, bool) or not isinstance(n, (int, np.integer)) or n < 0:
         raise ArgumentError(f"n={n!r} is not a number of episodes. Give 0 or more, such as 5.")
     return int(n)
+
+
+def _name(by: Any) -> str:
+    if not isinstance(by, str):
+        raise ArgumentError(
+            f"by={by!r} is not a column's name, such as 'length' or 'sum.info.cost'."
+        )
+    return by

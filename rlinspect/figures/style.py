@@ -23,11 +23,11 @@ _MAX_LABEL = 32
 _AT_ONCE = 50_000
 
 
-def label(text: object) -> str:
+def label(text: object, limit: int = _MAX_LABEL) -> str:
     """Users' text, shortened, and made safe from plotly's tags and templates."""
     text = str(text)
-    if len(text) > _MAX_LABEL:
-        text = f"{text[: _MAX_LABEL // 2 - 1]}…{text[-_MAX_LABEL // 2 :]}"
+    if len(text) > limit:
+        text = f"{text[: limit // 2 - 1]}…{text[-limit // 2 :]}"
     return html.escape(text, quote=False).replace("%{", "%&#123;")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..model.batch import ModuleBatch
 from ..model.packet import Block
-from ..model.recording import SEVERITIES, SavedFinding
+from ..model.recording import SEVERITIES, Line, Plot, SavedFinding
 
 
 def dumps(value: Any) -> str:
@@ -36,6 +36,25 @@ def as_finding(saved: Mapping[str, Any]) -> SavedFinding:
     if saved["severity"] not in SEVERITIES:
         raise ValueError(f"a finding has the severity {saved['severity']!r}")
     steps = [(str(episode), as_label(agent), int(t)) for episode, agent, t in saved["steps"]]
+    evidence, iteration = saved.get("evidence", ""), saved.get("iteration")
     return SavedFinding(
-        str(saved["code"]), saved["severity"], str(saved["message"]), int(saved["count"]), steps
+        str(saved["code"]),
+        saved["severity"],
+        str(saved["message"]),
+        int(saved["count"]),
+        steps,
+        str(saved.get("title", "")),
+        str(saved.get("advice", "")),
+        evidence if isinstance(evidence, str) else _as_plot(*evidence),
+        None if iteration is None else int(iteration),
     )
+
+
+def _as_plot(x: Any, y: Any, lines: Any, limit: Any, beside: Any) -> Plot:
+    drawn, second = [_as_line(*line) for line in lines], beside and _as_line(*beside)
+    return Plot(str(x), str(y), drawn, None if limit is None else float(limit), second)
+
+
+def _as_line(name: Any, x: Any, y: Any) -> Line:
+    kind = str if any(isinstance(value, str) for value in x) else float
+    return Line(str(name), list(map(kind, x)), list(map(float, y)))

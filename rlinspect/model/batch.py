@@ -39,6 +39,9 @@ class ModuleBatch:
         column = self.block.columns.get((name,))
         return column.values if isinstance(column, Dense) else None
 
+    def numeric_columns(self) -> list[tuple[Path, Dense]]:
+        return [(path, c) for path, c in self.block.columns.items() if isinstance(c, Dense)]
+
     @property
     def is_step(self) -> Array:
         return np.equal(self.numbers("kind"), STEP)  # type: ignore[arg-type]

@@ -1,9 +1,11 @@
-"""The names of what rlinspect measures of a network, which are kept among RLlib's metrics."""
+"""Names in a store's metrics: RLlib's, and those of what rlinspect measures of a network."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 
+# A pattern for the start of a learner's metric, on either API stack. Its group is the module.
+LEARNER_METRIC = "(?:learners|info/learner)/(.+?)/(?:learner_stats/)?"
 MEASURED = "rlinspect/"
 # Shares of one layer's units.
 DEAD_UNITS, SATURATED_UNITS = "dead_units", "saturated_units"

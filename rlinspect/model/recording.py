@@ -50,15 +50,40 @@ class ByIteration(NamedTuple):
         )
 
 
+class Line(NamedTuple):
+    """With text for `x`, it is drawn as bars."""
+
+    name: str
+    x: Sequence[Any] | Array
+    y: Sequence[float] | Array
+
+
+class Plot(NamedTuple):
+    """A finding's evidence, as plain values. `x` and `y` are the titles of the axes."""
+
+    x: str
+    y: str
+    lines: Sequence[Line]
+    limit: float | None = None
+    # On a second axis.
+    beside: Line | None = None
+
+
 @dataclass(frozen=True)
 class SavedFinding:
     code: str
     severity: str
+    # What was seen, followed by the `advice`.
     message: str
     # Of all offences, whether or not they are among `steps`.
     count: int
     # Each offending step's episode id, agent and t.
     steps: Sequence[tuple[str, Hashable, int]]
+    title: str = ""
+    advice: str = ""
+    # A plot, or the name of the step table's columns to draw.
+    evidence: Plot | str = ""
+    iteration: int | None = None
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,7 @@ import gymnasium as gym
 import numpy as np
 import tree
 from ray.rllib.utils.spaces.space_utils import (
-    clip_action,
     get_base_struct_from_space,
-    unsquash_action,
 )
 
 from ..episodes.checked_data import checked_data
@@ -26,6 +24,7 @@ from .connection import Connection
 from .data_argument import listed
 from .new_stack.episodes import from_rllib
 from .recognise import is_rllib_episode
+from .remote.rewards import env_action
 
 # An observation space and an action space.
 Spaces = tuple[gym.Space[Any], gym.Space[Any]]
@@ -76,11 +75,7 @@ class Units(ABC):
         return tree.map_structure(_normalized, actions, self._action_struct(agent))
 
     def env_actions(self, actions: Any, agent: Hashable) -> Any:
-        if self._config.normalize_actions:
-            return unsquash_action(actions, self._action_struct(agent))
-        if self._config.clip_actions:
-            return clip_action(actions, self._action_struct(agent))
-        return actions
+        return env_action(actions, self.env_spaces(agent)[1], self._config)
 
     def _checked(self, episode: EpisodeData) -> EpisodeData:
         spaces = self.module_spaces if episode.processed else self.env_spaces

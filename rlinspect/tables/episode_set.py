@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..errors import NotFoundError
 from ..model.columns import Array
 from ..store.index import is_ranked
 from ..store.snapshot import Snapshot
 from ..store.store import Store
+from .aggregates import AGGREGATE, aggregate_names
 from .alignment import fingerprint
+from .matchups import games, matchup_table, module_codes
 from .query import matches
-from .summary import summary_column, summary_gaps, summary_names, summary_table
+from .summary import (
+    numeric_column,
+    require_names,
+    summary_column,
+    summary_gaps,
+    summary_names,
+    summary_table,
+)
 
 _EPISODES_PER_SNAPSHOT = 256
 
@@ -62,6 +72,11 @@ class EpisodeSet:
     def index(self, episode_id: str) -> int | None:
         return self.indexes([episode_id]).get(episode_id)
 
+    def starting_with(self, start: str) -> Array:
+        """The indexes of the episodes whose ids do."""
+        encoded = start.encode()
+        return np.flatnonzero(self._encoded_ids().astype(f"S{len(encoded)}") == encoded)
+
     def indexes(self, ids: Collection[str]) -> dict[str, int]:
         """Of those of the ids that are here."""
         with self.store.lock:
@@ -75,9 +90,26 @@ class EpisodeSet:
         with self.store.lock:
             return summary_column(self.store, self.places, name)
 
-    def summary(self) -> pd.DataFrame:
+    def summary(self, extra: Sequence[str] = ()) -> pd.DataFrame:
         with self.store.lock:
-            return summary_table(self.store, self.positions)
+            require_names(self.store, extra)
+            return summary_table(self.store, self.positions, extra)
+
+    def matchups(self) -> pd.DataFrame:
+        with self.store.lock:
+            return matchup_table(self.store, self.positions)
+
+    def between(self, module: Hashable, opponent: Hashable) -> EpisodeSet:
+        with self.store.lock:
+            codes = module_codes(self.store)
+            for name in (module, opponent):
+                if name not in list(codes):
+                    raise NotFoundError(
+                        f"No module {name!r} has played. The modules are {list(codes)[:30]}."
+                    )
+            played = games(self.store, self.positions)
+            met = (played["module"] == codes[module]) & (played["opponent"] == codes[opponent])
+            return self.narrowed(played["place"][met].to_numpy())
 
     def snapshot(self) -> Snapshot:
         return self.store.snapshot(self._serials)
@@ -111,9 +143,10 @@ class EpisodeSet:
 
     def matching(self, query: str, variables: Mapping[str, Any] | None = None) -> EpisodeSet:
         with self.store.lock:
+            figures = aggregate_names(self.store) if AGGREGATE.search(query) else []
             mask = matches(
                 query,
-                summary_names(self.store),
+                summary_names(self.store) + figures,
                 self.column,
                 len(self),
                 variables,
@@ -122,12 +155,12 @@ class EpisodeSet:
             )
             return self.narrowed(mask)
 
-    def ranked(self) -> EpisodeSet:
-        """The whole, finished episodes, from the highest return to the lowest."""
+    def ranked(self, by: str = "episode_return") -> EpisodeSet:
+        """The whole, finished episodes that have a value `by`, from the highest to the lowest."""
         with self.store.lock:
-            whole = np.flatnonzero(is_ranked(self.store.episodes)[self.positions])
-            order = np.argsort(-self.column("episode_return")[whole], kind="stable")
-            return self.narrowed(whole[order])
+            values = numeric_column(self.store, self.places, by)
+            whole = np.flatnonzero(is_ranked(self.store.episodes)[self.places] & ~np.isnan(values))
+            return self.narrowed(whole[np.argsort(-values[whole], kind="stable")])
 
     def _follow_evictions(self) -> None:
         store = self.store

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import ArgumentError, suggestion
 from ..model.columns import Array, Blobs, Column, Dense
+from ..model.packet import Block
 from ..model.values import path_name
 from ..store.snapshot import Snapshot
 from .cells import spread
@@ -52,11 +53,11 @@ def step_count(decided: Snapshot) -> int:
 
 def column_kinds(decided: Snapshot) -> dict[str, Kind]:
     """The columns that hold one number or one text a step, in the step table's order."""
-    stored = {
-        (path, column.layout): column
-        for number in np.unique(decided.segments["block"]).tolist()
-        for path, column in decided.blocks[number].columns.items()
-    }
+    return kinds_in(decided.blocks[n] for n in np.unique(decided.segments["block"]).tolist())
+
+
+def kinds_in(blocks: Iterable[Block]) -> dict[str, Kind]:
+    stored = {(p, column.layout): column for block in blocks for p, column in block.columns.items()}
     kinds: dict[str, Kind] = {}
     for group in GROUPS:
         for (path, _), column in stored.items():
@@ -86,7 +87,7 @@ def read_columns(
         name: np.full(step_count(decided), None if kinds[name].holds == "text" else np.nan)
         for name in names
     }
-    for start, piece in _pieces(decided):
+    for start, piece in step_pieces(decided):
         steps = piece.decisions()
         found: dict[str, Column] = {"t": Dense(steps.t())} if "t" in columns else {}
         for source in {kinds[name].source for name in columns} - {"t"}:
@@ -120,7 +121,7 @@ def _holds(column: Column) -> Literal["real", "whole", "text"] | None:
     return "real" if column.values.dtype.kind == "f" else "whole"
 
 
-def _pieces(decided: Snapshot) -> Iterator[tuple[int, Snapshot]]:
+def step_pieces(decided: Snapshot) -> Iterator[tuple[int, Snapshot]]:
     lengths = decided.segments["length"].astype(np.int64)
     starts = np.cumsum(lengths) - lengths
     firsts = np.unique(starts // _STEPS_PER_PIECE, return_index=True)[1].tolist()

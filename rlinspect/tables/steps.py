@@ -68,13 +68,13 @@ def named_columns(steps: Steps, columns: Iterable[str] | None = None) -> dict[st
     return {n: c for n, c in named.items() if any(within(n, name) for name in wanted)}
 
 
-def column_names(columns: Any) -> list[str]:
+def column_names(columns: Any, argument: str = "columns") -> list[str]:
     """What a user gave as `columns`: one name, or several."""
     several = isinstance(columns, Iterable) and not isinstance(columns, str)
     names = list(columns) if several else [columns]
     if not all(isinstance(name, str) for name in names):
         raise ArgumentError(
-            f"columns={columns!r} is not a list of names, such as ['obs', 'reward']."
+            f"{argument}={columns!r} is not a list of names, such as ['obs', 'reward']."
         )
     return ["frame" if name == "frames" else name for name in names]
 

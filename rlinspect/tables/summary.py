@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..errors import ArgumentError, suggestion
 from ..model.columns import Array
 from ..store.index import ENV_CLOCK, PHASES, STATUSES, has_trials
 from ..store.store import Store
+from .aggregates import AGGREGATE, KINDS, aggregate_column, aggregate_names
 from .cells import texts, with_gaps
+from .matchups import module_codes, seat_modules
 
 BASE_COLUMNS = (
     "episode_id",
@@ -36,7 +39,42 @@ _SPARSE_FLOAT = pd.SparseDtype(float)
 def summary_names(store: Store) -> list[str]:
     trial = ["trial"] if has_trials(store.episodes) else []
     missing = [_MISSING] * store.on_disk
-    return [*BASE_COLUMNS, *trial, *missing, *_agent_returns(store), *store.last_infos.names]
+    return [
+        *BASE_COLUMNS,
+        *trial,
+        *missing,
+        *_returns(store),
+        *_seats(store),
+        *store.last_infos.names,
+    ]
+
+
+def require_names(store: Store, names: Iterable[str]) -> None:
+    """Each must be a summary column, or a figure such as `sum.info.cost`."""
+    known = summary_names(store)
+    if unknown := [name for name in names if name not in known]:
+        figures = aggregate_names(store)
+        # With no episode, nothing says which columns there will be.
+        wrong = (
+            n
+            for n in unknown
+            if n not in figures and (len(store.episodes) or not AGGREGATE.match(n))
+        )
+        if (name := next(wrong, None)) is not None:
+            raise ArgumentError(
+                f"{name!r} is no column of the summary.{suggestion(name, [*known, *figures])} For a "
+                f"numeric column of the steps, put one of {', '.join(KINDS)} before its name, as in "
+                "'max.reward'."
+            )
+
+
+def numeric_column(store: Store, positions: Array | slice, name: str) -> Array:
+    """As floats, with NaN for what is missing."""
+    require_names(store, [name])
+    column = summary_column(store, positions, name)
+    if not pd.api.types.is_numeric_dtype(column):
+        raise ArgumentError(f"{name!r} does not hold numbers. Give a column such as 'length'.")
+    return np.asarray(pd.Series(column, copy=False).to_numpy(float, na_value=np.nan))
 
 
 def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
@@ -53,7 +91,12 @@ def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
     if name in store.last_infos.names:
         values, present = store.last_infos.get(name)
         return with_gaps(values[positions], present[positions])
-    return _agent_columns(store, np.arange(len(episodes))[positions], [name])[name]
+    if AGGREGATE.match(name):
+        return aggregate_column(store, positions, name)[0]
+    chosen = np.arange(len(episodes))[positions]
+    if name in (seats := _seats(store)):
+        return seat_modules(store, chosen, [seats[name]])[0]
+    return _return_columns(store, chosen, [name])[name]
 
 
 def summary_gaps(store: Store, positions: Array, name: str) -> Array:
@@ -62,60 +105,35 @@ def summary_gaps(store: Store, positions: Array, name: str) -> Array:
         return np.zeros(len(positions), bool)
     if name in store.last_infos.names:
         return ~store.last_infos.get(name)[1][positions]
+    if AGGREGATE.match(name):
+        return aggregate_column(store, positions, name)[1] == 0
     rows, owners = store.segments_of(positions)
-    mine = store.segments["agent"][rows] == _agent_returns(store)[name]
+    field, code = _returns(store)[name]
+    mine = store.segments[field][rows] == code
     return np.bincount(owners[mine], minlength=len(positions)) == 0
 
 
-def summary_table(
-    store: Store, positions: Array, names: Iterable[str] | None = None
-) -> pd.DataFrame:
-    """The named columns, or all those in which one of the episodes has a value."""
-    wanted = summary_names(store) if names is None else list(names)
-    agents = _agent_returns(store).keys() & wanted
-    returns = _agent_columns(store, positions, None if names is None else agents)
+def summary_table(store: Store, positions: Array, extra: Sequence[str] = ()) -> pd.DataFrame:
+    """All columns in which one of the episodes has a value, and then the `extra` ones."""
+    sparing = _returns(store).keys() | _seats(store).keys()
+    returns = _return_columns(store, positions, None)
+    shown = returns | _seat_columns(store, positions, returns)
     table = {}
-    for name in wanted:
-        if name in agents:
-            if name in returns:
-                table[name] = returns[name]
+    for name in summary_names(store):
+        if name in sparing:
+            if name in shown:
+                table[name] = shown[name]
             continue
         column = summary_column(store, positions, name)
         if name in _CODED:
             column = pd.Index(_CODED[name]).take(column.codes).array
         elif name in ("iteration", "runner", "env_index"):
             column = column.astype(np.int64)
-        if names is not None or _applies(store, positions, name):
+        if _applies(store, positions, name):
             table[name] = column
+    table |= {name: summary_column(store, positions, name) for name in extra if name not in table}
     # The copy joins dense columns into blocks. Sparse ones would gain nothing from it.
     return pd.DataFrame(table, copy=len(returns) <= _MAX_DENSE_AGENTS)
-
-
-def curve_table(store: Store) -> pd.DataFrame:
-    rows = [
-        (
-            *series.partition(" ")[::2],
-            p.iteration,
-            p.episodes,
-            p.return_sum / p.episodes,
-            p.return_min,
-            p.return_max,
-            p.length_sum / p.episodes,
-        )
-        for (series, _), p in store.curve.points.items()
-    ]
-    names = [
-        "phase",
-        "trial",
-        "iteration",
-        "episodes",
-        "return_mean",
-        "return_min",
-        "return_max",
-        "length_mean",
-    ]
-    table = pd.DataFrame(sorted(rows, key=lambda row: row[2]), columns=names)
-    return table if (table["trial"] != "").any() else table.drop(columns="trial")
 
 
 def trial_table(store: Store) -> pd.DataFrame:
@@ -140,25 +158,51 @@ def _applies(store: Store, positions: Array, name: str) -> bool:
     return name not in infos.names or bool(infos.get(name)[1][positions].any())
 
 
-def _agent_returns(store: Store) -> dict[str, int]:
-    agents = store.agents.values.items()
-    return {f"return.{agent}": code for code, agent in agents if code != ENV_CLOCK}
+def _returns(store: Store) -> dict[str, tuple[str, int]]:
+    """By column, the field of the segments that says whose return it is, and the code there."""
+    agents = {f"return.{a}": ("agent", c) for c, a in store.agents.values.items() if c != ENV_CLOCK}
+    return agents | {f"module_return.{m}": ("module", c) for m, c in module_codes(store).items()}
 
 
-def _agent_columns(store: Store, positions: Array, names: Collection[str] | None) -> dict[str, Any]:
-    """The named agents' returns, or those of all who are in one of the episodes."""
-    codes, size = _agent_returns(store), len(positions)
-    if not codes or (names is not None and not names):
+def _seats(store: Store) -> dict[str, int]:
+    agents = store.agents.values.items() if module_codes(store) else ()
+    return {f"module.{agent}": code for code, agent in agents if code != ENV_CLOCK}
+
+
+def _seat_columns(store: Store, positions: Array, returns: Collection[str]) -> dict[str, Array]:
+    """Of the agents that have a return, unless those are too many for dense columns."""
+    seats = {n: c for n, c in _seats(store).items() if f"return.{n.partition('.')[2]}" in returns}
+    if not 0 < len(seats) <= _MAX_DENSE_AGENTS:
         return {}
-    rows, owners = store.segments_of(positions)
-    pairs = store.segments["agent"][rows].astype(np.int64) * size + owners
+    return dict(zip(seats, seat_modules(store, positions, list(seats.values()))))
+
+
+def _return_columns(
+    store: Store, positions: Array, names: Collection[str] | None
+) -> dict[str, Any]:
+    """The named agents' and modules' returns, or those of all who are in one of the episodes."""
+    whose, columns = _returns(store), dict[str, Any]()
+    for field in ("agent", "module"):
+        codes = {
+            n: whose[n][1] for n in (whose if names is None else names) if whose[n][0] == field
+        }
+        if codes:
+            columns |= _sums(store, positions, field, codes, only_present=names is None)
+    return columns
+
+
+def _sums(
+    store: Store, positions: Array, field: str, codes: dict[str, int], *, only_present: bool
+) -> dict[str, Any]:
+    size, (rows, owners) = len(positions), store.segments_of(positions)
+    pairs = store.segments[field][rows].astype(np.int64) * size + owners
     keys, groups = np.unique(pairs, return_inverse=True)
     totals = np.bincount(groups, store.segments["reward"][rows])
     spans = {
-        name: slice(*keys.searchsorted([codes[name] * size, (codes[name] + 1) * size]))
-        for name in (codes if names is None else names)
+        name: slice(*keys.searchsorted([code * size, (code + 1) * size]))
+        for name, code in codes.items()
     }
-    if names is None:
+    if only_present:
         spans = {name: span for name, span in spans.items() if span.start < span.stop}
     build = _sparse if len(spans) > _MAX_DENSE_AGENTS else _dense
     return {name: build(size, keys[span] % size, totals[span]) for name, span in spans.items()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gzip
 import importlib.resources
+import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -29,17 +30,21 @@ from .datasets_view import DatasetsView
 from .episodes_view import EpisodesView
 from .findings_view import FindingsView
 from .header_view import HeaderView
+from .matchups_view import MatchupsView
 from .pacing import Pacer, poll
 from .payload import shorten
 from .replay_view import ReplayView
+from .run_view import RunView
 from .states_view import StatesView
 from .training_view import TrainingView
 from .view import View
 
 VIEWS: tuple[type[View], ...] = (
     HeaderView,
-    TrainingView,
+    RunView,
     EpisodesView,
+    TrainingView,
+    MatchupsView,
     BatchesView,
     ReplayView,
     DatasetsView,
@@ -156,6 +161,14 @@ class Dashboard(_Parts):
             batches.go_to(batch, module_id, row)
             self._tab = BatchesView.name
             self.refresh()
+
+    def show_iteration(self, iteration: int) -> None:
+        """Switch to the Training view, with one iteration's episodes and batches."""
+        training = self.views[TrainingView.name]
+        assert isinstance(training, TrainingView)
+        with self._lock:
+            training.go_to(operator.index(iteration))
+            self.show(TrainingView.name)
 
     def compare_selection(self) -> None:
         """Switch to the Compare view, with the selected episodes against the rest."""

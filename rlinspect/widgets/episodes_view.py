@@ -16,8 +16,10 @@ from ..figures.style import Figure, floats
 from ..model.columns import Array
 from ..namespace import running_shell
 from ..store.index import has_trials
+from ..tables.aggregates import AGGREGATE, aggregate_names, figures_in
 from ..tables.episode_set import EpisodeSet
-from ..tables.summary import BASE_COLUMNS, curve_table, summary_column, summary_names
+from ..tables.history import curve_table
+from ..tables.summary import BASE_COLUMNS, require_names, summary_column, summary_names
 from ..workspace import Workspace
 from .component import Part
 from .episode_panel import EpisodePanel
@@ -27,6 +29,7 @@ from .view import Host, View
 
 _FIRST_COLUMNS = ("episode_id", "iteration", "phase", "status", "length", "episode_return")
 _MAX_MARKS = 600
+_MAX_FIGURES = 6
 
 
 class Overview(TypedDict):
@@ -66,6 +69,8 @@ class EpisodesView(View):
         super().__init__(dashboard, workspace)
         self._table = Table()
         self._metric = "episode_return"
+        # The figures that the user has named, such as `sum.info.cost`, which the table shows too.
+        self._figures: list[str] = []
         self.panel = EpisodePanel(self, workspace)
         self._exported_to = self._export_code = self._export_result = ""
         self._anchor: int | None = None
@@ -92,6 +97,7 @@ class EpisodesView(View):
         self.panel.open(Episodes(found)[0], t, agent_id)
 
     def on_metric(self, name: str) -> None:
+        self._note_figures([name := name.strip() or "episode_return"])
         self._metric = name
         self._publish_overview()
         self._publish_selection()
@@ -99,11 +105,15 @@ class EpisodesView(View):
     def on_filter(self, query: str) -> None:
         self._table.query, self._table.start = query.strip(), 0
         self._matching = self._filtered()
+        if not self._table.error:
+            with self.store.lock:
+                self._note_figures(figures_in(self.store, query))
         self._relist()
         self._publish_overview()
         self._publish_table()
 
     def on_sort(self, column: str) -> None:
+        self._note_figures([column])
         self._table.cycle_sort(column)
         self.on_relist()
 
@@ -168,6 +178,12 @@ class EpisodesView(View):
         self._export_code = f"{name} = {self.dashboard.inspector_name()}.selection.to_dataframe()"
         self._export_result = f"{len(table):,} rows × {table.shape[1]} columns"
         self._publish_export()
+
+    def _note_figures(self, names: list[str]) -> None:
+        with self.store.lock:
+            require_names(self.store, names)
+        figures = filter(AGGREGATE.match, [*self._figures, *names])
+        self._figures = list(dict.fromkeys(figures))[-_MAX_FIGURES:]
 
     def _filtered(self) -> EpisodeSet:
         episodes, table = EpisodeSet(self.store), self._table
@@ -249,10 +265,18 @@ class EpisodesView(View):
                 episodes.serials,
                 curve,
             )
-            others = [n for n in summary_names(self.store) if n not in (*BASE_COLUMNS, "trial")]
+            names = (n for n in summary_names(self.store) if not n.startswith("module."))
+            others = [n for n in names if n not in (*BASE_COLUMNS, "trial")]
             numeric = [n for n in others if summary_column(self.store, slice(0), n).dtype != object]
             empty = not len(self.store.episodes)
-        metrics = ["episode_return", "length", *numeric[:200], "runner", "env_index"]
+        metrics = [
+            "episode_return",
+            "length",
+            *self._figures,
+            *numeric[:200],
+            "runner",
+            "env_index",
+        ]
         self.overview = {
             "figure": figure_payload(figure),
             "metric": self._metric,
@@ -272,13 +296,24 @@ class EpisodesView(View):
     def _publish_table(self) -> None:
         with self.store.lock:
             total = len(self._listed)
+            # All episodes with a column may have been evicted.
+            known = aggregate_names(self.store) if self._figures else []
             shown = self._listed.narrowed(self._table.window(total))
-            keys, page = shown.serials, shown.summary()
+            keys, page = (
+                shown.serials,
+                shown.summary([name for name in self._figures if name in known]),
+            )
             selected = keys[np.isin(keys, self.workspace.selected.serials)].tolist()
             waiting = len(self._matching) - total
         self._top = int(keys[0]) if len(keys) else None
         extra = [name for name in page if name not in BASE_COLUMNS]
-        page = page[list(dict.fromkeys([*_FIRST_COLUMNS, *extra, *BASE_COLUMNS]))]
+        page = page[
+            list(
+                dict.fromkeys(
+                    [*_FIRST_COLUMNS, *filter(AGGREGATE.match, extra), *extra, *BASE_COLUMNS]
+                )
+            )
+        ]
         self.table = self._table.payload(page, keys.tolist(), total, selected=selected, gaps=extra)
         self.waiting = max(waiting, 0)
 

@@ -26,7 +26,7 @@ def test_the_episode_keeps_its_steps_the_action_and_the_traceback(tmp_path):
         assert episode.observations[:, 2].tolist() == [0, 1, 2, 3]
         assert (episode.crash.action, episode.crash.error) == (2, "ZeroDivisionError: no grip")
         assert 'raise ZeroDivisionError("no grip")' in episode.crash.traceback
-        assert f"step 3 in episode {episode.id}" in ins.check()["crash"].message
+        assert f"step 3 in episode {episode.id[:8]}" in ins.check()["crash"].message
         assert ins.check()["crash"].steps["t"].tolist() == [2]
 
 
@@ -79,7 +79,7 @@ def test_a_nan_from_reset_is_found_with_no_step_and_counted_once_with_one():
     env.reset()
     before = env.inspector.check()["non-finite"].message
     assert "obs[1] is nan" in before
-    assert f"step 0 in episode {env.inspector.episodes[0].id}" in before
+    assert f"step 0 in episode {env.inspector.episodes[0].id[:8]}" in before
     env.step(0)
     assert [len(episode) for episode in env.inspector.episodes] == [1]
     assert env.inspector.check()["non-finite"].message == before

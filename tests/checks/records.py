@@ -1,5 +1,7 @@
 """Multi-agent steps and train batches for a store, without RLlib."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rlinspect.model.batch import EPISODE_ID, KIND, ModuleBatch, StoredBatch, T
@@ -24,6 +26,13 @@ def crowd(number, agents, length=2, unpaid=None):
         for i, (agent, module) in enumerate(zip(owners, [None, *["shared"] * len(agents)]))
     ]
     return Packet("test", 0, "train", 1, [block], segments, [])
+
+
+def duel(number, first, second, lead):
+    """A game between two modules, in which the first is paid `lead` and the second nothing."""
+    game = crowd(number, ["a", "b"])
+    seats = zip(game.segments, [None, first, second], [lead, lead, 0])
+    return replace(game, segments=[s._replace(module=m, reward=paid) for s, m, paid in seats])
 
 
 def batch(numbers, length, reward, **more):

@@ -52,9 +52,12 @@ def test_an_own_check_takes_its_words_from_the_function():
     ins = inspector_of([with_costs(0, 9)])
     ins.add_check(costly, severity="error")
     ins.add_check(lambda steps: steps.query("t > 6"), code="late", severity="note")
-    assert [repr(finding) for finding in ins.check()] == [
-        "error [costly] 1 step failed this check, first at step 6 in episode e0. Lower the cost.",
-        "note [late] 2 steps failed this check, first at step 7 in episode e0.",
+    assert repr(ins.check()).splitlines() == [
+        "error [costly] Your check costly failed",
+        "  Seen: 1 step failed this check, first at step 6 in episode e0.",
+        "  Try: Lower the cost.",
+        "note [late] Your check late failed",
+        "  Seen: 2 steps failed this check, first at step 7 in episode e0.",
     ]
     assert ins.dashboard.header_findings == (2, "error")
     ins.dashboard.show("findings")

@@ -106,10 +106,12 @@ FILTER = {"env_to_module_connector": lambda *_: MeanStdFilter()}
     ids=lambda value: value if isinstance(value, str) and value in CODES else "",
 )
 def test_planted_bug(build, code, config, prepare, iterations, says):
-    (finding,) = checked(build, config, prepare, iterations)
+    finding, *effects = checked(build, config, prepare, iterations)
+    assert [each.code for each in effects] == ["dead-units"] * (code == "observation-scale")
     assert finding.code == code
     assert len(finding.steps)
-    assert re.search(says, finding.message), finding.message
+    assert re.search(says, f"{finding.message} {finding.title}"), finding
+    assert finding.plot().data
 
 
 @pytest.mark.parametrize(
@@ -174,7 +176,7 @@ def test_a_nan_reward_is_named_after_training_has_crashed(build):
         algo.train()
     env, batch = [finding for finding in ins.check() if finding.code == "non-finite"]
     assert env.severity == "error"
-    assert f"reward is nan at step 3 in episode {ins.episodes[1].id}" in env.message
+    assert f"reward is nan at step 3 in episode {ins.episodes[1].id[:8]}" in env.message
     for finding in (env, batch):
         assert finding.steps[["episode_id", "t"]].to_numpy().tolist() == [[ins.episodes[1].id, 3]]
 

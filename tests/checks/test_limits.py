@@ -77,8 +77,7 @@ def test_new_agent_ids_cost_no_memory_and_little_work():
         _, kept = traced(ins.check)
     assert calls.points / 5000 < 40
     assert kept / 5000 < 80
-    (finding,) = ins.check()
-    assert "at step 0 of agent car49.7 in" in finding.message
+    assert "at step 0 of agent car49.7 in" in ins.check()["non-finite"].message
 
 
 def troubled():
@@ -111,7 +110,7 @@ def test_findings_do_not_depend_on_where_the_record_is_cut(monkeypatch):
         return outcome(ins)
 
     whole = findings()
-    assert len(whole) == 6
+    assert len(whole) == 7
     monkeypatch.setattr(feeding, "_BYTES_AT_ONCE", 3000)
     monkeypatch.setattr(feeding, "_BATCH_ROWS_AT_ONCE", 1)
     monkeypatch.setattr(pieces, "_PIECE_BYTES", 2500)

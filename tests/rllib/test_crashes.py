@@ -32,7 +32,7 @@ def test_a_step_that_raises(build, make, runners):
     assert whole.crash is None
     assert crashed.crash.action in (0, 1, 2)
     assert 'raise ZeroDivisionError("no grip")' in crashed.crash.traceback
-    assert f"step 3 in episode {crashed.id}" in ins.check()["crash"].message
+    assert f"step 3 in episode {crashed.id[:8]}" in ins.check()["crash"].message
 
 
 @STACKS
@@ -49,7 +49,7 @@ def test_a_nan_from_reset_that_the_policy_raises_on(build, make, runners):
     ins = crashed_run(build, make(Fragile, {"nan": 2}, num_env_runners=runners))
     message = ins.check()["non-finite"].message
     assert "obs[1] is nan" in message
-    assert f"step 0 in episode {ins.episodes[-1].id}" in message
+    assert f"step 0 in episode {ins.episodes[-1].id[:8]}" in message
 
 
 def test_an_env_that_rllib_restarts(build):

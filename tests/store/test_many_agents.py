@@ -48,12 +48,12 @@ def test_returns_are_sparse_columns_when_there_are_very_many():
     store = Store(10**8)
     list(drive(store, 60, 10))
     episodes = Inspector(store).episodes
-    returns = episodes.summary().filter(like="return.")
+    returns = episodes.summary().filter(regex=r"^return\.")
     assert all(isinstance(dtype, pd.SparseDtype) for dtype in returns.dtypes)
     expected = np.full((60, 600), np.nan)
     expected[np.arange(600) // 10, np.arange(600)] = np.arange(600)
     np.testing.assert_array_equal(returns.to_numpy(), expected)
-    few = episodes[[7, 2]].summary().filter(like="return.")
+    few = episodes[[7, 2]].summary().filter(regex=r"^return\.")
     assert set(few.dtypes) == {np.dtype(float)}
     np.testing.assert_array_equal(few["return.car25"], [np.nan, 25])
     assert len(episodes.filter("`return.car25` == 25")) == 1

@@ -209,8 +209,9 @@ def assert_matches_log(steps, log):
 class Walk(gym.Env):
     """A healthy env, until its config plants a bug.
 
-    It shows noise times `scale` in a space of `bound`, pays `pay`, falls with chance `fall`, and
-    `ends` at `limit`. Its reward is NaN at `nan_at`, an (episode, t).
+    It shows noise times `scale` in a space of `bound`, pays `pay` or for an action above 0 twice
+    that, falls with chance `fall`, and `ends` at `limit`. Its reward is NaN at `nan_at`, an
+    (episode, t).
     """
 
     def __init__(self, config=None):
@@ -234,7 +235,8 @@ class Walk(gym.Env):
 
     def step(self, action):
         config = self.config
-        reward = np.nan if (self.episode, self.t) == config.get("nan_at") else config["pay"]
+        earned = config["pay"] * (1 + float(np.ravel(action)[0] > 0))
+        reward = np.nan if (self.episode, self.t) == config.get("nan_at") else earned
         self.t += 1
         fell, late = self.np_random.random() < config["fall"], self.t == config["limit"]
         terminated = fell or (late and config["ends"] == "terminated")

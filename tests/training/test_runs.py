@@ -159,7 +159,7 @@ def test_an_exception_is_shown_and_raised_and_until_still_looks(ins):
         run.wait()
     assert (run.reason, run.error, len(run.results)) == ("error", raised.value, 1)
     assert looks == [20, 24]
-    summary, traceback = ins.dashboard.training_run["error"]
+    summary, traceback = ins.dashboard.run_shown["error"]
     assert summary == "Training raised ValueError: <b>bad</b> physics"
     assert "in counted" in traceback
     assert ins.train(1).reason == "iterations"
@@ -226,17 +226,17 @@ def test_until_can_pause_the_run_like_a_breakpoint(ins):
 def test_the_bar(ins, algo):
     board = ins.dashboard
     for late_click in ("pause", "resume", "stop"):
-        ask(board, "training", late_click)
-    assert board.training_run["actions"] == ["train", "step"]
-    ask(board, "training", "train", iterations=" 2 ")
+        ask(board, "run", late_click)
+    assert board.run_shown["actions"] == ["train", "step"]
+    ask(board, "run", "train", iterations=" 2 ")
     ins._workspace.attachment.trainer.run.wait()
     board.refresh()
-    assert (board.training_run["status"], board.training_run["done"]) == ("Finished", 2)
-    ask(board, "training", "step")
+    assert (board.run_shown["status"], board.training_run["done"]) == ("Finished", 2)
+    ask(board, "run", "step")
     ins._workspace.attachment.trainer.run.wait()
     assert algo.iteration == 3
     with pytest.raises(AssertionError, match="not a number of iterations"):
-        ask(board, "training", "train", iterations="many")
+        ask(board, "run", "train", iterations="many")
     ins.detach()
     board.refresh()
-    assert "training" not in [name for name, _ in board.shell["views"]]
+    assert "run" not in [name for name, _ in board.shell["views"]]

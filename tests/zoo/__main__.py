@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from pathlib import Path
 
 from tests.support.local_ray import ROOT, keep_ray_local, local_ray
 
@@ -37,6 +38,8 @@ def main():
     parser.add_argument("--folder", default=ROOT / "build/zoo", help="runs that it has are reused")
     options = parser.parse_args()
     keep_ray_local()
+    Path(options.folder).mkdir(parents=True, exist_ok=True)
+    from .scores import mistakes, outcome_of, table
     from .setups import HALVES
     from .training import runs_of
 
@@ -57,6 +60,9 @@ def main():
         if not all(file.exists() for file in run.files(options.folder).values())
     ]
     failed = _train_all(missing, options.folder) if missing else []
+    for half, runs in halves.items():
+        outcomes = {run: outcome_of(run, options.folder) for run in runs if run not in failed}
+        print(f"\nThe {half} half\n", table(outcomes), "", *mistakes(outcomes), sep="\n")
     return 1 if failed else 0
 
 

@@ -7,22 +7,32 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import ray
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.training_data import TrainingData
+from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
+from ...capture.options import Options
 from ...capture.patches import Patches
 from ...errors import RLInspectError
 from ...model.columns import Array
 from ...model.report import Report
 from ..remote.connector_hooks import COLUMN_DEFAULTS
-from ..remote.internals import aggregator_manager, editable_copy, waiting_outputs
+from ..remote.internals import (
+    aggregator_manager,
+    editable_copy,
+    has_own_env_connector,
+    waiting_outputs,
+)
 from ..remote.numbering import ORIGIN, agent_episodes
-from ..remote.rewards import new_reward
+from ..remote.rewards import OBSERVATIONS, asked_for, env_action, new_reward
+from ..remote.true_infos import ENV_OBS
 from ..shaping.base import Shaping, require_reward
 from ..shaping.info_column import InfoColumn, name_taken
 from .buffer_internals import forget_draws, is_multi_agent, is_prioritized
@@ -32,8 +42,13 @@ from .sharding import follow_cuts
 # A loop of one's own may draw several times before it updates.
 _DRAWS_REMEMBERED = 8
 
-# A step's reward, and the info that came with it.
-_Step = tuple[float, Any]
+
+class _Step(NamedTuple):
+    reward: float
+    # The one that came with the reward.
+    info: Any
+    # What else the reward function asks for, or None if that is not known.
+    more: dict[str, Any] | None
 
 
 def _fetched(ref: Any) -> list[Any]:
@@ -70,21 +85,27 @@ class EpisodeShaping(Shaping):
         if hasattr(self._buffer, "episode_id_to_index"):
             patches.wrap(self._buffer, "sample", self._around_draw)
 
+    def for_runners(self, options: Options) -> Options:
+        wanted = any(name in OBSERVATIONS for name in asked_for(self.reward))
+        noted = wanted and has_own_env_connector(self._algo.config)
+        return replace(super().for_runners(options), true_observations=noted)
+
     def shaped(self, episodes: Sequence[Any]) -> list[Any]:
         """Copies with the batch columns and the new rewards."""
         copies = [editable_copy(episode) for episode in episodes]
         read: list[tuple[Any, InfoColumn, list[Array | None]]] = []
         drawn = {id(origin.step): origin for draw in self._drawn for origin in draw}
+        asked = asked_for(self.reward)
         for _, episode in agent_episodes(copies):
             if not len(episode):
                 continue
             origin = drawn.get(id(episode.custom_data.get(ORIGIN)))
-            earlier, steps, summed = self._source_steps(episode, origin)
+            earlier, steps, summed = self._source_steps(episode, origin, asked)
             for column in self._columns.values():
                 if column.name in episode.extra_model_outputs:
                     raise name_taken(column.name)
-                values = [column.read(info) for _, info in steps[: len(episode)]]
-                before = [_unless_failing(column.read, None, info) for _, info in earlier]
+                values = [column.read(step.info) for step in steps[: len(episode)]]
+                before = [_unless_failing(column.read, None, step.info) for step in earlier]
                 read.append((episode, column, before + values))
             if self.reward is not None:
                 shaped = [self._new_reward(*step) for step in steps]
@@ -93,7 +114,7 @@ class EpisodeShaping(Shaping):
                 buffer = episode.rewards
                 data = [
                     *buffer.data[: buffer.lookback - len(earlier)],
-                    *(_unless_failing(self._new_reward, step[0], *step) for step in earlier),
+                    *(_unless_failing(self._new_reward, step.reward, *step) for step in earlier),
                     *shaped,
                 ]
                 buffer.data = np.array(data) if buffer.finalized else data
@@ -161,12 +182,20 @@ class EpisodeShaping(Shaping):
         shaped = iter(self.shaped(list(chain.from_iterable(lists))))
         return [ray.put(list(islice(shaped, len(episodes)))) for episodes in lists]
 
-    def _new_reward(self, reward: float, info: Any) -> float:
+    def _new_reward(self, reward: float, info: Any, more: dict[str, Any] | None) -> float:
         assert self.reward is not None
-        return require_reward(new_reward(self.reward, reward, info))
+        if more is None:
+            self._report.notice(
+                "unnoted-observations",
+                "Some steps were sampled before set_reward was called, or were added by hand, so "
+                "they keep the env's reward. Your function asks for the env's observation, and "
+                "RLlib has only what your connectors made of it.",
+            )
+            return reward
+        return require_reward(new_reward(self.reward, reward, info, more))
 
     def _source_steps(
-        self, episode: Any, origin: Origin | None
+        self, episode: Any, origin: Origin | None, asked: Sequence[str]
     ) -> tuple[list[_Step], list[_Step], bool]:
         """The steps behind an episode's lookback and its rows, and if those make one n-step row."""
         stored, start, count, summed = episode, 0, len(episode), False
@@ -180,5 +209,37 @@ class EpisodeShaping(Shaping):
         first, stop = start - back, start + count
         rewards = stored.get_rewards(slice(first, stop), neg_index_as_lookback=True)
         infos = stored.get_infos(slice(first + 1, stop + 1), neg_index_as_lookback=True)
-        steps = [(reward, info or {}) for reward, info in zip(rewards, infos)]
+        steps = [
+            _Step(reward, _less_obs(info), self._more(stored, t, asked) if asked else {})
+            for t, reward, info in zip(range(first, stop), rewards, infos)
+        ]
         return steps[:back], steps[back:], summed
+
+    def _more(self, episode: Any, t: int, asked: Sequence[str]) -> dict[str, Any] | None:
+        """What a reward function asks of a step, in the env's units."""
+        config, agent = (
+            self._algo.config,
+            episode.agent_id if self._algo.config.is_multi_agent else None,
+        )
+        found = {"agent_id": agent, "module_id": episode.module_id or DEFAULT_MODULE_ID}
+        if "action" in asked:
+            space = self._algo.spaces[INPUT_ENV_SINGLE_SPACES][1]
+            chosen = episode.get_actions(t, neg_index_as_lookback=True)
+            found["action"] = env_action(chosen, space if agent is None else space[agent], config)
+        for name, place in zip(OBSERVATIONS, (t, t + 1)):
+            if name in asked and not has_own_env_connector(config):
+                found[name] = episode.get_observations(place, neg_index_as_lookback=True)
+            elif name in asked:
+                if ENV_OBS not in (
+                    info := episode.get_infos(place, neg_index_as_lookback=True) or {}
+                ):
+                    return None
+                found[name] = info[ENV_OBS]
+        return {name: found[name] for name in asked}
+
+
+def _less_obs(info: Any) -> Any:
+    info = info or {}
+    return (
+        {key: value for key, value in info.items() if key != ENV_OBS} if ENV_OBS in info else info
+    )

@@ -8,12 +8,13 @@ from typing import Any
 
 from ...capture.options import Options
 from ...capture.patches import Patches
+from ...errors import UnsupportedError
 from ...model.report import Report
 from .. import shipping
 from ..remote import wire
 from ..remote.batch_tap import MARKER
 from ..remote.internals import learner_thread
-from ..remote.rewards import RewardFunction
+from ..remote.rewards import OBSERVATIONS, RewardFunction, asked_for
 from ..shaping.base import Shaping, require_reward
 from ..shaping.info_column import name_taken
 from .remote.postprocessing import RETURNED, REWARD_FAULT, steps_of
@@ -39,6 +40,12 @@ class BatchShaping(Shaping):
     def set_reward(self, function: RewardFunction | None) -> None:
         if self._algo.config.num_env_runners:
             shipping.require_picklable(function, "The function given to set_reward")
+        filtered = self._algo.config.observation_filter != "NoFilter"
+        if filtered and callable(function) and set(asked_for(function)).intersection(OBSERVATIONS):
+            raise UnsupportedError(
+                "With an observation_filter, the old API stack does not keep the env's observations "
+                "for set_reward. Put what your function needs in the info, or use the new API stack."
+            )
         super().set_reward(function)
 
     def _obstacle(self) -> str | None:

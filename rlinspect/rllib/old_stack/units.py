@@ -22,12 +22,10 @@ from ...errors import ArgumentError
 from ...model.trajectory import EpisodeData, Trajectory, take
 from ..stacking import stacked
 from ..units import Spaces, Units, require_own_agent, warn_of_unfitted_filter
+from .remote.policies import ONLY_AGENT
 
 if TYPE_CHECKING:
     from ..connection import Connection
-
-# What the old stack calls the agent of a single-agent env.
-_ONLY_AGENT = "agent0"
 
 
 class PolicyUnits(Units):
@@ -91,7 +89,7 @@ class PolicyUnits(Units):
         episode = EpisodeV2(0, worker.policy_map, worker.policy_mapping_fn, worker=worker)
         if episode_id.isdecimal():
             episode.episode_id = int(episode_id)
-        return episode.policy_for(_ONLY_AGENT if agent is None else agent)
+        return episode.policy_for(ONLY_AGENT if agent is None else agent)
 
     def _connectors_of(self, policy_id: str) -> list[Any]:
         """Those that change values."""

@@ -42,6 +42,10 @@ def has_own_learner_connector(config: Any) -> bool:
     return config._learner_connector is not None
 
 
+def has_own_env_connector(config: Any) -> bool:
+    return config._env_to_module_connector is not None
+
+
 def actor_manager(group: Any) -> Any:
     """That of a group of runners or learners, or None."""
     return getattr(group, "_worker_manager", None)

@@ -87,7 +87,7 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _on_cut(self, packet: Packet) -> None:
         if self._noted_infos:
-            self._noted_infos.note(packet)
+            self._noted_infos.note(packet, observations=self._settings.options.true_observations)
 
     def _hook_env(self) -> None:
         env = self._runner.env

@@ -9,9 +9,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from ...model.packet import INFO, Packet
+from ...model.packet import INFO, OBS, Block, Packet
 from ...model.values import to_values
 from .numbering import agent_episodes, first_t
+
+# A key of an info: the env's observation, which a connector may have overwritten in the episode.
+ENV_OBS = "rlinspect_env_obs"
 
 _Key = tuple[str, Hashable]
 
@@ -20,8 +23,8 @@ class TrueInfos:
     def __init__(self) -> None:
         self._infos: dict[_Key, dict[int, Any]] = {}
 
-    def note(self, packet: Packet) -> None:
-        rows = [to_values(block.columns, INFO, block.rows) for block in packet.blocks]
+    def note(self, packet: Packet, *, observations: bool) -> None:
+        rows = [_infos(block, observations=observations) for block in packet.blocks]
         for segment in packet.segments:
             infos = rows[segment.block][segment.row : segment.row + segment.length + 1]
             self._infos.setdefault((segment.episode_id, segment.agent), {}).update(
@@ -44,3 +47,11 @@ class TrueInfos:
             first, known = first_t(episode) - buffer.lookback, self._infos.get(key, ())
             places = {first + i: i for i in range(len(buffer.data)) if first + i in known}
             yield key, episode, places
+
+
+def _infos(block: Block, *, observations: bool) -> list[Any]:
+    infos = to_values(block.columns, INFO, block.rows)
+    if not observations:
+        return infos
+    shown = to_values(block.columns, OBS, block.rows)
+    return [(info or {}) | {ENV_OBS: obs} for info, obs in zip(infos, shown)]

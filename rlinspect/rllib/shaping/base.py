@@ -13,7 +13,13 @@ from ...capture.options import Options
 from ...errors import ArgumentError, NotFoundError, UnsupportedError, suggestion
 from ...model.report import Report
 from ...tracebacks import Failure
-from ..remote.rewards import NotANumber, RewardFunction, as_numbers
+from ..remote.rewards import (
+    KEYWORDS,
+    NotANumber,
+    RewardFunction,
+    as_numbers,
+    keyword_parameters,
+)
 from ..shipping import user_error
 from .info_column import InfoColumn, name_taken
 
@@ -77,6 +83,12 @@ class Shaping(ABC):
                     "set_reward takes a function of a reward and an info, or None, not "
                     f"{function!r}. For example: lambda reward, info: reward - info['cost']."
                 )
+            for each in keyword_parameters(function):
+                if each.name not in KEYWORDS and each.default is each.empty:
+                    raise ArgumentError(
+                        f"The function given to set_reward asks for {each.name!r}."
+                        f"{suggestion(each.name, KEYWORDS)} It can have {', '.join(KEYWORDS)}."
+                    )
         self.reward = function
 
     def warn_of_unseen_keys(self) -> None:

@@ -41,7 +41,10 @@ function createOverview(link) {
     draw();
   });
   const hint = h("span.muted", {}, "Click a point, or drag a box.");
-  return h(".stack", {}, h(".row", {}, metric.element, hint), plot.element);
+  const typed = textBox(".figure", "A figure to plot", (name) => link.send("metric", { name }), {
+    placeholder: "or type one, such as max.reward",
+  });
+  return h(".stack", {}, h(".row", {}, metric.element, typed, hint), plot.element);
 }
 
 /** @param {Link<EpisodesView>} link */

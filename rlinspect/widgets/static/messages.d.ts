@@ -42,9 +42,9 @@ interface ShownRun {
   error: [string, string] | null;
 }
 
-interface TrainingView {
+interface RunView {
   parts: {
-    run: ShownRun;
+    shown: ShownRun;
   };
   requests: {
     pause: Record<string, never>;
@@ -205,13 +205,19 @@ interface EpisodesView {
   };
 }
 
-interface BatchChoices {
-  batches: Array<[number, string]>;
-  batch: number;
-  modules: Array<string>;
-  module: number;
-  rows: string;
-  traced: boolean;
+interface ShownIteration {
+  number: number;
+  episodes: number;
+  listed: number;
+  batches: number;
+  findings: Array<[string, string]>;
+}
+
+interface Panels {
+  figure: Record<string, any> | null;
+  shown: Array<string>;
+  others: Array<string>;
+  empty: string;
 }
 
 interface FrameTable {
@@ -225,6 +231,50 @@ interface FrameTable {
     sort: { column: string };
   };
   children: {};
+}
+
+interface TrainingView {
+  parts: {
+    iteration: ShownIteration;
+    panels: Panels;
+  };
+  requests: {
+    add: { name: string };
+    batch: Record<string, never>;
+    pick: { iteration: number };
+    remove: { name: string };
+    select: Record<string, never>;
+  };
+  children: {
+    episodes: FrameTable;
+  };
+}
+
+interface Matrix {
+  modules: Array<string>;
+  cells: Array<Array<[number, number, number] | null>>;
+  hidden: number;
+  query: string;
+}
+
+interface MatchupsView {
+  parts: {
+    matrix: Matrix;
+  };
+  requests: {
+    filter: { query: string };
+    games: { row: number; column: number };
+  };
+  children: {};
+}
+
+interface BatchChoices {
+  batches: Array<[number, string]>;
+  batch: number;
+  modules: Array<string>;
+  module: number;
+  rows: string;
+  traced: boolean;
 }
 
 interface BatchesView {
@@ -320,18 +370,25 @@ interface DatasetsView {
 interface ShownFinding {
   code: string;
   severity: string;
-  message: string;
+  title: string;
+  details: Array<[string, string]>;
+  open: boolean;
   step: boolean;
   row: boolean;
 }
 
 interface FindingsView {
   parts: {
+    evidence: Record<string, any>;
     findings: Array<ShownFinding>;
+    muted: Array<string>;
   };
   requests: {
+    mute: { code: string };
+    open: { index: number; code: string };
     row: { index: number; code: string };
     step: { index: number; code: string };
+    unmute: { code: string };
   };
   children: {};
 }

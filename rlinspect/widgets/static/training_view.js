@@ -1,54 +1,55 @@
-// The training bar. Its buttons never move, so a double click cannot land on another.
+import { button, count, h, picker, textBox } from "./dom.js";
+import { createPlot } from "./plot.js";
+import { frameTable } from "./table.js";
 
-import { button, h, textBox } from "./dom.js";
-
-const HINTS = {
-  train: "ins.train(iterations, background=True)",
-  pause: "run.pause(): pause after the iteration under way",
-  step: "run.step(): train for one iteration",
-  resume: "run.resume()",
-  stop: "run.stop(): end the run after the iteration under way",
-};
+/** @param {Link<TrainingView>} link */
+function createIteration(link) {
+  const heading = h("b");
+  const findings = h(".stack");
+  const select = button("", () => link.send("select"));
+  const batch = button("", () => link.send("batch"));
+  const note = h("span.muted");
+  const hint = h(".empty", {}, "Click an iteration to see its episodes and batches.");
+  const content = h(".stack", {},
+    h(".row", {}, heading, select, batch, note),
+    findings,
+    frameTable(link.child("episodes"), { noun: "episode", placeholder: "Filter, such as length < 20", followKeys: false }));
+  link.watch("iteration", (state) => {
+    hint.hidden = Boolean(state);
+    content.hidden = !state;
+    if (!state) return;
+    heading.textContent = `Iteration ${state.number}`;
+    select.textContent = state.episodes ? `Select its ${count(state.episodes, "episode")}` : "No episode is held";
+    select.disabled = !state.episodes;
+    batch.textContent = ["No batch is held", "Open its batch"][state.batches] ?? `Open its ${state.batches} batches`;
+    batch.disabled = !state.batches;
+    note.textContent = state.listed < state.episodes ? `The first ${count(state.listed, "episode")} are listed.` : "";
+    findings.hidden = !state.findings.length;
+    findings.replaceChildren(...state.findings.map(([severity, title]) => h(`.problem.${severity}`, {}, title)));
+  });
+  return h("div", {}, hint, content);
+}
 
 /** @param {Link<TrainingView>} link */
 export function build(link) {
-  const iterations = textBox(".iterations", "Iterations to train", () => buttons.train.click(), {
-    inputMode: "numeric",
-    placeholder: "no limit",
+  const plot = createPlot(link, "Returns and metrics over training", {
+    plotly_click: ({ points: [point] }) => link.send("pick", { iteration: point.x }),
   });
-  /** @param {keyof typeof HINTS} action */
-  const actionButton = (action) => button(action[0].toUpperCase() + action.slice(1),
-    () => (action === "train" ? link.send(action, { iterations: iterations.value }) : link.send(action)),
-    { title: HINTS[action] });
-  const buttons = {
-    train: actionButton("train"),
-    pause: actionButton("pause"),
-    step: actionButton("step"),
-    resume: actionButton("resume"),
-    stop: actionButton("stop"),
-  };
-  buttons.train.classList.add("rli-primary");
-  const status = h("b.run-status", { role: "status" });
-  const progress = h("progress.run-progress", { "aria-label": "Iterations done" });
-  const facts = h("span.muted.run-facts");
-  const summary = h("summary");
-  const traceback = h("pre");
-  const error = h("details.problem.error.run-error", { role: "alert" }, summary, traceback);
-
-  link.watch("run", (run) => {
-    if (!run) return;
-    for (const [action, each] of Object.entries(buttons)) each.disabled = !run.actions.includes(action);
-    iterations.disabled = buttons.train.disabled;
-    status.textContent = run.status;
-    facts.textContent = run.facts.join(" · ");
-    progress.hidden = !run.goal;
-    if (run.goal) Object.assign(progress, { max: run.goal, value: run.done });
-    error.hidden = !run.error;
-    [summary.textContent, traceback.textContent] = run.error ?? ["", ""];
+  const add = picker("Add", (name) => name && link.send("add", { name }));
+  const remove = picker("Remove", (name) => name && link.send("remove", { name }));
+  const figure = textBox(".figure", "A figure to add", (name) => link.send("add", { name }), {
+    placeholder: "or type one, such as max.obs[0]",
   });
-
+  const empty = h(".empty");
+  link.watch("panels", (state) => {
+    if (!state) return;
+    add.show([["", "choose"], ...state.others], "");
+    remove.show([["", "choose"], ...state.shown], "");
+    empty.hidden = !state.empty;
+    empty.textContent = state.empty;
+    plot.show(state.figure);
+  });
   return h(".stack", {},
-    h(".row.bar", { role: "group", "aria-label": "Training" },
-      h("label.field", {}, "Iterations", iterations), ...Object.values(buttons), status, progress, facts),
-    error);
+    h(".row", {}, add.element, figure, remove.element),
+    h(".halves", {}, h("div", {}, empty, plot.element), createIteration(link)));
 }

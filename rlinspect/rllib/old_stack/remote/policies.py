@@ -10,6 +10,9 @@ from typing import Any
 
 from ....capture.patches import Patches
 
+# What the old stack calls the agent of a single-agent env.
+ONLY_AGENT = "agent0"
+
 
 class _WatchedCache(dict[str, Any]):
     """Stands in for a PolicyMap's dict of the policies that are in memory."""

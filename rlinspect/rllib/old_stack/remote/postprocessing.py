@@ -11,29 +11,35 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import tree
+from gymnasium.spaces import unflatten
 
 from ....capture.patches import Patches
 from ....model.columns import Array
 from ....model.report import Report
 from ...remote import wire
-from ...remote.rewards import RewardFunction, new_reward
-from .policies import PolicyHooks
+from ...remote.rewards import OBSERVATIONS, RewardFunction, asked_for, env_action, new_reward
+from .policies import ONLY_AGENT, PolicyHooks
 
 # The keys of the note. Both hold plain values, since Ray's own pickling carries them.
 RETURNED = "rlinspect_returned"
 REWARD_FAULT = "rlinspect_reward_fault"
+_COLUMNS = {"obs": "obs", "next_obs": "new_obs", "action": "actions"}
 
 
 @contextmanager
 def shaping(worker: Any, reward: RewardFunction | None, report: Report) -> Iterator[None]:
     patches = Patches()
     patches.wrap(worker.sampler._env_runner_obj, "_process_observations", partial(_copying, report))
-    around = partial(_postprocess, reward, report)
     policies = PolicyHooks(
-        worker, lambda own, _, policy: own.wrap(policy, "postprocess_trajectory", around)
+        worker,
+        lambda own, name, policy: own.wrap(
+            policy, "postprocess_trajectory", partial(_postprocess, reward, report, (name, policy))
+        ),
     )
     try:
         yield
@@ -51,21 +57,28 @@ def _copying(report: Report, process: Callable[..., Any], *, infos: Any, **rest:
 
 
 def _postprocess(
-    reward: RewardFunction | None, report: Report, postprocess: Any, *args: Any, **kwargs: Any
+    reward: RewardFunction | None,
+    report: Report,
+    owner: tuple[str, Any],
+    postprocess: Any,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     noted = None
     # RLlib's sampler passes the batch, the other agents' batches and the episode.
     if len(args) == 3 and args[2] is not None:
         consequence = "rlinspect failed to shape a trajectory, which keeps the env's rewards."
         with report.guarded("shaping", consequence):
-            noted = _shape(reward, args[0], args[2])
+            noted = _shape(reward, owner, args[0], args[2])
     done = postprocess(*args, **kwargs)
     if noted is not None and done.count == len(noted):
         done["infos"] = noted
     return done
 
 
-def _shape(reward: RewardFunction | None, batch: Any, episode: Any) -> Array:
+def _shape(
+    reward: RewardFunction | None, owner: tuple[str, Any], batch: Any, episode: Any
+) -> Array:
     """Change the batch's rewards, and return its infos with their notes."""
     number = batch["agent_index"][0]
     agent = next(a for a in episode.get_agents() if episode.agent_index(a) == number)
@@ -73,7 +86,9 @@ def _shape(reward: RewardFunction | None, batch: Any, episode: Any) -> Array:
     returned = [info or {} for info in (*batch["infos"][1:], episode.last_info_for(agent))]
     steps, note = steps_of(batch), {}
     if reward is not None:
-        shaped = [new_reward(reward, *step) for step in zip(batch["rewards"], returned)]
+        asked = asked_for(reward)
+        more = (_more(asked, owner, agent, batch, row) for row in range(batch.count))
+        shaped = [new_reward(reward, *step) for step in zip(batch["rewards"], returned, more)]
         if faults := [result for result in shaped if not isinstance(result, float)]:
             note[REWARD_FAULT] = wire.dumps(faults[0])
         else:
@@ -84,6 +99,27 @@ def _shape(reward: RewardFunction | None, batch: Any, episode: Any) -> Array:
         for own, step, info in zip(batch["infos"], steps, returned)
     ]
     return np.array(noted)
+
+
+def _more(
+    asked: list[str], owner: tuple[str, Any], agent: Any, batch: Any, row: int
+) -> dict[str, Any]:
+    """What a reward function asks of a step, in the env's units."""
+    (policy_id, policy), found = owner, {}
+    for name in asked:
+        if name in _COLUMNS:
+            found[name] = tree.map_structure(itemgetter(row), batch[_COLUMNS[name]])
+        if name == "action":
+            found[name] = env_action(found[name], policy.action_space, policy.config)
+        elif name in OBSERVATIONS and hasattr(policy.observation_space, "original_space"):
+            flat = not policy.config["_disable_preprocessor_api"]
+            found[name] = (
+                unflatten(policy.observation_space.original_space, found[name])
+                if flat
+                else found[name]
+            )
+    found |= {"module_id": policy_id, "agent_id": None if agent == ONLY_AGENT else agent}
+    return {name: found[name] for name in asked}
 
 
 def steps_of(batch: Any) -> list[tuple[int, ...]]:

@@ -21,10 +21,8 @@ from ....model.events import Dropped
 from ....model.values import Row
 from ...remote.runner_envs import vector_of
 from ...remote.tap import Tap
+from .policies import ONLY_AGENT
 from .postprocessing import shaping
-
-# What the old stack calls the agent of a single-agent env.
-_ONLY_AGENT = "agent0"
 
 
 class WorkerTap(Tap[EpisodeRows]):
@@ -157,7 +155,7 @@ class WorkerTap(Tap[EpisodeRows]):
         if self._copier.nbytes > self._max_log_bytes:
             self._spill()
         decisions: dict[Hashable, Decision] = {}
-        for agent, own in (action if self._multi_agent else {_ONLY_AGENT: action}).items():
+        for agent, own in (action if self._multi_agent else {ONLY_AGENT: action}).items():
             policy_id, seen, outputs = self._policy_side[index, agent]
             whose = (agent, policy_id) if self._multi_agent else (None, None)
             decisions[whose[0]] = Decision(own, whose[1], seen, outputs)
