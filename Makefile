@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each test process starts a Ray of its own, which takes about 2 GB.
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install lab test lint messages bench examples compat
+.PHONY: install lab test lint messages bench examples zoo compat
 
 install: .venv/installed
 
@@ -39,6 +39,10 @@ bench: install
 examples: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[examples]'
 	$(BIN)/python -m tests.examples $(EXAMPLES_FLAGS)
+
+zoo: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[zoo]'
+	$(BIN)/python -m tests.zoo $(ZOO_FLAGS)
 
 # The core tests, on the oldest and on the newest combination that rlinspect supports.
 OLDEST_PYTHON ?= python3.10

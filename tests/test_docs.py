@@ -12,7 +12,7 @@ from nbclient import NotebookClient
 from traitlets.config import Config
 
 import rlinspect
-from rlinspect.checks import checker, endings
+from rlinspect.checks import checker, rewards
 from rlinspect.formats import parquet_files, reading
 from rlinspect.widgets import dashboard, episodes_view
 from tests.support.lab import kernel_sockets
@@ -45,7 +45,7 @@ def test_first_example(page, tmp_path):
 
 
 def test_contributings_check_view_and_reader(monkeypatch, tmp_path):
-    modules = checker, endings, dashboard, episodes_view, parquet_files
+    modules = checker, rewards, dashboard, episodes_view, parquet_files
     made = {name: value for module in modules for name, value in vars(module).items()}
     exec("\n".join(examples("CONTRIBUTING.md")), made)
 

@@ -96,7 +96,7 @@ class Checker:
     def __init__(self, store: Store, serials: Array | None = None) -> None:
         self._store, self._serials = store, serials
         whole = serials is None or len(serials) == len(store.episodes)
-        facts = self._facts = Facts(store, whole=whole)
+        facts = self._facts = Facts(store, whole=whole and "selection" not in store.facts)
         self._feeder = Feeder(store, serials, facts)
         self._lock = threading.Lock()
         self._start = self._progress = Progress([kind(facts) for kind in _BUILT_IN])

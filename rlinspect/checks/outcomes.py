@@ -89,8 +89,13 @@ class NotLearning(Check):
         return Verdict(
             "warning",
             f"The policy of {changes.module} does not move{in_trial(changes.trial)}",
-            f"In each of the last {self._STILL_ITERATIONS} iterations, its weights changed by at "
-            f"most {most:.1g} of their size.",
+            f"From iteration {changes.iterations[-self._STILL_ITERATIONS]} to "
+            f"{changes.iterations[-1]}, its "
+            + (
+                f"weights changed by at most {most:.1g} of their size at a time."
+                if most
+                else "weights did not change."
+            ),
             "The likely cause is a learning rate that is 0 or far too small, also through a schedule. "
             "Otherwise check that the policy's loss has a gradient, and that grad_clip is not tiny.",
             Marks(count=len(changes.values), iteration=int(changes.iterations[-1])),

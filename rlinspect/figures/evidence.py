@@ -74,7 +74,7 @@ def _trace(line: Line, color: str, place: int) -> Trace:
 def _layout(x: str, y: str, *, legend: bool) -> dict[str, Any]:
     return {
         "xaxis": axis(x),
-        "yaxis": axis(y),
+        "yaxis": axis(y, exponentformat="e"),
         "height": 240,
         "margin": {"l": 50, "r": 32, "t": 28 if legend else 10, "b": 40},
         "modebar": {"orientation": "v"},

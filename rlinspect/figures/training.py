@@ -38,7 +38,8 @@ def training_figure(
         domain = [max(top - 1 / count, 0), top - _GAP / count]
         layout[f"yaxis{y[1:]}"] = {
             "domain": domain,
-            "nticks": 3,
+            "nticks": 4,
+            "exponentformat": "e",
             "zeroline": False,
             "automargin": True,
         }
@@ -64,7 +65,14 @@ def training_figure(
         "height": max(count, 2) * _PANEL_PIXELS + 76,
         "margin": {"l": 50, "r": 32, "t": 36, "b": 40},
         "modebar": {"orientation": "v"},
-        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yref": "container"},
+        "showlegend": True,
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1.02,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+        },
         "hovermode": "x",
         "uirevision": "|".join(panels),
     }
@@ -92,7 +100,9 @@ def _marks_trace(marks: Sequence[Mark]) -> Trace:
     colors = [_SEVERITY_COLORS[own[0].severity] for own in alike]
     return {
         "type": "scatter",
-        "mode": "markers",
+        # More labels than that would run into each other.
+        "mode": "markers+text" if len(marks) <= 2 else "markers",
+        "textposition": "middle left",
         "name": "findings",
         "x": iterations,
         "y": [1] * len(iterations),

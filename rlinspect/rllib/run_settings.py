@@ -35,7 +35,6 @@ def facts_of(algo: Any, groups: Mapping[str, Runners]) -> dict[str, Any]:
         "multi_agent": config.is_multi_agent,
         "own_connectors": has_own_learner_connector(config),
         "own_learner_parts": _own_learner_parts(algo),
-        "new_stack": bool(config.enable_env_runner_and_connector_v2),
         "modules": list(map(str, config.policies)) if config.is_multi_agent else [],
         "frozen_modules": _frozen_modules(config),
     }

@@ -62,6 +62,8 @@ def recording_of(
         counts |= {"recorded_steps": steps, "evicted_steps": 0, "dropped_steps": 0}
         history = replace(history, curve=[], batches=[], batches_added=0, statistics={}, errors=[])
         history = replace(history, metrics={}, info_totals={})
+        if len(serials) < len(held):
+            history = replace(history, facts={**history.facts, "selection": True})
     infos = {name: (values[positions], has[positions]) for name, (values, has) in infos.items()}
     return Recording(
         episodes=index,

@@ -13,7 +13,7 @@ from ..model.columns import Array, Dense
 from ..model.packet import ENV_T
 from ..store.snapshot import Snapshot, Steps
 from ..store.store import Store
-from .step_columns import decisions_of, kinds_in, step_pieces
+from .step_columns import Kind, decisions_of, kinds_in, step_pieces
 from .steps import named_columns
 
 KINDS = ("sum", "mean", "min", "max", "first", "last")
@@ -25,18 +25,28 @@ _REDUCTIONS = {"min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
 
 # By name, for some episodes: rows of their serials, of how far each had come, and of their values.
 _remembered: WeakKeyDictionary[Store, dict[str, Array]] = WeakKeyDictionary()
+# How many episodes a folder had when some were last read, and the columns of those.
+_sampled: WeakKeyDictionary[Store, tuple[int, dict[str, Kind]]] = WeakKeyDictionary()
 
 
 def aggregate_names(store: Store) -> list[str]:
     """Of a folder, it knows all scalar infos, and the other columns of a sample of the episodes."""
-    blocks, serials = list(store.heap.blocks.values()), store.episodes["serial"]
-    if store.on_disk:
-        sample = np.union1d(serials[:: len(serials) // _EPISODES_LOOKED_AT + 1], serials[-1:])
-        blocks += store.snapshot_with_gaps(sample).blocks.values()
-    numeric = [name for name, kind in kinds_in(blocks).items() if kind.holds != "text"]
+    kinds = kinds_in(store.heap.blocks.values()) | (_kinds_on_disk(store) if store.on_disk else {})
+    numeric = [name for name, kind in kinds.items() if kind.holds != "text"]
     infos = [name for name in store.last_infos.names if store.episodes[name].dtype != object]
     columns = dict.fromkeys(["reward", *numeric, *infos, "terminated", "truncated"])
     return [f"{kind}.{column}" for column in columns for kind in KINDS]
+
+
+def _kinds_on_disk(store: Store) -> dict[str, Kind]:
+    """Read anew each time that the episodes have doubled."""
+    serials = store.episodes["serial"]
+    count, kinds = _sampled.get(store, (0, {}))
+    if len(serials) > 2 * count:
+        sample = np.union1d(serials[:: len(serials) // _EPISODES_LOOKED_AT + 1], serials[-1:])
+        kinds = kinds | kinds_in(store.snapshot_with_gaps(sample).blocks.values())
+        _sampled[store] = len(serials), kinds
+    return kinds
 
 
 def figures_in(store: Store, query: str) -> list[str]:

@@ -96,10 +96,12 @@ def test_a_muted_finding_is_named_as_no_cause():
     assert "stuck-valve" in ins.check()["not-learning"].advice
 
 
-def test_some_episodes_say_nothing_of_the_run():
+def test_some_episodes_say_nothing_of_the_run(tmp_path):
     episodes = run(FLAT).episodes
     assert "not-learning" in episodes.check()
     assert "not-learning" not in episodes[1:].check()
+    episodes[1:].save(tmp_path / "some")
+    assert "not-learning" not in rlinspect.load(tmp_path / "some").check()
 
 
 def test_each_trial_is_judged_alone():

@@ -6,6 +6,7 @@ numbers or move a normalisation's statistics, and so change training.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -22,6 +23,8 @@ _MIN_ROWS, _MAX_UPDATES, _MIN_UNITS = 256, 32, 8
 # A unit is idle if it passes no gradient for this share of its inputs.
 _IDLE = 0.99
 _WEIGHTS_SAMPLED = 64
+# In a loop of one's own, each update is an iteration. So later measurements wait for a pause.
+_AT_ONCE, _PAUSE_SECONDS = 20, 1.0
 # How RLlib's own networks name the parts that only the policy uses.
 _POLICY_PARTS = ("pi.", "pi_encoder.", "_logits.", "action_model.")
 
@@ -39,12 +42,13 @@ class NetworkProbe:
             "networks", "rlinspect could not measure a network, so the checks may miss things."
         )
         self._measured, self._updates = -1, 0
+        self._measurements, self._not_before = 0, 0.0
         # By module, kind, layer and width: how many inputs it had, and each unit's flat outputs.
         self._flat: dict[tuple[Hashable, str, str, int], tuple[int, torch.Tensor]] = {}
         self._weights: dict[Hashable, torch.Tensor] = {}
 
     def is_due(self, iteration: int) -> bool:
-        return iteration != self._measured
+        return iteration != self._measured and time.monotonic() >= self._not_before
 
     @contextmanager
     def watching(self, iteration: int, networks: Mapping[Hashable, Any]) -> Iterator[None]:
@@ -65,6 +69,9 @@ class NetworkProbe:
                 values = self._idle_units() | self._weight_changes(networks)
                 self._sink.take(Metrics(iteration, values))
             self._measured, self._updates, self._flat = iteration, 0, {}
+            self._measurements += 1
+            if self._measurements >= _AT_ONCE:
+                self._not_before = time.monotonic() + _PAUSE_SECONDS
 
     def _count(self, module_id: Hashable, name: str, layer: Any, _: Any, output: Any) -> None:
         # That leaves out target networks.
