@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from .words import indexed, listing
 
 _TEST_STEPS, _SURE_STEPS = 1000, 4000
 _INPUTS, _DIMENSIONS, _VALUES, _GROUPS = 16, 32, 4, 8
+_MAX_VALUES = 10_000
 # An action may show only some steps later, as a force does in a position.
 _LAGS = 3
 _SIGNIFICANT = 5.0
@@ -76,9 +77,7 @@ class IneffectiveActions(Check):
             waiting = len(effects.waiting[0]) if effects.waiting else 0
             rows = slice(start, min(start + _TEST_STEPS - waiting, len(new)))
             parts = _described(new, [values for _, values in dimensions], rows)
-            if effects.waiting and [p.shape[1:] for p in parts] == [
-                w.shape[1:] for w in effects.waiting
-            ]:
+            if effects.waiting and _widths(parts) == _widths(effects.waiting):
                 parts = [np.concatenate(pair) for pair in zip(effects.waiting, parts)]
             effects.waiting, effects.next_test = parts, first + rows.stop
             if len(parts[0]) >= _TEST_STEPS:
@@ -119,6 +118,10 @@ class IneffectiveActions(Check):
             )
 
 
+def _widths(parts: list[Array]) -> list[int]:
+    return [part.shape[1] for part in parts]
+
+
 def _dimensions(actions: list[tuple[Path, Dense]]) -> Iterator[tuple[str, Array]]:
     for path, column in actions:
         for index in np.ndindex(column.shape):
@@ -133,7 +136,7 @@ def _described(new: NewSteps, actions: list[Array], rows: slice) -> list[Array]:
     outputs = [
         c.values[rows]
         for _, c in new.after(LOGITS)
-        if c.shape[:1] <= (2 * _DIMENSIONS,) and len(c.shape) == 1
+        if len(c.shape) == 1 and c.shape[0] <= 2 * _DIMENSIONS
     ]
     change = after - before if after.shape == before.shape else 0 * before
     results = np.column_stack([*rewards, ended, np.abs(change).sum(axis=1)])
@@ -150,7 +153,7 @@ def _finite(values: Array) -> Array:
 def _features(columns: list[tuple[Path, Dense]], rows: slice) -> Array:
     parts = []
     for _, column in columns:
-        values = column.values[rows].reshape(-1, column.values[0].size)
+        values = column.values[rows].reshape(-1, column.values[0].size)[:, :_MAX_VALUES]
         parts.append(_finite(values))
         # A few whole numbers are likely to name states, whose order means nothing.
         if values.dtype.kind in "iu" and values.shape[1] <= 4:
@@ -161,7 +164,7 @@ def _features(columns: list[tuple[Path, Dense]], rows: slice) -> Array:
     )
 
 
-@cache
+@lru_cache(_GROUPS)
 def _projection(inputs: int) -> Array:
     return np.random.default_rng(0).standard_normal((inputs, _INPUTS), np.float32)
 

@@ -14,6 +14,7 @@ from ..model.measurements import WEIGHT_CHANGE
 from ..model.packet import INFO, OBS, under
 from ..model.recording import Plot
 from ..model.values import path_name
+from .actions import LOGITS
 from .evidence import Check, Marks, Verdict
 from .finished import Finished
 from .new_steps import NewSteps
@@ -46,11 +47,14 @@ class NotLearning(Check):
     code = "not-learning"
     _STILL, _STILL_ITERATIONS = 1e-4, 5
     _MIN_EPISODES, _MIN_ITERATIONS = 100, 10
+    _UNTRAINED_SPREAD = 0.5
     _STEPS_FOR_AN_INPUT, _MIN_STEPS, _MAX_STEPS = 5000, 20_000, 1_000_000
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._returns, self._inputs = ByTrial(_Returns), 0
+        # Whether the policy's outputs followed the observation in the first iteration already.
+        self._came_trained = False
 
     @property
     def returns_rose(self) -> bool:
@@ -61,6 +65,12 @@ class NotLearning(Check):
         shown = new.columns(new.steps.before, OBS)
         sizes = (_inputs(new, p, c) if isinstance(c, Dense) else _IMAGE_INPUTS for p, c in shown)
         self._inputs = max(self._inputs, sum(sizes))
+        if (first := new.steps.segments["iteration"] <= 1).any():
+            rows = new.steps.each(first) & new.in_training
+            for _, outputs in new.after(LOGITS):
+                if len(own := outputs.values[rows & outputs.mask()]) > 1:
+                    spread = np.nan_to_num(own).clip(-30, 30).std(axis=0)
+                    self._came_trained |= bool(spread.max() > self._UNTRAINED_SPREAD)
 
     def see_finished(self, new: Finished) -> None:
         for returns, places in self._returns.of(new):
@@ -112,6 +122,7 @@ class NotLearning(Check):
         # A policy that was trained before the recording began may be as good as it can be.
         return (
             trend.began_in <= 1
+            and not self._came_trained
             and last - first + 1 >= self._MIN_ITERATIONS
             and not returns.at_their_best
             and not returns.agents.are_opposed(trend.even["return"])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rlinspect
+from rlinspect.model.columns import from_array
 from rlinspect.model.events import Metrics, ModuleSettings, RunSettings, TrainBatches
 from tests.checks.records import batch
 from tests.support.packets import inspector_of, packet
@@ -14,7 +15,7 @@ RLLIB = RunSettings({"own_connectors": False})
 LENGTH = 50
 
 
-def run(returns, *, first=1, evaluated=None, infos=None, settings=(RLLIB,), noise=5.0):
+def run(returns, *, first=1, evaluated=None, infos=None, settings=(RLLIB,), noise=5.0, logits=0.1):
     """20 episodes an iteration around each of `returns`, and 10 around each of `evaluated`."""
     random, events = np.random.default_rng(0), list(settings)
 
@@ -30,6 +31,8 @@ def run(returns, *, first=1, evaluated=None, infos=None, settings=(RLLIB,), nois
             obs=random.random((LENGTH + 1, 2), np.float32),
             infos=own and (lambda t: own if t == LENGTH else None),
         )
+        outputs = logits * random.normal(size=(LENGTH + 1, 2))
+        steps.blocks[0].columns["model", "action_dist_inputs"] = from_array(outputs)
         events.append(replace(steps, phase=phase))
 
     for iteration, mean in enumerate(returns, first):
@@ -61,6 +64,7 @@ FLAT, RISING = [20] * 24, np.linspace(20, 100, 24)
         (lambda: run([20] + [100] * 60), {}),
         (lambda: run(FLAT[:15]), {}),
         (lambda: run(FLAT, first=50), {}),
+        (lambda: run(FLAT, logits=1.0), {}),
         (lambda: run([500] * 24, noise=0.5), {}),
     ],
     ids=[
@@ -72,6 +76,7 @@ FLAT, RISING = [20] * 24, np.linspace(20, 100, 24)
         "quick",
         "young",
         "resumed",
+        "fine-tuned",
         "solved",
     ],
 )
