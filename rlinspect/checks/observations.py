@@ -199,7 +199,6 @@ class ObservationScale(Check):
                     [Line("", names, rms.ravel()[places].tolist())],
                     self._MAX_RMS,
                 ),
-                minor_if_learning=True,
             )
         for name, window in self._images.items():
             if window.seen and (pixels := math.sqrt(window.values.mean())) > self._MAX_PIXEL_RMS:

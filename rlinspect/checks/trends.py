@@ -133,7 +133,7 @@ def standard_errors(one: Array, other: Array) -> float:
     apart = float(one.mean() - other.mean())
     error = math.sqrt(one.var(ddof=1) / len(one) + other.var(ddof=1) / len(other))
     # Sums of equal rewards may differ by rounding.
-    return apart / max(error, 1e-6 * abs(one.mean()), 1e-300)
+    return apart / max(error, 1e-6 * abs(float(one.mean())), 1e-300)
 
 
 def _in_order(known: Array, new: Array) -> Array:

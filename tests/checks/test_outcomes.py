@@ -60,6 +60,10 @@ FLAT, RISING = [20] * 24, np.linspace(20, 100, 24)
         (lambda: run(RISING[::-1]), {"The return falls": "warning"}),
         (lambda: run([20] * 6 + [90] * 10 + [19] * 8), {"The return rose and fell back": "note"}),
         (lambda: run(FLAT, settings=()), {"The return does not move": "note"}),
+        (
+            lambda: run([-20] * 24, noise=0),
+            {"Every episode earns the same": "warning", "The return does not move": "warning"},
+        ),
         (lambda: run(RISING), {}),
         (lambda: run([20] + [100] * 60), {}),
         (lambda: run(FLAT[:15]), {}),
@@ -72,6 +76,7 @@ FLAT, RISING = [20] * 24, np.linspace(20, 100, 24)
         "falling",
         "collapsed",
         "no learner",
+        "constant",
         "rising",
         "quick",
         "young",
