@@ -93,15 +93,15 @@ class IneffectiveActions(Check):
                 continue
             steps, every = min(effects.tested[d] for d in idle), len(idle) == len(effects.names)
             named = listing([effects.names[d] for d in idle]) + effects.whose
+            subject = f"{named} {'have' if idle[1:] else 'has'}"
+            subject = f"Actions{effects.whose} have" if every else subject
             scores = [
                 min(effects.scores.get(d, 0), 10 * _SIGNIFICANT) for d in range(len(effects.names))
             ]
             yield Verdict(
                 # In a game, an action may change only what the others see.
                 "warning" if steps >= _SURE_STEPS and not effects.whose else "note",
-                f"Actions{effects.whose} have no visible effect"
-                if every
-                else f"No effect of {named} shows",
+                f"{subject} no visible effect",
                 f"In {steps:,} steps, the randomness in {named} was unrelated to the next {_LAGS} "
                 "observations and rewards, and to whether the episode ended.",
                 "Check that the env passes the whole action on, and that scaling, clipping or a cast to "

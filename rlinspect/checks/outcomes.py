@@ -223,7 +223,7 @@ class RewardHacking(Check):
             f"Since iteration {int(np.median(before['iteration']))}, the mean return has risen from "
             f"{before['return'].mean():.4g} to {now['return'].mean():.4g}, and the mean of {name} has "
             f"fallen from {before['other'].mean():.3g} to {now['other'].mean():.3g}.",
-            "The reward pays for something else than success. Open recent episodes with a high return "
+            "The reward pays for something other than success. Open recent episodes with a high return "
             "that did not succeed, and see what they were paid for.",
             Marks(now["key"][np.lexsort((-now["return"], now["other"]))], trend.episodes),
             Plot("iteration", "return", [trend.line("return")], beside=trend.line(name, "other")),

@@ -56,7 +56,8 @@ class NoReward(Check):
 @dataclass
 class _Paid:
     trend: Trend = field(default_factory=Trend)
-    rewarded: int = 0
+    # The last steps of the episodes that had a reward.
+    rewarded: Window = field(default_factory=lambda: Window(100))
 
 
 class SparseReward(Check):
@@ -70,30 +71,26 @@ class SparseReward(Check):
     def see_finished(self, new: Finished) -> None:
         for paid, places in self._paid.of(new):
             paid.trend.add(new, places, new.rewarded[places])
-            paid.rewarded += int(new.rewarded[places].sum())
+            paid.rewarded.add(keys := new.keys[places][new.rewarded[places]], np.zeros(len(keys)))
 
     def verdicts(self) -> Iterator[Verdict]:
         for trial, paid in self._paid:
-            trend = paid.trend
-            if (
-                trend.episodes < self._MIN_EPISODES
-                or not paid.rewarded
-                or self.facts.rewrites_rewards
-            ):
+            trend, rewarded = paid.trend, paid.rewarded.seen
+            if trend.episodes < self._MIN_EPISODES or not rewarded or self.facts.rewrites_rewards:
                 continue
-            share = max(paid.rewarded / trend.episodes, trend.part(-1, 4)["other"].mean())
+            share = max(rewarded / trend.episodes, trend.part(-1, 4)["other"].mean())
             if share <= self._FEW:
                 lasting = (
-                    paid.rewarded / trend.episodes <= self._VERY_FEW
+                    rewarded / trend.episodes <= self._VERY_FEW
                     and trend.steps >= _STEPS_TO_FIND_A_GOAL
                 )
                 yield Verdict(
                     "warning" if lasting else "note",
                     f"Very few episodes see any reward{in_trial(trial)}",
-                    f"{paid.rewarded:,} of {plural(trend.episodes, 'training episode')} had a return "
+                    f"{rewarded:,} of {plural(trend.episodes, 'training episode')} had a return "
                     "other than 0.",
                     f"Learning from so few is slow. If the goal is hard to reach, {_EASIER}.",
-                    Marks(trend.even["key"][trend.even["other"] > 0], trend.episodes),
+                    Marks(paid.rewarded.keys, trend.episodes),
                     Plot(
                         "iteration",
                         "share of episodes with a reward",

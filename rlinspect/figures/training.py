@@ -52,7 +52,9 @@ def training_figure(
             data.append(trace | {"yaxis": y, "showlegend": listed, "legendgroup": line.name})
     for mark in marks:
         dashes = {"color": _SEVERITY_COLORS[mark.severity], "dash": "dash", "width": 1.5}
-        layout["shapes"].append(_upright(mark.iteration, mark.iteration, type="line", line=dashes))
+        layout["shapes"].append(
+            _upright(mark.iteration, mark.iteration, type="line", line=dashes, opacity=0.55)
+        )
     if marks:
         data.append(_marks_trace(marks) | {"yaxis": f"y{count + 1}"})
     if chosen is not None:

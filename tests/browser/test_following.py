@@ -40,7 +40,7 @@ job = subprocess.Popen([sys.executable, "-c", {JOB!r}, path], stdin=-1, stderr=s
     crash = lab.root.locator(".rli-finding", has_text="crash")
     expect(crash).to_be_visible()
     lab.page.screenshot(path=ROOT / "test-results" / "following_dead.png")
-    crash.get_by_role("button").click()
+    crash.get_by_role("button", name="Open the step").click()
     expect(lab.root.locator(".rli-position")).to_have_text("step 4 of 4")
     remark = lab.root.locator(".rli-panel .rli-error")
     expect(remark).to_contain_text("at step 4, on the action 99")

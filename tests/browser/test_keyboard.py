@@ -15,9 +15,10 @@ ins
 # What each view draws last. Datasets needs an offline algorithm, so its own test walks it.
 DRAWN = {
     "Episodes": ".rli-panel .main-svg",
+    "Training": ".rli-plot .main-svg",
     "Batches": ".rli-plot .main-svg",
     "Replay": ".rli-plot .main-svg",
-    "Findings": ".rli-finding",
+    "Findings": ".rli-plot .main-svg",
     "Compare": ".rli-plot .main-svg",
     "States": ".rli-plot .main-svg",
 }

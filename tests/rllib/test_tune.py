@@ -46,6 +46,9 @@ def test_tune(ray_cluster, tmp_path):
         assert_matches_log(mine, pd.DataFrame(env.log))
         assert mine["iteration"].tolist() == [1] * 20 + [2] * 20
         assert len(ins.episodes.filter(f"trial == {trial!r}")) == 6
+        metrics = ins.metrics.query("trial == @trial")
+        assert metrics["training_iteration"].tolist() == metrics["iteration"].tolist() == [1, 2]
+        assert metrics["time_total_s"].iloc[-1] == result.metrics["time_total_s"]
     assert (steps["state"] == steps["t"]).all()
     assert len(ins.learning_curve().groupby(["trial", "iteration"])) == len(ins.batches) == 4
     assert not {"targets-mismatch", "rllib-differs"} & {finding.code for finding in ins.check()}

@@ -231,7 +231,7 @@ def test_the_bar(ins, algo):
     ask(board, "run", "train", iterations=" 2 ")
     ins._workspace.attachment.trainer.run.wait()
     board.refresh()
-    assert (board.run_shown["status"], board.training_run["done"]) == ("Finished", 2)
+    assert (board.run_shown["status"], board.run_shown["done"]) == ("Finished", 2)
     ask(board, "run", "step")
     ins._workspace.attachment.trainer.run.wait()
     assert algo.iteration == 3

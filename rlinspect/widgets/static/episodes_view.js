@@ -42,7 +42,7 @@ function createOverview(link) {
   });
   const hint = h("span.muted", {}, "Click a point, or drag a box.");
   const typed = textBox(".figure", "A figure to plot", (name) => link.send("metric", { name }), {
-    placeholder: "or type one, such as max.reward",
+    placeholder: "or type max.reward",
   });
   return h(".stack", {}, h(".row", {}, metric.element, typed, hint), plot.element);
 }

@@ -38,7 +38,7 @@ export function build(link) {
   const add = picker("Add", (name) => name && link.send("add", { name }));
   const remove = picker("Remove", (name) => name && link.send("remove", { name }));
   const figure = textBox(".figure", "A figure to add", (name) => link.send("add", { name }), {
-    placeholder: "or type one, such as max.obs[0]",
+    placeholder: "or type max.reward",
   });
   const empty = h(".empty");
   link.watch("panels", (state) => {
