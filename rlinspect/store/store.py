@@ -109,7 +109,8 @@ class Store(EpisodeStore):
                 with self.lock:
                     self._enter(event)
             # Settings are noted at each read, and a listener that reads would never rest.
-            if not isinstance(event, ModuleSettings):
+            # Metrics come with an iteration's end, and need no refresh of their own.
+            if not isinstance(event, (ModuleSettings, Metrics)):
                 self.changed()
 
     def changed(self) -> None:
