@@ -22,6 +22,7 @@ _CHANNELS, _STEPS, _MIN_STEPS = 16, 200, 50
 class EvaluationGap(Check):
     code = "evaluation-gap"
     _MIN_EPISODES, _CLEARLY, _WIDE = 5, 4, 3
+    _MIN_SHARE = 0.1
     _STRAIGHT, _MISSED, _FAR = 0.9, 0.5, 1.5
 
     def __init__(self, facts: Facts) -> None:
@@ -149,13 +150,16 @@ class EvaluationGap(Check):
         return rows[rows["iteration"] >= first], rows[rows["iteration"] < first]
 
     def _gap(self, trained: Trend, evaluated: Array) -> float:
-        """In standard deviations of the training returns, or 0 if it may be chance."""
+        """In standard deviations of the training returns, or 0 if it is slight or may be chance."""
         if len(evaluated) < self._MIN_EPISODES:
             return 0.0
         usual, returns = _beside(trained, evaluated)["return"], evaluated["return"]
         if standard_errors(usual, returns) < self._CLEARLY:
             return 0.0
-        return float((usual.mean() - returns.mean()) / max(usual.std(), 1e-30))
+        # A solved task's returns hardly vary, so that the smallest gap would seem wide.
+        scale = np.ptp(trained.even["return"]) or abs(usual.mean())
+        gap = usual.mean() - returns.mean()
+        return float(gap / max(usual.std(), 1e-30)) if gap >= self._MIN_SHARE * scale else 0.0
 
 
 def _beside(trained: Trend, evaluated: Array) -> Array:

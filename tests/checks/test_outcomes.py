@@ -167,6 +167,10 @@ def test_evaluation_gap(evaluated, severity):
     assert found == ({"Evaluation is well below training": severity} if severity else {})
 
 
+def test_a_slight_gap_on_a_solved_task_is_no_finding():
+    assert titles(run([20] + [100] * 15, evaluated={8: 97, 16: 97}, noise=0.1)) == {}
+
+
 def measured(returns, **series):
     ins = run(returns)
     for name, values in series.items():

@@ -217,10 +217,8 @@ class EpisodeShaping(Shaping):
 
     def _more(self, episode: Any, t: int, asked: Sequence[str]) -> dict[str, Any] | None:
         """What a reward function asks of a step, in the env's units."""
-        config, agent = (
-            self._algo.config,
-            episode.agent_id if self._algo.config.is_multi_agent else None,
-        )
+        config = self._algo.config
+        agent = episode.agent_id if config.is_multi_agent else None
         found = {"agent_id": agent, "module_id": episode.module_id or DEFAULT_MODULE_ID}
         if "action" in asked:
             space = self._algo.spaces[INPUT_ENV_SINGLE_SPACES][1]
@@ -230,9 +228,8 @@ class EpisodeShaping(Shaping):
             if name in asked and not has_own_env_connector(config):
                 found[name] = episode.get_observations(place, neg_index_as_lookback=True)
             elif name in asked:
-                if ENV_OBS not in (
-                    info := episode.get_infos(place, neg_index_as_lookback=True) or {}
-                ):
+                info = episode.get_infos(place, neg_index_as_lookback=True) or {}
+                if ENV_OBS not in info:
                     return None
                 found[name] = info[ENV_OBS]
         return {name: found[name] for name in asked}
