@@ -1,4 +1,4 @@
-"""Whole episodes as a check is shown them when they end, and a bounded sample of them."""
+"""Whole episodes as a check is shown them when they end."""
 
 from __future__ import annotations
 

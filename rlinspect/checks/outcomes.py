@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,28 +18,10 @@ from .evidence import Check, Marks, Verdict
 from .finished import Finished
 from .new_steps import NewSteps
 from .run_settings import Facts, Series
-from .trends import AgentReturns, ByTrial, Trend, standard_errors
+from .trends import CLEARLY, ByTrial, Returns, Trend, standard_errors
 from .words import in_trial, plural
 
-_CLEARLY = 3
 _IMAGE_INPUTS = 10_000
-
-
-@dataclass
-class _Returns:
-    trend: Trend = field(default_factory=Trend)
-    agents: AgentReturns = field(default_factory=AgentReturns)
-
-    @property
-    def rose(self) -> bool:
-        return self.trend.episodes > 0 and self.trend.rise() >= _CLEARLY
-
-    @property
-    def at_their_best(self) -> bool:
-        """As when a solved task's episodes all reach its limit."""
-        last = self.trend.last["return"]
-        best = max(last.max(initial=0), self.trend.even["return"].max(initial=0))
-        return bool(best > 0 and (last >= 0.99 * best).mean() >= 0.8)
 
 
 class NotLearning(Check):
@@ -52,7 +33,7 @@ class NotLearning(Check):
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
-        self._returns, self._inputs = ByTrial(_Returns), 0
+        self._returns, self._inputs = ByTrial(Returns), 0
         # Whether the policy's outputs followed the observation in the first iteration already.
         self._came_trained = False
 
@@ -112,7 +93,7 @@ class NotLearning(Check):
             Plot("iteration", "change in the weights", [changes.line()], self._STILL),
         )
 
-    def _should_have_risen(self, returns: _Returns) -> bool:
+    def _should_have_risen(self, returns: Returns) -> bool:
         trend = returns.trend
         # More inputs take longer to make sense of.
         steps = np.clip(self._inputs * self._STEPS_FOR_AN_INPUT, self._MIN_STEPS, self._MAX_STEPS)
@@ -129,12 +110,12 @@ class NotLearning(Check):
         )
 
     def _flat_returns(self, trial: str, trend: Trend) -> Iterator[Verdict]:
-        if trend.rise() >= _CLEARLY - 1:
+        if trend.rise() >= CLEARLY - 1:
             return
         early, late = trend.part(0, 4)["return"], trend.part(-1, 4)["return"]
         best = max((trend.part(number, 8)["return"] for number in range(8)), key=np.mean)
-        peaked = standard_errors(best, trend.first["return"]) >= 2 * _CLEARLY
-        fell = standard_errors(late, early) <= -_CLEARLY
+        peaked = standard_errors(best, trend.first["return"]) >= 2 * CLEARLY
+        fell = standard_errors(late, early) <= -CLEARLY
         how = "rose and fell back" if peaked else "falls" if fell else "does not move"
         yield Verdict(
             # Without RLlib, nothing says that anything trains on the env.
@@ -204,7 +185,7 @@ class RewardHacking(Check):
                 ((early, late) for early in earlier for late in trend.late()),
                 key=lambda pair: self._disagreement(*pair),
             )
-            if self._disagreement(before, now) >= _CLEARLY:
+            if self._disagreement(before, now) >= CLEARLY:
                 yield self._verdict(trial, trend, before, now)
 
     def _disagreement(self, before: Array, now: Array) -> float:

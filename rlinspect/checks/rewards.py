@@ -15,7 +15,7 @@ from .evidence import Check, Marks, Verdict, Window
 from .finished import Finished
 from .new_steps import NewSteps
 from .run_settings import Facts
-from .trends import AgentReturns, ByTrial, Trend
+from .trends import ByTrial, Returns, Trend
 from .words import in_trial, plural
 
 # Before this, a goal that is merely hard to find may not have been reached yet.
@@ -100,19 +100,13 @@ class SparseReward(Check):
                 )
 
 
-@dataclass
-class _Earned:
-    trend: Trend = field(default_factory=Trend)
-    agents: AgentReturns = field(default_factory=AgentReturns)
-
-
 class ConstantReward(Check):
     code = "constant-reward"
     _MIN_EPISODES, _SURE_EPISODES = 10, 20
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
-        self._earned = ByTrial(_Earned)
+        self._earned = ByTrial(Returns)
 
     def see_finished(self, new: Finished) -> None:
         for earned, places in self._earned.of(new):

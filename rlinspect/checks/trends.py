@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -20,6 +21,8 @@ _ROW = np.dtype(
 _AT_EACH_END, _EVENLY = 100, 1000
 _AGENTS, _TRIALS = 65, 64
 _POINTS = 40
+# In standard errors.
+CLEARLY = 3
 _T = TypeVar("_T")
 
 
@@ -63,10 +66,10 @@ class Trend(SharesArrays):
     def late(self) -> list[Array]:
         return [self.last[-max(self.episodes // 4, 1) :], self.part(-1, 4)]
 
-    def rise(self, name: str = "return") -> float:
+    def rise(self) -> float:
         """The most standard errors by which the run's end is above its start."""
         pairs = ((late, early) for late in self.late() for early in self.early())
-        return max(standard_errors(late[name], early[name]) for late, early in pairs)
+        return max(standard_errors(late["return"], early["return"]) for late, early in pairs)
 
     def line(self, label: str, name: str = "return") -> Line:
         parts = np.array_split(
@@ -105,6 +108,25 @@ class AgentReturns(SharesArrays):
         return (
             len(count) > 1 and totals.var() < 0.7 * (squares / count - (total / count) ** 2).sum()
         )
+
+
+@dataclass
+class Returns:
+    """One trial's, in total and by agent."""
+
+    trend: Trend = field(default_factory=Trend)
+    agents: AgentReturns = field(default_factory=AgentReturns)
+
+    @property
+    def rose(self) -> bool:
+        return self.trend.episodes > 0 and self.trend.rise() >= CLEARLY
+
+    @property
+    def at_their_best(self) -> bool:
+        """As when a solved task's episodes all reach its limit."""
+        last = self.trend.last["return"]
+        best = max(last.max(initial=0), self.trend.even["return"].max(initial=0))
+        return bool(best > 0 and (last >= 0.99 * best).mean() >= 0.8)
 
 
 class ByTrial(Generic[_T]):
