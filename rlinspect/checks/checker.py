@@ -90,6 +90,14 @@ def _rank(code: str) -> int:
     return 2 * CODES.index(code) if code in CODES else 2 * CODES.index(RewardHacking.code) - 1
 
 
+def _first_verdicts(check: Check) -> list[Verdict]:
+    verdicts = list(islice(check.verdicts(), _MAX_OF_A_CODE + 1))
+    if len(verdicts) > _MAX_OF_A_CODE:
+        more = f" There are more with this code, and only the first {_MAX_OF_A_CODE} are listed."
+        verdicts[-2:] = [verdicts[-2]._replace(seen=verdicts[-2].seen + more)]
+    return verdicts
+
+
 class Checker:
     """Checks a whole store as it grows, or with `serials` just those episodes and no batches."""
 
@@ -225,9 +233,7 @@ class Checker:
         verdicts: list[tuple[str, Verdict]] = []
         self._feeder.show(
             sorted(checks, key=lambda check: _rank(check.code)),
-            lambda check: verdicts.extend(
-                (check.code, verdict) for verdict in islice(check.verdicts(), _MAX_OF_A_CODE)
-            ),
+            lambda check: verdicts.extend((check.code, each) for each in _first_verdicts(check)),
         )
         learning = any(isinstance(c, NotLearning) and c.returns_rose for c in checks)
         verdicts = weighed(verdicts, learning=learning, muted=self.muted)

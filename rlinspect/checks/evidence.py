@@ -39,16 +39,23 @@ class Marks(SharesArrays):
     row: BatchRow | None = None
     # For what no step or row shows.
     iteration: int | None = None
+    # The step table's column that the first offence is in.
+    column: str = ""
 
     def add(
-        self, keys: Array, first: str = "", count: int | None = None, row: BatchRow | None = None
+        self,
+        keys: Array,
+        first: str = "",
+        count: int | None = None,
+        row: BatchRow | None = None,
+        column: str = "",
     ) -> None:
         # An open decision comes again once it is settled, and a replay sample many times.
         fresh = not_among(keys, self.keys)
         if len(fresh) and (room := MAX_MARKS - len(self.keys)):
             self.keys = np.concatenate([self.keys, fresh[:room]])
         if not self.count:
-            self.first, self.row = first, row
+            self.first, self.row, self.column = first, row, column
         self.count += len(fresh) if count is None else count
 
 
@@ -127,11 +134,6 @@ def not_among(keys: Array, known: Array) -> Array:
     order = np.lexsort(joined.T)
     firsts = order[np.append(True, np.diff(joined[order], axis=0).any(axis=1))]
     return joined[np.sort(firsts[firsts >= len(known)])]
-
-
-def column_in(marks: Marks) -> str:
-    """The column whose name the words on the first offence start with."""
-    return marks.first.partition(" ")[0]
 
 
 def any_in_row(flags: Array) -> Array:

@@ -22,11 +22,12 @@ from ..store.index import SEGMENT_FIELDS
 from ..store.snapshot import Steps
 from ..store.store import Store
 from ..tables.batch_values import StepFinder
+from ..tables.cells import short_id
 from ..tables.step_columns import as_floats
 from ..tables.steps import frame_of, named_columns
 from .evidence import Marks, Verdict
 from .pieces import row_pieces
-from .words import short_id, thinned
+from .words import thinned
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go

@@ -10,7 +10,7 @@ from ..model.columns import Column, non_finite_rows
 from ..model.packet import ACTION, INFO, OBS, REWARD, STATE
 from ..model.values import path_name
 from ..tables.batch_table import value_columns
-from .evidence import Check, Marks, Verdict, column_in
+from .evidence import Check, Marks, Verdict
 from .new_batch import NewBatch
 from .new_steps import NewSteps
 from .run_settings import Facts
@@ -50,13 +50,15 @@ class NonFinite(Check):
                 row = int(earliest.argmax())
                 index, value = _first_in_row(column, row)
                 every = np.logical_or.reduce([entry[3] for entry in found])
-                marks.add(new.keys[every], f"{prefix}{new.name(path, row, index)} is {value}")
+                name = prefix + new.name(path, row, index)
+                marks.add(new.keys[every], f"{name} is {value}", column=name)
 
     def see_stepless(self, new: Stepless) -> None:
         for path, column in new.row.columns(OBS).items():
             if non_finite_rows(column).any():
                 index, value = _first_in_row(column, 0)
-                self._env.add(new.key, f"{indexed(path_name(path), index)} is {value}")
+                name = indexed(path_name(path), index)
+                self._env.add(new.key, f"{name} is {value}", column=name)
 
     def see_batch(self, new: NewBatch) -> None:
         found = []
@@ -83,7 +85,7 @@ class NonFinite(Check):
                 "Look for a division by zero or an overflow at that step. If a learner trained on it, "
                 "check that the losses since are finite.",
                 marks,
-                column_in(marks),
+                marks.column,
             )
         if (marks := self._batches).count:
             own = "the learning rate, grad_clip and your connectors"
@@ -103,5 +105,5 @@ class NonFinite(Check):
                 "Nothing trains on it, but it may be the first sign of a broken simulation. If it only "
                 "stands for no value, leave the key out.",
                 marks,
-                column_in(marks),
+                marks.column,
             )

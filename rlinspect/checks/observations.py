@@ -12,7 +12,7 @@ from ..model.columns import Array, Blobs, Column, Dense, Path
 from ..model.packet import ACTION, MODEL_OBS, OBS, TERMINATED, TRUNCATED, under
 from ..model.recording import Line, Plot
 from ..model.values import path_name
-from .evidence import Check, Marks, Verdict, Window, any_in_row, column_in
+from .evidence import Check, Marks, Verdict, Window, any_in_row
 from .new_steps import GroupKey, NewSteps, Space
 from .run_settings import Facts
 from .words import channels, indexed, plural
@@ -36,7 +36,7 @@ class OutsideSpace(Check):
         taken = [("", *column, every) for column in new.after(ACTION)]
         for kind, columns in (("observation", shown), ("action", taken)):
             bad = np.zeros(len(new), bool)
-            firsts: dict[int, str] = {}
+            firsts: dict[int, tuple[str, str]] = {}
             for prefix, path, column, checked in columns:
                 if space := new.space(path, column.shape):
                     rows = np.flatnonzero(checked & column.mask())
@@ -45,13 +45,12 @@ class OutsideSpace(Check):
                         bad[rows[any_in_row(outside)]] = True
                         place, *index = np.unravel_index(outside.argmax(), outside.shape)
                         row, at = int(rows[place]), tuple(map(int, index))
-                        firsts.setdefault(
-                            row,
-                            f"{prefix}{new.name(path, row, at)} is {column.values[row][at]:.6g}, "
-                            f"outside [{space.low[at]:.6g}, {space.high[at]:.6g}]",
-                        )
+                        bounds = f"[{space.low[at]:.6g}, {space.high[at]:.6g}]"
+                        found = f"{column.values[row][at]:.6g}, outside {bounds}"
+                        firsts.setdefault(row, (prefix + new.name(path, row, at), found))
             if firsts:
-                self._marks[kind].add(new.keys[bad], firsts[min(firsts)])
+                name, found = firsts[min(firsts)]
+                self._marks[kind].add(new.keys[bad], f"{name} is {found}", column=name)
 
     def _outside(self, given: Array, space: Space) -> Array:
         values = given.astype(float)
@@ -74,7 +73,7 @@ class OutsideSpace(Check):
                     f"{marks.first}, at {{where}}; {plural(marks.count, 'step')} left the {kind} space.",
                     advice[kind],
                     marks,
-                    column_in(marks),
+                    marks.column,
                 )
 
 

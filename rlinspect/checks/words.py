@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
@@ -15,7 +14,6 @@ from ..model.recording import Line
 
 _MAX_LISTED = 5
 _MAX_POINTS = 200
-_LONG_ID = re.compile(r"[0-9a-f]{32}")
 
 
 def indexed(name: str, index: Iterable[Any]) -> str:
@@ -28,11 +26,6 @@ def plural(count: int, noun: str) -> str:
 
 def in_trial(trial: str) -> str:
     return f" in trial {trial}" * bool(trial)
-
-
-def short_id(episode_id: str) -> str:
-    """Enough of one of RLlib's ids to find the episode by."""
-    return episode_id[:8] if _LONG_ID.fullmatch(episode_id) else episode_id
 
 
 def thinned(line: Line) -> Line:

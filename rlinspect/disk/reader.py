@@ -11,7 +11,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from ..checks.words import short_id
 from ..formats.errors import DAMAGE
 from ..interrupts import uninterrupted
 from ..model.batch import module_of_trial
@@ -23,6 +22,7 @@ from ..store.index import ABANDONED, ENV_CLOCK, RUNNING
 from ..store.journal import SettledBatch
 from ..store.settings import latest_settings, note_module_settings, note_run_settings
 from ..store.store import Store
+from ..tables.cells import short_id
 from .batch_files import read_batches
 from .contents import NO_PART, read_summaries
 from .disk_store import DiskStore

@@ -22,6 +22,7 @@ from ..model.columns import Array
 from ..progress import progress_bar
 from ..store.store import Store
 from ..tables.alignment import FINGERPRINT, as_mask, fingerprint, is_mask
+from ..tables.cells import SHORT_ID
 from ..tables.episode_set import EpisodeSet
 from ..tables.query import callers_variables
 from ..tables.state_map import passing_through
@@ -32,9 +33,6 @@ from .sides import Sides
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
-
-# Findings name an episode by this much of its id.
-_MIN_ID_START = 8
 
 
 class Episodes(Sequence[Episode]):
@@ -259,7 +257,7 @@ class Episodes(Sequence[Episode]):
         if isinstance(key, str):
             if (found := self._set.index(key)) is not None:
                 return found
-            if len(key) >= _MIN_ID_START and len(alike := self._set.starting_with(key)) == 1:
+            if len(key) >= SHORT_ID and len(alike := self._set.starting_with(key)) == 1:
                 return int(alike[0])
             evicted = " It may have been evicted; pin() prevents that." * bool(
                 self._store.evictions

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..model.columns import Array
 from ..store.snapshot import Snapshot
+from ..tables.cells import short_id
 from ..tables.differences import Pair, shares, trajectory_starts
 from ..tables.state_map import Bins
 from ..tables.step_columns import Kind, narrowed, read_columns
@@ -61,7 +62,7 @@ def _line(
     kept = np.unique(np.concatenate([thin(columns[name], points // len(axes)) for name in axes]))
     episode_id = trajectory.episodes["id"][trajectory.segments["owner"][0]].decode()
     code = int(trajectory.segments["agent"][0])
-    who = label(episode_id[:8]) + (f", {label(trajectory.agents[code])}" if code else "")
+    who = label(short_id(episode_id)) + (f", {label(trajectory.agents[code])}" if code else "")
     # A value between two gaps would be invisible as a line.
     dotted = len(kept) < 2 or bool(np.isnan(columns[y][kept] + columns[x][kept]).any())
     return {

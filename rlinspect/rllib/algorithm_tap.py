@@ -215,15 +215,11 @@ class AlgorithmTap:
 
     def _around_logging(self, log: Callable[[Any], Any], result: Any) -> Any:
         """By its end, the result also has the timings and what the user's callbacks put in."""
-        earlier = len(result)
         logged = log(result)
         with self.guarded():
             found = metrics_of({key: value for key, value in result.items() if key != "config"})
             more = {n: v for n, v in found.items() if v != self._metrics.get(n) and not isnan(v)}
             self._sink.take(Metrics(self.iteration, more))
-            if len(result) > earlier:
-                # For the views to show what the user added.
-                self._end_iteration()
         return logged
 
     def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -109,8 +109,7 @@ class Store(EpisodeStore):
                 with self.lock:
                     self._enter(event)
             # Settings are noted at each read, and a listener that reads would never rest.
-            # Metrics come with an iteration's end, and need no refresh of their own.
-            if not isinstance(event, (ModuleSettings, Metrics)):
+            if not isinstance(event, ModuleSettings):
                 self.changed()
 
     def changed(self) -> None:

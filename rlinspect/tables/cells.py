@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,14 @@ import pyarrow as pa
 
 from ..model.columns import MAX_SPREAD, Array, Blobs, Column, Dense, Path, concat
 from ..model.values import bracketed_name, path_name
+
+# This much of one of RLlib's ids is enough to find the episode by.
+SHORT_ID = 8
+_LONG_ID = re.compile(r"[0-9a-f]{32}")
+
+
+def short_id(episode_id: str) -> str:
+    return episode_id[:SHORT_ID] if _LONG_ID.fullmatch(episode_id) else episode_id
 
 
 def with_gaps(values: Array, present: Array | None) -> Any:

@@ -212,3 +212,16 @@ def test_values_beyond_any_return(value, alpha, found):
     ins._store.take(TrainBatches((batch([0], 9, 1.0, value=np.full(9, value)),)))
     ins._store.take(Metrics(1, {"learners/default_policy/alpha_value": alpha}))
     assert [finding.code for finding in ins.check()] == ["value-divergence"] * found
+
+
+def test_the_last_listed_finding_of_a_code_says_that_there_are_more():
+    ins, flat = run(RISING), run(FLAT).episodes
+    for trial in range(6):
+        for number, episode in enumerate(flat, 10_000 * (trial + 1)):
+            own = packet(
+                number, LENGTH, reward=episode.rewards[0], iteration=episode.iteration, ending=2
+            )
+            ins._store.take(replace(own, trial=f"flat{trial}"))
+        found = [f.seen for f in ins.check() if f.code == "not-learning"]
+        assert len(found) == min(trial + 1, 5)
+        assert ["only the first 5" in seen for seen in found].count(True) == (trial == 5)

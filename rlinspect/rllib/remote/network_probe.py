@@ -74,10 +74,10 @@ class NetworkProbe:
                 self._not_before = time.monotonic() + _PAUSE_SECONDS
 
     def _count(self, module_id: Hashable, name: str, layer: Any, _: Any, output: Any) -> None:
-        # That leaves out target networks.
-        if not output.requires_grad or output.ndim < 2:
-            return
         with self._guard:
+            # That leaves out target networks.
+            if not output.requires_grad or output.ndim < 2:
+                return
             flat = _is_flat(layer, output.detach())
             # A convolution's units are its channels.
             flat = (flat.movedim(1, -1) if flat.ndim == 4 else flat).flatten(0, -2)
