@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .episodes import AgentEpisode, Episode, Episodes
     from .episodes.batches import Batch, Batches
     from .episodes.comparison import Comparison
+    from .episodes.step import Step
     from .errors import (
         ArgumentError,
         DetachedError,
@@ -32,16 +33,19 @@ if TYPE_CHECKING:
     from .opening import browse, load, read
     from .recording import record
     from .replay import Edit, Replay
+    from .rolling_out import rollout
     from .status import Status
     from .store.crashes import Crash
     from .training import Run
     from .tuning import TuneCallback
+    from .whatif import Branches
 
 __all__ = [
     "AgentEpisode",
     "ArgumentError",
     "Batch",
     "Batches",
+    "Branches",
     "Comparison",
     "Crash",
     "Dataset",
@@ -62,6 +66,7 @@ __all__ = [
     "Replay",
     "Run",
     "Status",
+    "Step",
     "TuneCallback",
     "UnsupportedError",
     "UserFunctionError",
@@ -71,6 +76,7 @@ __all__ = [
     "load_ipython_extension",
     "read",
     "record",
+    "rollout",
 ]
 
 # A name's module is loaded on first use, so that importing rlinspect loads no other library.
@@ -80,6 +86,7 @@ _NAMES_BY_MODULE = {
     "episodes": "AgentEpisode Episode Episodes",
     "episodes.batches": "Batch Batches",
     "episodes.comparison": "Comparison",
+    "episodes.step": "Step",
     "errors": "ArgumentError DetachedError NotFoundError RLInspectError RLInspectWarning "
     "UnsupportedError UserFunctionError",
     "formats.errors": "FileError MissingFileError",
@@ -89,10 +96,12 @@ _NAMES_BY_MODULE = {
     "opening": "browse load read",
     "recording": "record",
     "replay": "Edit Replay",
+    "rolling_out": "rollout",
     "status": "Status",
     "store.crashes": "Crash",
     "training": "Run",
     "tuning": "TuneCallback",
+    "whatif": "Branches",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

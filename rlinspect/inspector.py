@@ -12,9 +12,8 @@ import pandas as pd
 from .breakpoints import breakpoint_on
 from .checks import Findings
 from .checks.own import OwnCheck
-from .episodes import Episode, Episodes
+from .episodes import AgentEpisode, Episode, Episodes
 from .episodes.batches import Batches
-from .episodes.predicting import prediction_table
 from .errors import ArgumentError
 from .formats import save_recording
 from .offline import Offline
@@ -25,6 +24,7 @@ from .store.store import Store
 from .tables.history import column_curve, curve_table, metrics_table
 from .tables.summary import trial_table
 from .training import Run
+from .whatif import Branches
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -104,14 +104,95 @@ class Inspector:
         with self._live("set_reward").reshaping() as shaping:
             shaping.set_reward(fn)
 
-    def predict(self, episode: Episode) -> pd.DataFrame:
-        """For each step, what the current weights say: `value`, `q[i]` or `prob[i]`."""
-        if not isinstance(episode, Episode):
-            raise ArgumentError(
-                "predict takes one Episode, such as ins.episodes[0], not a "
-                f"{type(episode).__name__}."
-            )
-        return prediction_table(episode, self._live("predict").predict)
+    def predict(self, data: Any, *, policy: Any = None, env: Any = None) -> pd.DataFrame:
+        """For each step, what a policy says: `value`, `q[i]`, `prob[i]`, or `mean[i]` and `std[i]`.
+
+        Args:
+            data: An `Episode`, `Episodes`, one agent's record, or a step table, edited or not. A table
+                needs only its `obs` columns, and the result has its index.
+            policy: As `rollout` takes it, and by default the current weights. Opening a checkpoint
+                runs its code, so give only one that you trust.
+            env: As `rollout` takes it, where a `policy` needs one and the inspector knows of none.
+
+        >>> steps = ins.episodes[0].to_dataframe()
+        >>> ins.predict(steps.assign(**{"obs[2]": 0.0}))
+        """
+        return self._workspace.what_if.predict(data, policy, env)
+
+    def explain(
+        self,
+        episode: Episode | AgentEpisode,
+        t: int,
+        *,
+        target: str = "action",
+        policy: Any = None,
+        env: Any = None,
+    ) -> Any:
+        """Each observation input's share in a step's action or `"value"`, by integrated gradients.
+
+        The shares add up to how far the output is from that of an observation of zeros. For a discrete
+        action, that output is the log-probability of the action taken, and for a continuous one its
+        mean. `policy` and `env` are as in `predict`, so a checkpoint's code is run.
+
+        Returns:
+            The shares in the observation's shape. With several agents, a dict of those who decide.
+        """
+        return self._workspace.what_if.explain(episode, t, target, policy, env)
+
+    def branch(
+        self,
+        episode: Episode | AgentEpisode,
+        t: int,
+        actions: Any = (),
+        *,
+        n: int = 1,
+        policy: Any = None,
+        explore: bool = False,
+        restore: Callable[[Any, Any], None] | None = None,
+        env: Any = None,
+        max_steps: int | None = None,
+    ) -> Branches:
+        """Return to a recorded step, take other actions, and let a policy go on to the end.
+
+        It replays the episode on a fresh env, and verifies each step against the recording. Training
+        is not touched, and the branches do not join `episodes`.
+
+        Args:
+            episode: Any whole episode of this env.
+            t: The first step that may differ.
+            actions: One for each step from `t` on, in the env's units. With several agents, each is
+                a dict, and the policy plays for those that it lacks.
+            n: How many branches. The first has the env's own luck, and each other one new luck.
+            policy: As `rollout` takes it, and by default the current weights. Opening a checkpoint
+                runs its code, so give only one that you trust.
+            explore: Whether the policy samples its actions, or takes its best.
+            restore: Sets the unwrapped env to a recorded `state`, in place of replaying.
+            env: As `rollout` takes it, where the inspector cannot make the env itself.
+            max_steps: A branch is truncated this many steps after `t`.
+
+        Returns:
+            Episodes of the phase `branch`, with `parent` and `branch_t` in their summary.
+
+        Raises:
+            UnsupportedError: The replay went another way than the recording.
+
+        >>> ins.branch(ins.episodes.worst()[0], 12, [0])
+        >>> ins.branch(ins.episodes.worst()[0], 12, n=50, explore=True).outcomes()
+        """
+        sources = {"policy": policy, "env": env, "restore": restore}
+        return self._workspace.what_if.branch(
+            episode, t, actions, n=n, explore=explore, max_steps=max_steps, **sources
+        )
+
+    def render(
+        self,
+        episode: Episode,
+        *,
+        restore: Callable[[Any, Any], None] | None = None,
+        env: Any = None,
+    ) -> Any:
+        """An episode's T + 1 frames, drawn after the fact by replaying it as `branch` does."""
+        return self._workspace.what_if.render(episode, env=env, restore=restore)
 
     def check(self) -> Findings:
         """Look for the classic silent bugs in all that was recorded. Findings come worst first."""

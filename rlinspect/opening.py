@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from .disk.folder import MARKER, Folder
 from .disk.reader import Reader
 from .episodes import Episodes
+from .episodes.comparison import Comparison
 from .errors import ArgumentError
 from .formats import load_recording, read_store
 from .formats.errors import FileError, MissingFileError
 from .formats.files import Paths
-from .formats.paths import is_remote, local_path
+from .formats.paths import is_remote, local_path, refuse_checkpoint
 from .formats.recording import is_recording
 from .inspector import Inspector
 from .model.events import IterationEnded
+from .model.recording import Recording
 from .sizes import parse_memory
-from .store.extracts import recording_of
+from .store.extracts import gathered, recording_of
 from .store.store import Store
+from .whatif.setups import setups
 
 
 class _ReadEpisodes(Episodes):
@@ -90,6 +96,7 @@ def _is_folder(given: Any, folder: Folder) -> bool:
     """Raises for a folder that is not a recording's."""
     if folder.is_recording():
         return True
+    refuse_checkpoint(given)
     if is_remote(given) or local_path(given).is_dir():
         raise MissingFileError(
             f"{folder} is not a recording: it has no {MARKER}. Give the folder that a job has as its "
@@ -107,15 +114,36 @@ def _labels(folders: list[Folder]) -> list[str]:
     raise ArgumentError("load() was given one recording twice. Give each of them once.")
 
 
-def browse(episodes: Episodes) -> Inspector:
-    """An inspector, and so a dashboard, of these episodes alone, as they are now."""
+def browse(episodes: Episodes | Comparison) -> Inspector:
+    """An inspector, and so a dashboard, of these episodes alone, as they are now.
+
+    The two sides of a comparison become two trials, and those with seeds get the Pairs view.
+    """
     if isinstance(episodes, _ReadEpisodes):
         return episodes._inspector
+    if isinstance(episodes, Comparison):
+        return _side_by_side(episodes)
     if not isinstance(episodes, Episodes):
         raise ArgumentError(
             f"browse() takes Episodes, and was given a {type(episodes).__name__}. For example: "
             "rlinspect.browse(rlinspect.read(path).best(10))."
         )
-    recording = recording_of(episodes._store, episodes._set.serials)
-    last = IterationEnded(int(recording.episodes["iteration"].max(initial=0)))
-    return Inspector(Store.of(recording, last), title=f"{len(episodes):,} episodes")
+    store = _store_of(recording_of(episodes._store, episodes._set.serials))
+    if known := setups.get(episodes._store):
+        setups[store] = known
+    return Inspector(store, title=f"{len(episodes):,} episodes")
+
+
+def _side_by_side(comparison: Comparison) -> Inspector:
+    sides, names = comparison._episodes, comparison.names
+    recording = gathered([side.only(place) for side in sides for place in range(len(side))])
+    trials = np.repeat([name.encode() for name in names], [len(side) for side in sides])
+    store = _store_of(replace(recording, episodes={**recording.episodes, "trial": trials}))
+    for name, source in zip(names, comparison._stores):
+        if setup := setups.get(source, {}).get(""):
+            setups.setdefault(store, {})[name] = setup
+    return Inspector(store, title=" and ".join(names))
+
+
+def _store_of(recording: Recording) -> Store:
+    return Store.of(recording, IterationEnded(int(recording.episodes["iteration"].max(initial=0))))

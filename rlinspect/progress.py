@@ -18,9 +18,9 @@ class Bar(tqdm):
 
 
 @contextmanager
-def progress_bar(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of the steps just done, and of those still to do."""
-    with Bar(desc=doing, unit=" steps", unit_scale=True, delay=QUIET_SECONDS) as bar:
+def progress_bar(doing: str, unit: str = "steps") -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of the units just done, and of those still to do."""
+    with Bar(desc=doing, unit=f" {unit}", unit_scale=True, delay=QUIET_SECONDS) as bar:
 
         def advance(done: int, left: int) -> None:
             bar.total = bar.n + done + left

@@ -23,6 +23,7 @@ from .sizes import parse_disk
 from .store.store import Store
 from .tables.episode_set import EpisodeSet
 from .training import Trainer
+from .whatif import WhatIf
 
 if TYPE_CHECKING:
     from .rllib.connection import Connection
@@ -46,6 +47,7 @@ class Workspace:
         self.attachment: Attachment | None = None
         self.envs: EnvGroup | None = None
         self.writer: Writer | None = None
+        self.what_if = WhatIf(store, lambda: self.source)
         self._disk = parse_disk(DEFAULTS["disk"])
         # While a folder is followed.
         self.reader: Reader | None = None
@@ -78,7 +80,7 @@ class Workspace:
         return self.attached("offline").offline._require()
 
     def attach(self, connection: Connection) -> None:
-        self.attachment = Attachment(connection)
+        self.attachment, self.what_if.config = Attachment(connection), connection.algo.config
         connection.on_close.append(self._let_go)
 
     def set_writing(

@@ -6,7 +6,7 @@ from importlib.util import resolve_name
 
 import pytest
 
-from rlinspect.rllib.shipping import sources
+from rlinspect.rllib.shipping import RECIPIENTS, sources
 from tests.support.local_ray import ROOT
 
 # A part may import only from the rows below its own.
@@ -15,20 +15,20 @@ LAYERS = [
     "__init__ cli",
     "headless running",
     "magic tuning",
-    "attaching opening recording",
+    "attaching opening recording rolling_out",
     "inspector",
     "widgets breakpoints",
     "workspace",
-    "replay offline status options",
+    "replay offline whatif status options",
     "training",
     "rllib",
     "episodes disk",
-    "checks formats",
+    "checks formats play",
     "figures",
     "tables",
     "store capture exporting namespace",
     "model sizes",
-    "errors interrupts progress tracebacks",
+    "errors interrupts progress randomness tracebacks",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
 FILES = {
@@ -82,11 +82,11 @@ def test_heavy_libraries_stay_in_their_packages():
     assert {(library, part) for library, part in used if library in homes} <= set(homes.items())
 
 
-@pytest.mark.parametrize("to_trial", [False, True])
-def test_shipped_code_needs_only_what_is_shipped(to_trial):
-    shipped = {f"rlinspect.{name}" for name in sources(to_trial=to_trial)}
+@pytest.mark.parametrize("to", RECIPIENTS)
+def test_shipped_code_needs_only_what_is_shipped(to):
+    shipped = {f"rlinspect.{name}" for name in sources(to)}
     assert "rlinspect.capture.recorder" in shipped
     assert {
         other for module in shipped for other in own_imports(module, for_types=False)
     } <= shipped
-    assert ("rlinspect.store.store" in shipped) == to_trial
+    assert ("rlinspect.store.store" in shipped) == (to == "trial")

@@ -52,4 +52,4 @@ def without_steps(
                 Segment(episode_id, index, block, len(rows), 0, position.t, 0.0, end, agent)
             )
             rows.append(row)
-    return [Block(to_columns(rows), len(rows)) for _, rows in groups.values()], segments
+    return [Block.of(to_columns(rows), len(rows)) for _, rows in groups.values()], segments

@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from .sub_envs import simulator_of
 
-def _env_functions() -> tuple[Callable[[Any], Any], Callable[[Any], str | None]]:  # noqa: C901
+
+def _env_functions() -> tuple[Callable[[Any], Any], Callable[[Any], str | None]]:
     # Closures, so that they are pickled by value on their way to a subprocess.
-    def artist(env: Any) -> Any:
-        # RLlib's PettingZoo wrappers call render() with an argument that it no longer takes.
-        if any(kind.__module__.endswith(".pettingzoo_env") for kind in type(env).__mro__):
-            return (env.par_env if hasattr(env, "par_env") else env.env).unwrapped
-        return env
-
     def draw(env: Any) -> Any:
-        env = artist(env)
+        # RLlib's PettingZoo wrappers call render() with an argument that it no longer takes.
+        env = simulator_of(env)
         mode = getattr(env, "render_mode", None)
         switch = mode != "rgb_array" and "rgb_array" in env.metadata.get("render_modes", ())
         had_own = "render_mode" in vars(env)
@@ -35,7 +32,7 @@ def _env_functions() -> tuple[Callable[[Any], Any], Callable[[Any], str | None]]
         return frame
 
     def why_not(env: Any) -> str | None:
-        env = artist(env)
+        env = simulator_of(env)
         modes = list(env.metadata.get("render_modes", ()))
         if "rgb_array" in [*modes, getattr(env, "render_mode", None)]:
             return None

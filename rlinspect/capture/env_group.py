@@ -51,6 +51,11 @@ class EnvGroup:
         self._members.add(recorder)
         self.note(recorder, share_used=1)
 
+    def twin(self, env_index: int) -> Any:
+        """Another env like the one with this index, or None."""
+        twins = (member.twin(env_index) for member in list(self._members))
+        return next((twin for twin in twins if twin is not None), None)
+
     def count_call(self) -> None:
         """Call this before each step."""
         if self._calls >= CALLS_PER_ITERATION:

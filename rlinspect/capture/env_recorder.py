@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +19,7 @@ from .options import Options
 from .probe import probe_obstacle
 from .recorder import AnyLog, Recorder, Settings
 from .spaces import described
-from .sub_envs import SubEnvs
+from .sub_envs import SubEnvs, has_sub_envs
 
 _PHASE = "train"
 
@@ -36,8 +38,9 @@ class EnvRecorder(Recorder[AnyLog]):
         self._unanswered = False
         self._news = self._closed = False
         super().__init__(Settings(f"env {self._first_index}", options, _PHASE, group.iteration))
+        env_id = getattr(getattr(env.unwrapped, "spec", None), "id", None)
         with self._report.guarded("spaces", "The env's spaces could not be read for the checks."):
-            self._outbox.take(RunSettings({"spaces": described(self._spaces())}))
+            self._outbox.take(RunSettings({"spaces": described(self._spaces()), "env_id": env_id}))
         group.add(self)
 
     @property
@@ -47,6 +50,17 @@ class EnvRecorder(Recorder[AnyLog]):
     @property
     def is_closed(self) -> bool:
         return self._closed
+
+    def twin(self, env_index: int) -> Any:
+        if not 0 <= (index := env_index - self._first_index) < self._vector.num_envs:
+            return None
+        if not hasattr(self._vector, "envs"):
+            return self._vector.env_fns[index]() if has_sub_envs(self._vector) else None
+        # An env that has drawn holds a window or a clock, which cannot be copied.
+        with suppress(Exception):
+            return copy.deepcopy(self._vector.envs[index])
+        spec = getattr(self._vector.envs[index], "spec", None)
+        return spec and spec.make()
 
     def set_options(self, options: Options) -> None:
         self._require(options)

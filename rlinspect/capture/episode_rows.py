@@ -15,11 +15,13 @@ from ..model.packet import (
     ENV_T,
     FRAME,
     INFO,
+    LABELS,
     MODEL,
     MODEL_ACTION,
     MODEL_OBS,
     OBS,
     PROVISIONAL,
+    RESET,
     REWARD,
     Block,
     Segment,
@@ -31,6 +33,7 @@ from .log import Cut, Log, Position
 
 _COMMON = "__common__"
 ALL = "__all__"
+_ENVS_OWN = frozenset({FRAME, REWARD, RESET, *LABELS})
 
 
 class Decision(NamedTuple):
@@ -91,7 +94,7 @@ class _Episode:
 class EpisodeRows(Log):
     """Takes what envs show and answer as they give it: dicts by agent if they are multi-agent.
 
-    `extras` is a row with the env's state and frame.
+    `extras` is a row with the env's state and frame, and at a start with what is known of the reset.
     """
 
     def __init__(self, copier: Copier, *, multi_agent: bool) -> None:
@@ -103,6 +106,9 @@ class EpisodeRows(Log):
 
     def is_running(self, index: int) -> bool:
         return index in self._current
+
+    def has_ended(self, index: int) -> bool:
+        return bool(self._current[index].env.ending)
 
     def start(
         self,
@@ -246,9 +252,16 @@ class EpisodeRows(Log):
 
     def _arrive(self, episode: _Episode, row: Row, obs: Any) -> Row:
         """Complete an agent's row with what it is shown and with what holds for the whole env."""
-        row.update(item for item in episode.env.rows[-1].items() if item[0] not in (FRAME, REWARD))
+        row.update(item for item in episode.env.rows[-1].items() if item[0][:1] not in _ENVS_OWN)
         row[ENV_T] = episode.env_t
         return row if obs is None else self._copier.copy(obs, OBS, row)
+
+
+def with_ending(answer: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The last answer of a PettingZoo env. The agents that stayed longest say how it ended."""
+    shown, rewards, terminated, truncated, infos = answer
+    cut_off = any(flag and not terminated.get(agent) for agent, flag in truncated.items())
+    return shown, rewards, {**terminated, ALL: not cut_off}, {**truncated, ALL: cut_off}, infos
 
 
 def as_reward(reward: Any) -> float:
@@ -298,7 +311,7 @@ def _block(rows: list[Row]) -> Block:
             if under(p, view)
         ):
             columns = {path: column for path, column in columns.items() if not under(path, view)}
-    return Block(columns, len(rows))
+    return Block.of(columns, len(rows))
 
 
 def _equal(model: Any, env: Any) -> bool:

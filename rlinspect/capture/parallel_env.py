@@ -7,7 +7,7 @@ from typing import Any
 
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
-from .episode_rows import ALL, Decision, EpisodeRows
+from .episode_rows import Decision, EpisodeRows, with_ending
 from .single_env import RowRecorder
 from .wrappers import Recorded
 
@@ -33,12 +33,8 @@ class ParallelEnvRecorder(RowRecorder):
         if not self._log.is_running(self._first_index):
             self._skip(1)
             return
-        shown, rewards, terminated, truncated, infos = answer
         if over := not self._env.agents:
-            # The agents that stayed longest say how the episode ended.
-            cut_off = any(flag and not terminated.get(a) for a, flag in truncated.items())
-            terminated, truncated = {**terminated, ALL: not cut_off}, {**truncated, ALL: cut_off}
-        answer = shown, rewards, terminated, truncated, infos
+            answer = with_ending(answer)
         self._log.step(self._first_index, answer, self._probed(starting=False))
         self._log.steps += 1
         if over:

@@ -36,6 +36,8 @@ class Patches:
 
     def __init__(self) -> None:
         self._made: list[tuple[Any, str, _Wrapper]] = []
+        # These take out the hooks that are in other processes.
+        self.on_undo: list[Callable[[], None]] = []
 
     def wrap(self, target: Any, name: str, around: Callable[..., Any]) -> None:
         """Make `target.name(...)` call `around(original, ...)`."""
@@ -46,6 +48,8 @@ class Patches:
 
     def undo(self) -> None:
         with uninterrupted():
+            while self.on_undo:
+                self.on_undo.pop()()
             while self._made:
                 target, name, wrapper = self._made.pop()
                 # One that has been wrapped in turn only passes calls on, until that wrapper goes.

@@ -76,6 +76,10 @@ class Recorder(ABC, Generic[AnyLog]):
         """Whether its env is."""
         return False
 
+    def twin(self, env_index: int) -> Any:  # noqa: ARG002
+        """Another env like the one with this index, or None if it has none or can make none."""
+        return None
+
     @abstractmethod
     def _new_log(self) -> AnyLog: ...
 

@@ -11,6 +11,7 @@ import gymnasium as gym
 from ..model.values import Row
 from .env_recorder import EnvRecorder
 from .episode_rows import Decision, EpisodeRows
+from .resets import before_reset, reset_row
 from .sub_envs import as_vector
 
 
@@ -23,10 +24,14 @@ class RowRecorder(EnvRecorder[EpisodeRows]):
     def _episode_id_of(self, _: int) -> str:
         return self._episode_id
 
+    def _before_reset(self, arguments: Mapping[str, Any]) -> None:
+        self._reset = reset_row(self._copier, before_reset(self._env, arguments))
+
     def _after_reset(self, answer: Any) -> None:
         self._log.leave(self._first_index)
         self._episode_id = uuid.uuid4().hex
-        self._log.start(self._first_index, answer[0], answer[-1], self._probed(starting=True))
+        extras = self._probed(starting=True) | self._reset
+        self._log.start(self._first_index, answer[0], answer[-1], extras)
 
     def _probed(self, *, starting: bool) -> Row:
         return self._probe.rows(self._envs, [starting])[0] if self._probe.active else {}
@@ -41,10 +46,14 @@ class SingleEnvRecorder(RowRecorder):
     def _spaces(self) -> Mapping[str, tuple[Any, Any]]:
         return {"": (self._env.observation_space, self._env.action_space)}
 
-    def _before_reset(self, _: Mapping[str, Any]) -> None:
+    def _before_reset(self, arguments: Mapping[str, Any]) -> None:
         self._ended = False
+        super()._before_reset(arguments)
 
     def _before_step(self, action: Any) -> None:
+        if self._ended:
+            # The env may reset itself in this step.
+            super()._before_reset({})
         if self._log.is_running(self._first_index):
             self._log.decide(self._first_index, self._episode_id, {None: Decision(action)})
 

@@ -21,19 +21,23 @@ def _plain(bound: Array) -> Any:
     return bound.flat[0].item() if bound.size and (bound == bound.flat[0]).all() else bound.tolist()
 
 
+def bounds_of(space: Any) -> tuple[Any, Any] | None:
+    """The least and the most, for a space of numbers."""
+    if isinstance(space, spaces.Box):
+        return space.low, space.high
+    if isinstance(space, (spaces.Discrete, spaces.MultiDiscrete)):
+        return space.start, space.start + getattr(space, "nvec", getattr(space, "n", 0)) - 1
+    return (0, 1) if isinstance(space, spaces.MultiBinary) else None
+
+
 def _bounds(space: Any, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     if isinstance(space, (spaces.Dict, spaces.Tuple)):
         for inner_path, inner in leaves(space.spaces, path):
             yield from _bounds(inner, inner_path)
         return
-    if isinstance(space, spaces.Box):
-        low, high = space.low, space.high
-    elif isinstance(space, (spaces.Discrete, spaces.MultiDiscrete)):
-        low, high = space.start, space.start + getattr(space, "nvec", getattr(space, "n", 0)) - 1
-    elif isinstance(space, spaces.MultiBinary):
-        low, high = 0, 1
-    else:
+    if (bounds := bounds_of(space)) is None:
         return
+    low, high = bounds
     continuous = isinstance(space, spaces.Box) and space.dtype.kind == "f"
     described = {"low": _plain(low), "high": _plain(high), "continuous": continuous}
     yield path_name(path), described | {"box": isinstance(space, spaces.Box)}

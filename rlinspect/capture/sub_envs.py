@@ -33,6 +33,20 @@ def autoreset_mode(vector: Any) -> str:
     return getattr(mode, "value", mode) or "NextStep"
 
 
+def _simulator_function() -> Callable[[Any], Any]:
+    # A closure, so that it is pickled by value on its way to a subprocess.
+    def simulator(env: Any) -> Any:
+        """An unwrapped env, or the one inside it if it is RLlib's wrapper for PettingZoo."""
+        if any(kind.__module__.endswith(".pettingzoo_env") for kind in type(env).__mro__):
+            return (env.par_env if hasattr(env, "par_env") else env.env).unwrapped
+        return env
+
+    return simulator
+
+
+simulator_of = _simulator_function()
+
+
 class SubEnvs:
     def __init__(self, vector: Any) -> None:
         self._vector = vector
@@ -43,11 +57,17 @@ class SubEnvs:
         self, function: Callable[[Any], Any], wanted: Sequence[bool] | None = None
     ) -> list[Any]:
         """For each unwrapped env, the function's result or `Failure`; None where not wanted."""
+        return self.call_wrapped(lambda env: function(env.unwrapped), wanted)
+
+    def call_wrapped(
+        self, function: Callable[[Any], Any], wanted: Sequence[bool] | None = None
+    ) -> list[Any]:
+        """The same for each env in all of its wrappers."""
         if wanted is None:
             wanted = [True] * self._vector.num_envs
         if hasattr(self._vector, "envs"):
             envs = zip(self._vector.envs, wanted)
-            return [_guarded(function, env.unwrapped) if want else None for env, want in envs]
+            return [_guarded(function, env) if want else None for env, want in envs]
         try:
             pickled = cloudpickle.dumps(function)
         except Exception as error:  # noqa: BLE001 - pickling runs the user's code
@@ -92,7 +112,7 @@ def _subprocess_caller() -> Callable[[bytes, list[bool]], tuple[bool, Any]]:
             worker = sys._getframe(1).f_locals
             if not wanted[worker["index"]]:
                 return True, cloudpickle.dumps(None)
-            return True, cloudpickle.dumps(cloudpickle.loads(pickled)(worker["env"].unwrapped))
+            return True, cloudpickle.dumps(cloudpickle.loads(pickled)(worker["env"]))
         except Exception as error:  # noqa: BLE001 - the user's code
             kind = next(c for c in type(error).__mro__ if c.__module__ == "builtins")
             return False, (

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..model.packet import INFO, under
+from ..model.packet import INFO, RESET, under
 from ..model.report import Report
 from ..model.values import Copier, Row
 from .patches import Patches
+from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row
 from .sub_envs import has_sub_envs, is_bare
 
 _NUMBERS = (int, float, np.number, np.bool_, np.ndarray)
@@ -21,7 +22,7 @@ _FINAL_OBS, _FINAL_INFO = (*INFO, "final_obs"), (*INFO, "final_info")
 
 
 class VectorInfos:
-    """Call `take` after each reset and step of the vector env."""
+    """Call `take` after each reset and step of the vector env. A reset's row says how it was made."""
 
     def __init__(self, env: Any, patches: Patches, copier: Copier, report: Report) -> None:
         self._copier, self._report = copier, report
@@ -30,6 +31,7 @@ class VectorInfos:
         self._complete = is_bare(env)
         if has_sub_envs(env.unwrapped):
             patches.wrap(env.unwrapped, "_add_info", self._around_add_info)
+            hear_resets(env.unwrapped, patches, self._note_reset, report)
 
     def take(self, returned: Any) -> list[Row | None]:
         """A row for each env, given the infos that the env's caller got."""
@@ -43,7 +45,12 @@ class VectorInfos:
         """A call that raised, or that went past the recorder, may have left some."""
         self._own = self._none.copy()
 
+    def _note_reset(self, index: int, noted: BeforeReset) -> None:
+        self._own[index] = (self._own[index] or {}) | reset_row(self._copier, noted)
+
     def _around_add_info(self, add: Callable[..., Any], merged: Any, info: Any, index: int) -> Any:
+        if info and FROM_SUBPROCESS in info:
+            self._note_reset(index, info.pop(FROM_SUBPROCESS))
         if not info:
             return merged
         if self._merging:
@@ -93,7 +100,7 @@ def split_final(info: Row) -> tuple[Row, Row]:
 def _restored(returned: Row, own: Row) -> Row | None:
     """What vector wrappers have added, changed or removed stays so. What merging did is undone."""
     for path, value in own.items():
-        lost = any(str(key).startswith("_") for key in path)
+        lost = under(path, RESET) or any(str(key).startswith("_") for key in path)
         if lost or (path in returned and _is_cast(value, returned[path])):
             returned[path] = value
     return returned or None

@@ -232,7 +232,7 @@ class VectorSteps(Log):
         layout = Layout(len(rows), led, rows[led], stepped)
         paid = np.zeros(len(rows))
         paid[led] = rewards[layout.steps]
-        block = Block(self._columns(origin, layout, rows + num_envs, paid), len(rows))
+        block = Block.of(self._columns(origin, layout, rows + num_envs, paid), len(rows))
         returns = np.add.reduceat(paid, firsts)
         fields = owners + self._first_env_index, firsts, lengths, t, returns, endings
         return (block,), tuple(

@@ -64,7 +64,7 @@ def encoded(
     whole: bool = True,
 ) -> bytes:
     """`keys` are columns for other readers. A file that is read `whole` has one row group."""
-    table = to_table(block.columns, as_text)
+    table = to_table(block.with_resets(), as_text)
     for place, (name, column) in enumerate((keys or {}).items()):
         table = table.add_column(place, name, column)
     sink = pa.BufferOutputStream()
@@ -103,7 +103,7 @@ def read_group(file: Parquet, group: int, names: Sequence[str] | None = None) ->
         for place, field in enumerate(file.schema)
         if is_stored_column(field) and (names is None or field.name in names)
     ]
-    return Block(from_table(file.table(group, wanted)), file.metadata.row_group(group).num_rows)
+    return Block.of(from_table(file.table(group, wanted)), file.metadata.row_group(group).num_rows)
 
 
 def decoded(data: bytes, names: Sequence[str] | None = None) -> tuple[Block, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -168,7 +169,7 @@ class Stream:
             block = block.take(np.argsort(read))
         # A file has each info that any of its episodes has.
         columns = {p: c for p, c in block.columns.items() if not under(p, INFO) or c.mask().any()}
-        return Block(columns, block.rows)
+        return replace(block, columns=columns)
 
     def note_failure(self, name: str, error: Exception, cost: str, *, persist: bool) -> None:
         """Raises if the folder does not answer, and with `persist` if the file may have moved."""

@@ -155,7 +155,8 @@ class Episodes(Sequence[Episode]):
                 f"compare() takes other Episodes, and was given a {type(other).__name__}. "
                 "For example: ins.episodes.best(10).compare(ins.episodes.worst(10))."
             )
-        return Comparison(Sides(self._set.sample(), other._set.sample(), names))
+        snapshots = self._set.sample(), other._set.sample()
+        return Comparison(Sides(*snapshots, names), snapshots, (self._store, other._store))
 
     def plot_states(
         self,

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from ..figures.style import as_plotly
+from ..store.store import Store
+from ..tables.differences import Pair
+from .pairs import mean_interval, pair_table, shared_seeds, verdict_on
 from .sides import DEFAULT_LINES, Sides
 
 if TYPE_CHECKING:
@@ -17,8 +22,22 @@ if TYPE_CHECKING:
 class Comparison:
     """What `episodes.compare(other)` returns. It keeps both sides as they were at that moment."""
 
-    def __init__(self, sides: Sides) -> None:
+    def __init__(self, sides: Sides, episodes: Pair, stores: tuple[Store, Store]) -> None:
         self._sides, self.names = sides, sides.names
+        self._episodes, self._stores = episodes, stores
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """One row for each `seed` that both sides have, as two calls of `rollout` give them.
+
+        It has each side's return, their `difference` (the first less the second), and `diverges_at`,
+        the first step at which their actions differ.
+        """
+        return pair_table(self._episodes, self._sides.steps, self.names)
+
+    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """The confidence interval for the mean of `pairs["difference"]`, by Student's t."""
+        return mean_interval(self.pairs["difference"].to_numpy(), confidence)
 
     @property
     def differences(self) -> pd.DataFrame:
@@ -38,7 +57,9 @@ class Comparison:
 
     def for_agent(self, agent_id: Hashable) -> Comparison:
         """The same comparison over one agent's steps. Without this, agents are pooled."""
-        return Comparison(Sides(*self._sides.steps, self.names, agent=agent_id))
+        return Comparison(
+            Sides(*self._sides.steps, self.names, agent=agent_id), self._episodes, self._stores
+        )
 
     def plot_trajectories(
         self, y: str | None = None, x: str = "t", *, lines: int = DEFAULT_LINES
@@ -55,7 +76,16 @@ class Comparison:
 
     def __repr__(self) -> str:
         ranking = self.differences.head(10).to_string(index=False, float_format="{:.4g}".format)
-        return f"{self.summary().to_string(float_format='{:.4g}'.format)}\n\n{ranking}"
+        summary = self.summary().to_string(float_format="{:.4g}".format)
+        return "\n\n".join(filter(None, [summary, self._verdict(), ranking]))
 
     def _repr_html_(self) -> str:
-        return self.summary().to_html() + self.differences.head(10).to_html(index=False)
+        verdict = f"<p>{html.escape(text)}</p>" if (text := self._verdict()) else ""
+        return self.summary().to_html() + verdict + self.differences.head(10).to_html(index=False)
+
+    def _verdict(self) -> str:
+        if not shared_seeds(self._episodes):
+            return ""
+        return (
+            f"{verdict_on(self.pairs, self.names)} rlinspect.browse plays each pair side by side."
+        )

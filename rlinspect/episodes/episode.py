@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import operator
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..errors import NotFoundError, UnsupportedError
+from ..errors import ArgumentError, NotFoundError, UnsupportedError
 from ..figures.episode import channels, default_channels, episode_figure
 from ..figures.style import as_plotly
 from ..model.columns import Array, Columns, Dense, Path
@@ -23,6 +24,7 @@ from ..store.index import ENV_CLOCK, PHASES, STATUSES
 from ..store.snapshot import Rows, Snapshot, Steps
 from ..tables.steps import step_table
 from ..tables.timeline import Timeline
+from .step import Step
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -74,6 +76,17 @@ class _Record:
         """One row for each step. `columns` picks groups, such as `["obs", "reward"]`."""
         return step_table(self._steps.snapshot, columns)
 
+    def __getitem__(self, t: int) -> Any:
+        """The `Step` at this place in `actions`. With several agents, a dict of those who decide."""
+        count = len(self._steps)
+        if isinstance(t, bool) or not hasattr(t, "__index__"):
+            raise ArgumentError(
+                f"An episode takes the number of a step, not {t!r}. to_dataframe() gives several."
+            )
+        if not -count <= t < count:
+            raise NotFoundError(f"There is no step {t} in an episode of {count:,} steps.")
+        return self._step(operator.index(t) % count)
+
     def plot(self, columns: Iterable[str] | None = None) -> go.Figure:
         """Observations, actions, rewards, infos and states on one time axis."""
         timeline = Timeline.of(self._steps.snapshot, columns)
@@ -95,6 +108,30 @@ class _Record:
             return self._steps.arrivals()
         own = np.flatnonzero(self._snapshot.segments["agent"] == self._clock)
         return self._snapshot.first_rows(own[:1])
+
+    @cached_property
+    def _ends(self) -> list[Array]:
+        return [self._steps.ends_with(bit) for bit in (TERMINATED, TRUNCATED)]
+
+    @cached_property
+    def _times(self) -> Array:
+        """The env step of each of an agent's observations, or -1 for one that has not come yet."""
+        clock = self._arrivals.column(ENV_T)
+        assert isinstance(clock, Dense)
+        return np.where(clock.mask(), clock.values, -1)
+
+    def _step(self, place: int) -> Any:
+        return Step(
+            int(self._steps.segments["t"][0]) + place,
+            self.observations[place],
+            self.actions[place],
+            float(self.rewards[place]),
+            self.observations[place + 1],
+            bool(self._ends[0][place]),
+            bool(self._ends[1][place]),
+            self.infos[place + 1],
+            *(None if values is None else values[place] for values in (self.states, self.frames)),
+        )
 
     def _agents_shown(self) -> list[Hashable] | None:
         return None if self._clock == ENV_CLOCK else [self._snapshot.agents[self._clock]]
@@ -199,7 +236,7 @@ class Episode(_Record):
 
     @property
     def phase(self) -> str:
-        """`train`, `eval` or `offline`."""
+        """`train`, `eval`, `offline` or `branch`."""
         return PHASES[self._field("phase")]
 
     @property
@@ -241,6 +278,16 @@ class Episode(_Record):
             f"<Episode {self.id}: {len(self)} steps, return {self.episode_return:g}, "
             f"{self.status}, {self.phase} iteration {self.iteration}{agents}>"
         )
+
+    def _step(self, place: int) -> Any:
+        if not self.agents:
+            return super()._step(place)
+        acting = ((name, agent) for name, agent in self.agents.items() if len(agent))
+        return {
+            name: agent._step(int(own))
+            for name, agent in acting
+            for own in np.flatnonzero(agent._times[:-1] == self.t_started + place)
+        }
 
     def _has_steps_of(self, other: Episode) -> bool:
         paid_alike = np.array_equal(self.rewards, other.rewards, equal_nan=True)

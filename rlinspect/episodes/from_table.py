@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+from gymnasium.vector.utils import create_empty_array
 
 from ..errors import ArgumentError
 from ..model.columns import Array
@@ -59,6 +60,44 @@ def table_episodes(table: pd.DataFrame, spaces_of: SpacesOf) -> list[EpisodeData
         for number in sorted(runs)
         for together in zip_longest(*runs[number])
     ]
+
+
+def observed_episodes(
+    table: pd.DataFrame, spaces_of: SpacesOf
+) -> Iterator[tuple[EpisodeData, list[Array]]]:
+    """Each episode, with the table's rows of each of its trajectories. Only `obs` is needed.
+
+    Edits need not be consistent, so `next_obs` and the flags are not read.
+    """
+    if not (table.columns.is_unique and _names(table, "obs")):
+        raise ArgumentError(
+            "The table needs the column obs once, whole or spread as obs[0], obs[1]."
+        )
+    episode = _numbered(table, [key for key in ("episode_id", "copy") if key in table])
+    agent = _numbered(table, ["agent_id"] if "agent_id" in table else [])
+    t = _whole(table, "t") if "t" in table else np.zeros(len(table), int)
+    order = np.lexsort((t, agent, episode))
+    for rows in np.split(order, np.flatnonzero(np.diff(episode[order])) + 1) if len(table) else ():
+        places = np.split(rows, np.flatnonzero(np.diff(agent[rows])) + 1)
+        trajectories = [_observed(table.iloc[own], spaces_of) for own in places]
+        episode_id = _first(table.iloc[rows[:1]], "episode_id") or uuid.uuid4().hex
+        yield EpisodeData(str(episode_id), trajectories), places
+
+
+def _observed(table: pd.DataFrame, spaces_of: SpacesOf) -> Trajectory:
+    agent, count = _first(table, "agent_id"), len(table)
+    observation_space, action_space = spaces_of(agent)
+    return Trajectory(
+        take(_batch(table, "obs", observation_space), np.arange(count + 1).clip(max=count - 1)),
+        _batch(table, "action", action_space)
+        if _names(table, "action")
+        else create_empty_array(action_space, count),
+        fit_rewards(_cells(table, "reward"), _WHERE) if "reward" in table else np.zeros(count),
+        [{}, *_infos(table)],
+        agent=agent,
+        module=_first(table, "module_id"),
+        env_t=_whole(table, "env_t") if "env_t" in table and agent is not None else None,
+    )
 
 
 def _numbered(table: pd.DataFrame, keys: list[str]) -> Array:

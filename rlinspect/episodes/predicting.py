@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ..model.columns import Array, Column, Dense, concat
 from ..model.packet import MODEL_OBS
-from ..model.trajectory import EpisodeData
+from ..model.trajectory import EpisodeData, Trajectory
 from ..store.trajectories import module_trajectory, steps_by_agent
 from ..tables.cells import add_named, to_pandas
 from ..tables.steps import key_columns
@@ -25,11 +25,17 @@ def predicted_columns(episode: Episode, policy: Policy) -> dict[str, Column]:
     trajectories = [module_trajectory(steps) for steps in agents]
     if not trajectories:
         return {}
-    parts: list[dict[str, Column]] = []
     processed = any(steps.before.columns(MODEL_OBS) for steps in agents)
-    for outputs in policy(
-        EpisodeData(episode.id, trajectories, processed=processed), episode.phase
-    ):
+    data = EpisodeData(episode.id, trajectories, processed=processed)
+    return output_columns(trajectories, policy(data, episode.phase))
+
+
+def output_columns(
+    trajectories: Sequence[Trajectory], by_agent: Sequence[dict[str, Array]]
+) -> dict[str, Column]:
+    """Each trajectory's outputs end to end, under the names that a table gives them."""
+    parts: list[dict[str, Column]] = []
+    for outputs in by_agent:
         parts.append({})
         for name, values in outputs.items():
             add_named(parts[-1], (name,), Dense(values))

@@ -29,6 +29,7 @@ _PANELS = {
 _JOINS = {
     "now.prob": "probability",
     "now.mean": "model",
+    "now.std": "model",
     "now": "value",
     "batch.advantage": "error",
     "batch.td_error": "error",
@@ -131,6 +132,28 @@ def episode_figure(
         panels[group].append(trace)
     parted = [(group, part) for group, traces in panels.items() for part in _parts(group, traces)]
     return _stacked(parted, lanes, "env step" if multi_agent else "step")
+
+
+def pair_figure(
+    timelines: Sequence[Timeline], names: Sequence[str], column: str, agent: Hashable, limit: int
+) -> Figure:
+    """One column of two episodes, over what each has been paid so far. The second lies on top."""
+    panels: dict[str, list[Trace]] = {column: [], "return so far": []}
+    for number, (timeline, name) in enumerate(zip(timelines, names)):
+        if agent not in timeline.agents:
+            continue
+        rows, numbers = timeline.agent == timeline.agents.index(agent), timeline.numbers()
+        lines = {"return so far": np.cumsum(floats(numbers["reward"].values[rows]))}
+        if (own := numbers.get(column)) is not None:
+            lines[column] = np.where(own.mask()[rows], floats(own.values[rows]), np.nan)
+        for panel, values in lines.items():
+            kept = thin(values, limit)
+            trace = _line(name, timeline.time[rows][kept], values[kept], number)
+            trace["line"]["shape"] = "hv" if group_of(panel) in _STEPPED else "linear"
+            # Until they part, the two would hide each other.
+            trace["line"]["width"] = 1.5 if number else 3
+            panels[panel].append(trace | {"showlegend": panel == column})
+    return _stacked(list(panels.items()), [], "step" if agent is None else "env step")
 
 
 def _parts(group: str, traces: list[Trace]) -> list[list[Trace]]:

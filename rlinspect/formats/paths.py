@@ -14,6 +14,7 @@ from .errors import FileError
 # pathlib turns s3://bucket into s3:/bucket. A single letter is a Windows drive.
 _URL = re.compile(r"([a-z][a-z0-9+.-]+):(//|(?=/))(.*)", re.IGNORECASE | re.DOTALL)
 
+_CHECKPOINT_FILES = ("class_and_ctor_args.pkl", "algorithm_state.pkl")
 # The endings of well-known formats.
 DOCUMENT_ENDINGS = frozenset(
     {".html", ".htm", ".md", ".pdf", ".ipynb", ".py", ".docx", ".yaml", ".yml", ".toml"}
@@ -42,6 +43,21 @@ def local_path(given: object) -> Path:
         reason = getattr(error, "strerror", error)
         raise FileError(f"Cannot use the path {text[:300]!r}: {reason}. Give another.") from error
     return path
+
+
+def is_checkpoint(given: object) -> bool:
+    """By the names of its files alone, since opening them would run code."""
+    if is_remote(given):
+        return False
+    return any((local_path(given) / name).exists() for name in _CHECKPOINT_FILES)
+
+
+def refuse_checkpoint(given: object) -> None:
+    if is_checkpoint(given):
+        raise FileError(
+            f"{given} is a checkpoint, which holds weights and no episodes. "
+            "rlinspect.rollout(path) plays some with it."
+        )
 
 
 def is_remote(given: object) -> bool:

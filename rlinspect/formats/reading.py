@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from .errors import FileError, located
 from .files import Paths, data_files
 from .json_lines import read_json
 from .parquet_files import read_parquet
+from .paths import refuse_checkpoint
 from .recording import is_recording
 from .stitching import stitch
 from .transitions import Transitions
@@ -25,6 +27,8 @@ def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
 
     `names` gives the files' own name for any of RLlib's columns, as `input_read_schema` does.
     """
+    if isinstance(path, (str, os.PathLike)):
+        refuse_checkpoint(path)
     store = Store()
     files = data_files(path, store.report.notice)
     copies = copies_among(files, store.report.notice)

@@ -57,7 +57,7 @@ def save_recording(
                 writer.write_table(table)
 
         def write_block(block: Block) -> None:
-            write(f"blocks/{len(block_rows)}", to_table(block.columns, as_text))
+            write(f"blocks/{len(block_rows)}", to_table(block.with_resets(), as_text))
             block_rows.append(block.rows)
 
         recording = recording_of(store, serials, write_block)
@@ -232,7 +232,7 @@ class _Reader:
         columns = from_table(self._table(name))
         if any(len(column) != rows for column in columns.values()):
             raise ValueError(f"{name} does not have {rows} rows")
-        return Block(columns, int(rows))
+        return Block.of(columns, int(rows))
 
     def _batch(self, number: int, described: dict[str, Any]) -> StoredBatch:
         modules = (

@@ -28,6 +28,16 @@ MODEL_OBS: Path = ("model", "obs")
 MODEL_ACTION: Path = ("model", "action")
 WEIGHTS_SEQ_NO: Path = ("model", "weights_seq_no")
 CRASH: Path = ("crash",)
+# On an episode's first row: what its reset was given, and the env's generator just before it.
+RESET: Path = ("reset",)
+RESET_SEED: Path = ("reset", "seed")
+RESET_OPTIONS: Path = ("reset", "options")
+RESET_GENERATOR: Path = ("reset", "generator")
+# On the first row of a rollout or a branch. The summary has them under these names.
+SEED: Path = ("seed",)
+PARENT: Path = ("parent",)
+BRANCH_T: Path = ("branch_t",)
+LABELS = (SEED, PARENT, BRANCH_T)
 
 # Bits of Segment.ending.
 TERMINATED = 1
@@ -56,10 +66,32 @@ class Block:
 
     columns: Columns
     rows: int
+    # Few rows have the columns under RESET, so they are kept apart: those rows, and their values.
+    resets: tuple[Array, Block] | None = None
+
+    @staticmethod
+    def of(columns: Columns, rows: int) -> Block:
+        """The inverse of `with_resets`."""
+        apart = {path: column for path, column in columns.items() if under(path, RESET)}
+        if not apart:
+            return Block(columns, rows)
+        places = np.flatnonzero(np.logical_or.reduce([c.mask() for c in apart.values()]))
+        others = {path: column for path, column in columns.items() if path not in apart}
+        return Block(others, rows, _resets(places, Block(apart, rows), places))
+
+    def with_resets(self) -> Columns:
+        """All of its columns, each with all of its rows."""
+        if self.resets is None:
+            return self.columns
+        places, values = self.resets
+        picks = np.full(self.rows, values.rows)
+        picks[places] = np.arange(values.rows)
+        return self.columns | {p: concat([c, 1]).take(picks) for p, c in values.columns.items()}
 
     @property
     def nbytes(self) -> int:
-        return _BLOCK_OVERHEAD + sum(c.nbytes + _COLUMN_OVERHEAD for c in self.columns.values())
+        own = _BLOCK_OVERHEAD + sum(c.nbytes + _COLUMN_OVERHEAD for c in self.columns.values())
+        return own + (self.resets[0].nbytes + self.resets[1].nbytes if self.resets else 0)
 
     @property
     def layout(self) -> Hashable:
@@ -70,18 +102,36 @@ class Block:
         total = np.zeros(len(starts), np.int64)
         for column in self.columns.values():
             total += column.bytes_before(stops) - column.bytes_before(starts)
+        if self.resets is not None:
+            places, values = self.resets
+            total += values.bytes_between(places.searchsorted(starts), places.searchsorted(stops))
         return total
 
     def take(self, rows: Array) -> Block:
-        return Block({path: column.take(rows) for path, column in self.columns.items()}, len(rows))
+        columns = {path: column.take(rows) for path, column in self.columns.items()}
+        if self.resets is None:
+            return Block(columns, len(rows))
+        places, values = self.resets
+        picks = places.searchsorted(rows) % len(places)
+        kept = np.flatnonzero(places[picks] == rows)
+        return Block(columns, len(rows), _resets(kept, values, picks[kept]))
 
     @staticmethod
     def join(blocks: Sequence[Block]) -> Block:
         paths = dict.fromkeys(path for block in blocks for path in block.columns)
-        return Block(
-            {path: concat([b.columns.get(path, b.rows) for b in blocks]) for path in paths},
-            sum(block.rows for block in blocks),
-        )
+        columns = {path: concat([b.columns.get(path, b.rows) for b in blocks]) for path in paths}
+        places, values, rows = [], [], 0
+        for block in blocks:
+            if block.resets is not None:
+                places.append(block.resets[0] + rows)
+                values.append(block.resets[1])
+            rows += block.rows
+        resets = (np.concatenate(places), Block.join(values)) if places else None
+        return Block(columns, rows, resets)
+
+
+def _resets(places: Array, values: Block, picks: Array) -> tuple[Array, Block] | None:
+    return (places.astype(np.int32), values.take(picks)) if len(places) else None
 
 
 class Segment(NamedTuple):

@@ -52,7 +52,14 @@ class EpisodeData:
 
 
 def take(batch: Any, rows: Any) -> Any:
+    # Most are not nested, and playing an episode calls this at every step.
+    if type(batch) is np.ndarray:
+        return batch[rows]
     return tree.map_structure(lambda leaf: leaf[rows], batch)
+
+
+def batched(values: Sequence[Any]) -> Any:
+    return tree.map_structure(lambda *leaves: np.array(leaves), *values)
 
 
 def unbatched(batch: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from . import shipping
 from .algorithm_tap import AlgorithmTap
 from .new_stack.shaping import EpisodeShaping
 from .old_stack.shaping import BatchShaping
-from .prediction import predict
+from .prediction import explores_at, predict
 from .remote import runner_calls
 from .shaping.base import Shaping
 
@@ -78,7 +78,8 @@ class Connection(AlgorithmTap):
 
     def predict(self, episode: EpisodeData, phase: str) -> list[dict[str, Array]]:
         with self.gap:
-            return predict(self.algo, self.learners.call, episode, phase)
+            at = explores_at(self.algo, phase) if self.new_stack else None
+            return predict(self.learners.call, episode, new_stack=self.new_stack, explore_at=at)
 
     def _hook(self, options: Options) -> None:
         super()._hook(options)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from weakref import WeakSet
 
 from ..interrupts import interruptible, uninterrupted
 
 _POLL_SECONDS = 0.005
+_gaps: WeakSet[Gap] = WeakSet()
 
 
 class Gap(type(threading.RLock())):  # type: ignore[misc]
@@ -21,6 +24,7 @@ class Gap(type(threading.RLock())):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self.waiting: deque[int] = deque()
+        _gaps.add(self)
 
     def __enter__(self) -> None:
         self._take(wait=True)
@@ -56,3 +60,12 @@ class Gap(type(threading.RLock())):  # type: ignore[misc]
 
     def _try(self, me: int, seconds: float) -> bool:
         return (self._is_owned() or self.waiting[0] == me) and self.acquire(timeout=seconds)
+
+
+@contextmanager
+def every_gap() -> Iterator[None]:
+    """No attached algorithm trains inside, so none draws from the global random generators."""
+    with ExitStack() as held:
+        for gap in sorted(_gaps, key=id):
+            held.enter_context(gap)
+        yield

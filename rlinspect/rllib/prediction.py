@@ -19,11 +19,14 @@ from .remote import prediction
 
 
 def predict(
-    algo: Any, on_learner: Callable[..., Any], episode: EpisodeData, phase: str
+    on_learner: Callable[..., Any],
+    episode: EpisodeData,
+    *,
+    new_stack: bool,
+    explore_at: int | None = None,
 ) -> list[dict[str, Array]]:
-    """Each agent's outputs. One whose module the algorithm does not hold has none."""
-    new_stack = algo.config.enable_rl_module_and_learner
-    held = on_learner(prediction.module_ids) if new_stack else list(algo.env_runner.policy_map)
+    """Each agent's outputs. One whose module the learner does not hold has none."""
+    held = on_learner(prediction.module_ids if new_stack else lambda w: list(w.policy_map))
     trajectories = [
         trajectory for trajectory in episode.trajectories if _module_id(trajectory) in held
     ]
@@ -37,7 +40,6 @@ def predict(
             replace(episode, trajectories=[_for_learner(trajectory) for trajectory in trajectories])
         )
         env_times = [own[:-1] for own in arrival_times(trajectories)]
-        explore_at = _explore_at(algo, phase)
         found = on_learner(prediction.predict, given, env_times, explore_at, episode.processed)
     else:
         found = on_learner(_on_policies, trajectories)
@@ -73,9 +75,11 @@ def _on_policies(worker: Any, trajectories: list[Trajectory]) -> list[dict[str, 
     return [policy_prediction.predict(worker.policy_map[_module_id(t)], t) for t in trajectories]
 
 
-def _explore_at(algo: Any, phase: str) -> int | None:
+def explores_at(algo: Any, phase: str) -> int | None:
     """The step count that a runner of this phase explores at, or None if it does not explore."""
     config = algo.config if phase == "train" else algo.evaluation_config
-    if not config.explore:
-        return None
-    return int(algo.metrics.peek((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), default=0))
+    return sampled_steps(algo.metrics) if config.explore else None
+
+
+def sampled_steps(metrics: Any) -> int:
+    return int(metrics.peek((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), default=0))

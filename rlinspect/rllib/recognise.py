@@ -11,6 +11,14 @@ def is_algorithm(value: object) -> bool:
     return _is(value, "algorithms.algorithm", "Algorithm")
 
 
+def is_module(value: object) -> bool:
+    return _is(value, "core.rl_module.rl_module", "RLModule")
+
+
+def is_ray_up() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 def is_rllib_episode(value: object) -> bool:
     single = _is(value, "env.single_agent_episode", "SingleAgentEpisode")
     return single or _is(value, "env.multi_agent_episode", "MultiAgentEpisode")

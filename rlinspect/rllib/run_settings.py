@@ -32,6 +32,7 @@ def facts_of(algo: Any, groups: Mapping[str, Runners]) -> dict[str, Any]:
     return {
         "spaces": training,
         "eval_spaces": spaces.get("eval") or training,
+        "env_id": config.env if isinstance(config.env, str) else None,
         "multi_agent": config.is_multi_agent,
         "own_connectors": has_own_learner_connector(config),
         "own_learner_parts": _own_learner_parts(algo),

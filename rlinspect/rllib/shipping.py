@@ -18,9 +18,18 @@ from ..errors import ArgumentError, RLInspectError, UserFunctionError
 from ..tracebacks import Failure
 from .remote import wire
 
-# What runners and learners are sent, and what a Tune trial is, beside all that those import.
+# What runners and learners are sent, and what other actors are, beside all that those import.
 _FOR_WORKERS = ("rllib.remote.", "rllib.old_stack.remote.")
-_FOR_TRIALS = (*_FOR_WORKERS, "rllib.in_trial", "rllib.trial_writing")
+RECIPIENTS = {
+    "worker": _FOR_WORKERS,
+    "trial": (*_FOR_WORKERS, "rllib.in_trial", "rllib.trial_writing"),
+    "rollout": (
+        "rllib.remote.wire",
+        "rllib.policies.on_actor",
+        "rllib.policies.bare_modules",
+        "rllib.old_stack.player",
+    ),
+}
 
 
 def _all_sources() -> dict[str, str]:
@@ -35,10 +44,10 @@ def _all_sources() -> dict[str, str]:
     }
 
 
-def sources(*, to_trial: bool) -> dict[str, str]:
+def sources(to: str) -> dict[str, str]:
     """The modules to ship. Each package's `__init__` is left out, so none may be imported from."""
     everything = _all_sources()
-    wanted = [n for n in everything if n.startswith(_FOR_TRIALS if to_trial else _FOR_WORKERS)]
+    wanted = [n for n in everything if n.startswith(RECIPIENTS[to])]
     for name in wanted:
         for node in ast.parse(everything[name]).body:
             if isinstance(node, ast.ImportFrom) and node.level:
@@ -49,8 +58,8 @@ def sources(*, to_trial: bool) -> dict[str, str]:
 
 
 @functools.cache
-def _bootstrap(to_trial: bool) -> Callable[[Any, bytes], Any]:
-    packed = zlib.compress(json.dumps(sources(to_trial=to_trial)).encode())
+def _bootstrap(to: str) -> Callable[[Any, bytes], Any]:
+    packed = zlib.compress(json.dumps(sources(to)).encode())
     package = wire.WORKER_PREFIX + hashlib.sha256(packed).hexdigest()[:12]
 
     # A closure is pickled by value. This one names nothing but the standard library.
@@ -95,14 +104,12 @@ def _bootstrap(to_trial: bool) -> Callable[[Any, bytes], Any]:
     return run
 
 
-def submit(
-    handle: Any, function: Callable[..., Any], *arguments: Any, to_trial: bool = False
-) -> Any:
+def submit(handle: Any, function: Callable[..., Any], *arguments: Any, to: str = "worker") -> Any:
     """Start `function(actor, *arguments)` behind the actor's other calls. Returns an ObjectRef.
 
     RLlib's own `foreach_*` would lose the result on a timeout, and drop the actor on an error.
     """
-    return handle.__ray_call__.remote(_bootstrap(to_trial), wire.dumps((function, arguments)))
+    return handle.__ray_call__.remote(_bootstrap(to), wire.dumps((function, arguments)))
 
 
 def notify(handle: Any, attribute: str, method: str, value: int) -> None:

@@ -119,7 +119,7 @@ class TrialGatherer(Callback):
             self._report.error("tune", "rlinspect failed to record a trial.", error)
 
     def _ask(self, run: _Run, function: Callable[..., Any], *arguments: Any) -> None:
-        run.asked.append(shipping.submit(run.actor, function, *arguments, to_trial=True))
+        run.asked.append(shipping.submit(run.actor, function, *arguments, to="trial"))
 
     def _receive(self, run: _Run, patience: float) -> None:
         """An answer that is late stays, and is read with the next one."""

@@ -8,18 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
-import tree
-from ray.rllib.utils.spaces.space_utils import (
-    get_base_struct_from_space,
-)
 
 from ..episodes.checked_data import checked_data
 from ..episodes.fitting import fitted
 from ..errors import ArgumentError
-from ..model.columns import Array
 from ..model.report import Report
 from ..model.trajectory import EpisodeData
+from .actions import module_action
 from .connection import Connection
 from .data_argument import listed
 from .new_stack.episodes import from_rllib
@@ -70,9 +65,7 @@ class Units(ABC):
         return [episode for episode in episodes if episode.trajectories]
 
     def module_actions(self, actions: Any, agent: Hashable) -> Any:
-        if not self._config.normalize_actions:
-            return actions
-        return tree.map_structure(_normalized, actions, self._action_struct(agent))
+        return module_action(actions, self.env_spaces(agent)[1], self._config)
 
     def env_actions(self, actions: Any, agent: Hashable) -> Any:
         return env_action(actions, self.env_spaces(agent)[1], self._config)
@@ -84,9 +77,6 @@ class Units(ABC):
             for trajectory in episode.trajectories
         ]
         return replace(episode, trajectories=trajectories)
-
-    def _action_struct(self, agent: Hashable) -> Any:
-        return get_base_struct_from_space(self.env_spaces(agent)[1])
 
 
 def require_own_agent(agent: Hashable, agents: Sequence[Hashable] | None) -> None:
@@ -110,13 +100,3 @@ def warn_of_unfitted_filter(report: Report) -> None:
         "The MeanStdFilter has seen no observations yet, so the added data is normalised by its "
         "own mean and deviation. To use the runners', train once before adding.",
     )
-
-
-def _normalized(actions: Array, space: gym.Space[Any]) -> Array:
-    """The inverse of RLlib's `unsquash_action`. Its `normalize_action` ignores infinite bounds."""
-    if not isinstance(space, gym.spaces.Box) or not space.is_bounded():
-        return actions
-    if actions.dtype.kind != "f":
-        return actions - space.low
-    width = np.where(space.high > space.low, space.high - space.low, 1)
-    return np.clip((actions - space.low) * 2 / width - 1, -1, 1).astype(actions.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..model.columns import Array
 
-PHASES = ("train", "eval", "offline")
+PHASES = ("train", "eval", "offline", "branch")
 STATUSES = ("running", "terminated", "truncated", "abandoned")
 RUNNING, ENDED_TERMINATED, ENDED_TRUNCATED, ABANDONED = range(4)
 

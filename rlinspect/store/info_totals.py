@@ -41,7 +41,7 @@ def info_sums(packet: Packet, ids: Sequence[str]) -> dict[str, Array]:
 
 
 def last_values(infos: LastInfos, positions: Array) -> dict[str, Array]:
-    found = {name: infos.get(name) for name in infos.names}
+    found = {name: infos.get(name) for name in infos.infos}
     return {
         name: values[positions][present[positions]]
         for name, (values, present) in found.items()

@@ -1,4 +1,4 @@
-"""The last value of each scalar info in each episode, kept as fields of the episode index."""
+"""Each episode's labels and the last value of each scalar info, as fields of the episode index."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..model.columns import Array, Column, Columns, Dense, Path, blobs, common_dtype, dense, encode
-from ..model.packet import ENV_T, INFO, Block, under
+from ..model.packet import ENV_T, INFO, LABELS, Block, under
 from ..model.values import MAX_KEYS, bracketed_name, exact_array, path_name
 from .index import Fields, Index
 
@@ -23,6 +23,11 @@ class LastInfos:
         self._paths: dict[str, Path] = {}
         self._episodes = episodes
 
+    @property
+    def infos(self) -> list[str]:
+        """The names that are not those of labels."""
+        return [name for name in self.names if (name,) not in LABELS]
+
     def get(self, name: str) -> tuple[Array, Array]:
         """Every episode's value, and whether it has one."""
         return self._episodes[name], self._episodes[f"has {name}"]
@@ -31,7 +36,7 @@ class LastInfos:
         """Take in new segments. `owners` gives the position of each one's episode."""
         found: dict[Path, list[tuple[Array, Array, Array]]] = defaultdict(list)
         for number, block in enumerate(blocks):
-            infos = {p: c for p, c in block.columns.items() if under(p, INFO) and _is_scalar(c)}
+            infos = {p: c for p, c in block.columns.items() if _is_kept(p) and _is_scalar(c)}
             if not infos:
                 continue
             mine = segments["block"] == number
@@ -111,6 +116,10 @@ def as_field(column: Column) -> tuple[Array, Array]:
     if isinstance(column, Dense):
         return column.values, column.mask()
     return np.fromiter(column.tolist(), object, len(column)), column.mask()
+
+
+def _is_kept(path: Path) -> bool:
+    return under(path, INFO) or path in LABELS
 
 
 def _is_scalar(column: Column) -> bool:

@@ -61,7 +61,8 @@ def _fill_index(store: EpisodeStore, recording: Recording) -> None:
     count, owners = len(episodes["id"]), segments["episode"].astype(np.int64)
     for name, values in episodes.items():
         if values.dtype.kind == "S":
-            store.episodes.set_type(name, values.dtype)
+            # The width of `trial` tells whether there are any.
+            store.episodes.set_type(name, f"S{max(values.itemsize, 2 * bool(values[:1].any()))}")
     packets = np.arange(count) // _EPISODES_PER_PACKET
     derived = {"serial": np.arange(count), "first_packet": packets, "last_packet": packets}
     store.episodes.extend(count, episodes | derived)

@@ -156,6 +156,10 @@ class Store(EpisodeStore):
             self.budget = budget
             self._evict()
 
+    def fit_budget(self) -> None:
+        """For a store that takes no more. There is room to pin all that it has."""
+        self.budget = max(_MIN_BUDGET, 2 * self.nbytes)
+
     def _enter(self, event: Event) -> None:
         match event:
             case Packet():
@@ -220,8 +224,7 @@ class Store(EpisodeStore):
     def _restore(self, recording: Recording) -> None:
         restore_episodes(self, recording)
         if (history := recording.history) is None:
-            # There is room to pin them all.
-            self.budget = max(_MIN_BUDGET, 2 * self.nbytes)
+            self.fit_budget()
             return
         for batch in history.batches:
             self.batches.hold(batch)

@@ -33,7 +33,7 @@ def aggregate_names(store: Store) -> list[str]:
     """Of a folder, it knows all scalar infos, and the other columns of a sample of the episodes."""
     kinds = kinds_in(store.heap.blocks.values()) | (_kinds_on_disk(store) if store.on_disk else {})
     numeric = [name for name, kind in kinds.items() if kind.holds != "text"]
-    infos = [name for name in store.last_infos.names if store.episodes[name].dtype != object]
+    infos = [name for name in store.last_infos.infos if store.episodes[name].dtype != object]
     columns = dict.fromkeys(["reward", *numeric, *infos, "terminated", "truncated"])
     return [f"{kind}.{column}" for column in columns for kind in KINDS]
 

@@ -32,6 +32,7 @@ from .findings_view import FindingsView
 from .header_view import HeaderView
 from .matchups_view import MatchupsView
 from .pacing import Pacer, poll
+from .pairs_view import PairsView
 from .payload import shorten
 from .replay_view import ReplayView
 from .run_view import RunView
@@ -42,6 +43,7 @@ from .view import View
 VIEWS: tuple[type[View], ...] = (
     HeaderView,
     RunView,
+    PairsView,
     EpisodesView,
     TrainingView,
     MatchupsView,
@@ -113,7 +115,8 @@ class Dashboard(_Parts):
         # The labelled actions that wait for the gap, in the order they were asked for.
         self.pending: list[tuple[str, Callable[[], object]]] = []
         self.views = {view.name: view(self, workspace) for view in VIEWS}
-        self._tab = EpisodesView.name
+        # Where there are no pairs, the first refresh goes on to the episodes.
+        self._tab = PairsView.name
         self.on_msg(self._on_request)
         workspace.store.listeners.append(self._on_change)
         if workspace.reader is not None:

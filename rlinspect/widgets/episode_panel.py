@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import reprlib
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -16,16 +16,16 @@ from ..errors import UnsupportedError
 from ..figures.episode import MAX_AGENTS_SHOWN, channels, default_channels, episode_figure
 from ..figures.style import Figure
 from ..model.columns import Column
-from ..tables.steps import is_image_column, within
 from ..workspace import Workspace
 from .component import Component, Part
 from .payload import MAX_CHOICES, figure_payload, shorten
-from .pictures import as_png
+from .pictures import FRAME_SOURCE, as_png, picture_sources
 from .step_values import StepValues, values_payload
+from .view import View
+from .what_if_panel import WhatIfPanel
 
 _MAX_POINTS = 5600
 _MAX_PREDICTED_STEPS = 5000
-_FRAME = "frame"
 
 
 class OpenEpisode(TypedDict):
@@ -37,7 +37,6 @@ class OpenEpisode(TypedDict):
     last: int
     cursor: int
     agents: list[str | None]
-    pictures: list[str]
 
 
 class EpisodePlot(TypedDict):
@@ -71,19 +70,24 @@ class EpisodePanel(Component):
     remark = Part[Remark]()
     figure = Part[EpisodePlot]()
     values = Part[StepValues]()
+    # The names of the images that the steps have.
+    pictures = Part[list[str]]()
     picture = Part[Picture]()
+    what_if: WhatIfPanel
 
-    def __init__(self, parent: Component, workspace: Workspace) -> None:
+    def __init__(self, parent: View, workspace: Workspace) -> None:
         super().__init__(parent.widget, f"{parent.path}_panel")
         self._workspace = workspace
+        self.what_if = WhatIfPanel(self, parent.dashboard, workspace, self._show_frames)
         self._openings = itertools.count()
         self._episode: Episode | None = None
         # What the user ticked or unticked holds for the next episode too.
         self._ticks: dict[str, bool] = {}
-        self._source = _FRAME
+        self._source = FRAME_SOURCE
 
     def close(self) -> None:
         self._episode = None
+        self.what_if.open(None)
         self.episode = self.remark = self.figure = self.values = self.picture = None
 
     def open(self, episode: Episode, t: int | None = None, agent_id: Hashable = None) -> None:
@@ -106,7 +110,8 @@ class EpisodePanel(Component):
             ]
         last = self._first + len(episode)
         cursor = min(max(cursor, self._first), last)
-        self._sources = self._picture_sources()
+        self._sources = picture_sources(episode, timeline, episode.frames)
+        self.what_if.open(episode)
         facts = [f"{episode.phase}, iteration {episode.iteration}", f"{len(episode):,} steps"]
         facts += [f"return {episode.episode_return:.6g}", episode.status]
         facts += ["its start was not kept"] * (not episode.from_start) + why_not
@@ -120,8 +125,8 @@ class EpisodePanel(Component):
             "agents": [
                 None if a is None else shorten(str(a), 40) for a in timeline.agents[:MAX_CHOICES]
             ],
-            "pictures": list(self._sources),
         }
+        self.pictures = list(self._sources)
         self.on_zoom()
         self.on_values(cursor)
         self.on_picture(cursor, self._source)
@@ -182,32 +187,12 @@ class EpisodePanel(Component):
         notes = [] if free else ["pause training to see today's policy"]
         return found, notes
 
-    def _picture_sources(self) -> dict[str, Callable[[int], Any]]:
+    def _show_frames(self, frames: Any, time: int) -> None:
+        """They were drawn after the fact."""
         assert self._episode is not None
-        timeline, frames = self._timeline, self._episode.frames
-        sources: dict[str, Callable[[int], Any]] = {}
-        if frames is not None:
-            sources[_FRAME] = lambda time: frames[min(max(time - self._first, 0), len(frames) - 1)]
-        for name, column in timeline.columns.items():
-            if is_image_column(column) and name != _FRAME and not within(name, "next_obs"):
-                for index in np.unique(timeline.agent[column.mask()]).tolist()[:MAX_CHOICES]:
-                    agent = timeline.agents[index]
-                    sources[name if agent is None else f"{agent}: {name}"] = self._image_at(
-                        name, index
-                    )
-        return sources
-
-    def _image_at(self, name: str, agent: int) -> Callable[[int], Any]:
-        timeline = self._timeline
-        rows = np.flatnonzero(timeline.agent == agent)
-
-        def image(time: int) -> Any:
-            row = rows[timeline.time[rows] <= time][-1:]
-            over = time > timeline.time[-1]
-            column = timeline.columns.get(f"next_{name}" if over else name)
-            return column.take(row).tolist()[0] if column is not None and len(row) else None
-
-        return image
+        self._sources = picture_sources(self._episode, self._timeline, frames)
+        self.pictures = list(self._sources)
+        self.on_picture(time, FRAME_SOURCE)
 
 
 def _crash_remark(episode: Episode) -> Remark | None:

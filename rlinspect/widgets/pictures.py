@@ -4,15 +4,65 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from ..episodes import Episode
 from ..model.columns import Array
+from ..tables.steps import is_image_column, within
+from ..tables.timeline import Timeline
+from .payload import MAX_CHOICES
 
+FRAME_SOURCE = "frame"
+_RAISES, _LOWERS = (0, 110, 255), (255, 120, 0)
 _MAX_BYTES = 30_000
 _MAX_SIDE = 640
 _MAX_TILES = 16
+
+
+def picture_sources(
+    episode: Episode, timeline: Timeline, frames: Any
+) -> dict[str, Callable[[int], Any]]:
+    """By name, a function from an env step to its image or None: the frames, and then the columns."""
+    sources: dict[str, Callable[[int], Any]] = {}
+    if frames is not None:
+        first, last = episode.t_started, len(frames) - 1
+        sources[FRAME_SOURCE] = lambda time: frames[min(max(time - first, 0), last)]
+    for name, column in timeline.columns.items():
+        if is_image_column(column) and name != FRAME_SOURCE and not within(name, "next_obs"):
+            for index in np.unique(timeline.agent[column.mask()]).tolist()[:MAX_CHOICES]:
+                agent = timeline.agents[index]
+                title = name if agent is None else f"{agent}: {name}"
+                sources[title] = partial(_image_at, timeline, name, index)
+    return sources
+
+
+def _image_at(timeline: Timeline, name: str, agent: int, time: int) -> Any:
+    row = np.flatnonzero((timeline.agent == agent) & (timeline.time <= time))[-1:]
+    column = timeline.columns.get(f"next_{name}" if time > timeline.time[-1] else name)
+    return column.take(row).tolist()[0] if column is not None and len(row) else None
+
+
+def overlaid(image: Array, shares: Array) -> Array:
+    """An image in grey, with blue where its pixels raise an output and orange where they lower it."""
+    grey, total = _flat(image.astype(float)), _flat(shares)
+    grey = (grey - grey.min()) / (np.ptp(grey) or 1) * 160 + 40
+    # A few pixels may hold most of it, and the others would not show.
+    strength = np.sqrt(np.abs(total) / (np.abs(total).max() or 1))[..., None]
+    colour = np.where(total[..., None] > 0, _RAISES, _LOWERS)
+    return (grey[..., None] * (1 - strength) + colour * strength).astype(np.uint8)
+
+
+def _flat(pixels: Array) -> Array:
+    return pixels.sum(axis=0 if _has_channels_first(pixels) else 2) if pixels.ndim == 3 else pixels
+
+
+def _has_channels_first(pixels: Array) -> bool:
+    return pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[2]
 
 
 def as_png(pixels: Array) -> tuple[str, str]:
@@ -35,7 +85,7 @@ def _png(image: Image.Image) -> bytes:
 
 
 def _displayable(pixels: Array, notes: list[str]) -> Array:
-    if pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[2]:
+    if _has_channels_first(pixels):
         pixels = np.moveaxis(pixels, 0, 2)
     tiled = pixels.ndim == 3 and pixels.shape[2] != 3
     pixels = pixels[..., :_MAX_TILES] if tiled else pixels

@@ -20,19 +20,10 @@ from ..remote.batch_space import space_of
 from ..remote.internals import env_to_module_of
 from ..stacking import stacked
 from ..units import Spaces, Units, require_own_agent, warn_of_unfitted_filter
+from .connectors import rewriting
 
 if TYPE_CHECKING:
     from ..connection import Connection
-
-# These build the module's batch, and leave the episodes as they are.
-_BATCHING = (
-    env_to_module.AddObservationsFromEpisodesToBatch,
-    env_to_module.AddStatesFromEpisodesToBatch,
-    env_to_module.AddTimeDimToBatchAndZeroPad,
-    env_to_module.AgentToModuleMapping,
-    env_to_module.BatchIndividualItems,
-    env_to_module.NumpyToTensor,
-)
 
 
 class ConnectorUnits(Units):
@@ -109,7 +100,7 @@ class ConnectorUnits(Units):
 
     @cached_property
     def _connectors(self) -> list[Any]:
-        return [c for c in self._pipeline.connectors if type(c) not in _BATCHING]
+        return rewriting(self._pipeline)
 
     def _frozen_connectors(self, episodes: Sequence[EpisodeData]) -> list[Any]:
         connectors = copy.deepcopy(self._connectors)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from ray.rllib.connectors.agent.clip_reward import ClipRewardAgentConnector
 from ray.rllib.evaluation.collectors.agent_collector import AgentCollector
+from ray.rllib.models.torch.torch_action_dist import TorchDiagGaussian
 from ray.rllib.policy.sample_batch import SampleBatch, concat_samples
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from ray.rllib.utils.typing import AgentConnectorDataType
@@ -17,7 +18,7 @@ from ...model.columns import Array
 from ...model.trajectory import Trajectory, take
 from ...model.values import to_numpy
 from ..remote.isolation import isolated, scratch_copy
-from ..remote.prediction import is_built_in, probabilities
+from ..remote.prediction import gaussian_spread, is_built_in, probabilities
 
 # Large attributes of a Policy that acting leaves alone.
 _SHARED = ("config", "agent_connectors", "action_connectors", "_optimizers", "_loaded_batches")
@@ -82,10 +83,12 @@ def _act(policy: Any, trajectory: Trajectory) -> dict[str, Any]:
 
 
 def _policy(policy: Any, found: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(policy.action_space, gym.spaces.Box):
-        return {"mean": found["best"]}
     logits = torch.as_tensor(found["action_dist_inputs"])
     kind: Any = getattr(policy, "dist_class", None)
+    if isinstance(policy.action_space, gym.spaces.Box):
+        # SAC chooses its distribution at each call, and its inputs are laid out as a Gaussian's.
+        distribution = (kind or TorchDiagGaussian)(logits, policy.model)
+        return {"mean": found["best"]} | gaussian_spread(getattr(distribution, "dist", None))
     # RLlib binds the sizes of a MultiDiscrete space to its class with a partial.
     logp = None if is_built_in(getattr(kind, "func", kind)) else kind(logits, policy.model).logp
     return probabilities(logits, policy.action_space, logp)

@@ -6,9 +6,12 @@ Only a file that hooks or rebuilds an object of RLlib's names such attributes it
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.tune import registry
 
 # What `begin_iteration` and `restore_runners` need of an algorithm.
 ITERATION_NEEDS = ("_iteration", "_make_on_env_runners_recreated_callbacks")
@@ -44,6 +47,28 @@ def has_own_learner_connector(config: Any) -> bool:
 
 def has_own_env_connector(config: Any) -> bool:
     return config._env_to_module_connector is not None
+
+
+def pipelines_of(algo: Any) -> dict[str, Any]:
+    """The driver's two connector pipelines, whose states evaluation is given. Offline, it has none."""
+    if (runner := algo.env_runner) is None and algo.env_to_module_connector is not None:
+        return {
+            "env_to_module": algo.env_to_module_connector,
+            "module_to_env": algo.module_to_env_connector,
+        }
+    if (runner := runner or algo.eval_env_runner) is None:
+        return {}
+    return {"env_to_module": runner._env_to_module, "module_to_env": runner._module_to_env}
+
+
+def is_registered_with_tune(env: Any) -> bool:
+    return isinstance(env, str) and registry._global_registry.contains(registry.ENV_CREATOR, env)
+
+
+def env_creator(env: Any) -> Callable[[Any], Any]:
+    """The function of an `env_config` that an algorithm makes of its config's `env`."""
+    # With this setting on, the env would be an actor.
+    return Algorithm._get_env_id_and_creator(env, {"remote_worker_envs": False})[1]
 
 
 def actor_manager(group: Any) -> Any:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
+
+from ...randomness import kept_random_state
 
 T = TypeVar("T")
 
@@ -17,13 +17,8 @@ T = TypeVar("T")
 @contextmanager
 def isolated() -> Iterator[None]:
     """No gradients are taken inside, and the global random generators end as they began."""
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.no_grad(), torch.random.fork_rng():
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+    with torch.no_grad(), kept_random_state():
+        yield
 
 
 def scratch_copy(whole: T, parts: Sequence[Any], shared: Iterable[Any] = ()) -> T:

@@ -6,14 +6,25 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ...capture.episode_rows import Decision
+from ...capture.probe import Probe
+from ...capture.resets import BeforeReset, reset_row
+from ...capture.sub_envs import SubEnvs
+from ...model.values import Copier, Row
 from .internals import awaits_answer, last_answer, modules_of, ongoing_episodes, weights_seq_no
 from .log import RowLog
 
 
 class MultiAgentLog(RowLog):
+    def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
+        super().__init__(runner, copier, probe, envs)
+        self._resets: dict[int, Row] = {}
+
+    def note_reset(self, index: int, noted: BeforeReset) -> None:
+        self._resets[index] = reset_row(self._copier, noted)
+
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
         for index, extras in enumerate(self._probe.rows(self._envs, [True] * len(infos))):
-            self._rows.start(index, observations[index], infos[index], extras)
+            self._begin(index, observations[index], infos[index], extras)
         self.started = True
 
     def join(self) -> None:
@@ -52,9 +63,12 @@ class MultiAgentLog(RowLog):
         starting = [not self._rows.is_running(index) for index in range(len(infos))]
         for index, extras in enumerate(self._probe.rows(self._envs, starting)):
             if starting[index]:
-                self._rows.start(index, result[0][index], infos[index], extras)
+                self._begin(index, result[0][index], infos[index], extras)
             else:
                 self._rows.step(index, tuple(part[index] for part in result), extras)
                 # RLlib ends such an episode, whatever "__all__" says.
                 self._rows.end_if_all_are_done(index)
         return starting.count(False)
+
+    def _begin(self, index: int, shown: Any, infos: Any, extras: Row) -> None:
+        self._rows.start(index, shown, infos, extras | self._resets.pop(index, {}))

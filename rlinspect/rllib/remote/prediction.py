@@ -37,6 +37,15 @@ def module_ids(learner: Any) -> list[Hashable]:
     return list(learner.module.keys())
 
 
+def described(module: Any) -> tuple[Any, Any, Any]:
+    """Its class, its arguments and its weights, from which it can be built again on any device."""
+    return type(module), module.get_ctor_args_and_kwargs(), module.get_state()
+
+
+def described_modules(learner: Any) -> tuple[Any, Any, Any]:
+    return described(learner.module)
+
+
 def predict(
     learner: Any, episode: Any, env_times: list[Array], explore_at: int | None, processed: bool
 ) -> list[dict[str, Array]]:
@@ -95,6 +104,19 @@ def probabilities(logits: Any, space: gym.Space[Any], logp: Callable[[Any], Any]
         parts = logits.split(space.nvec.ravel().tolist(), -1)
         return {f"prob[{i}]": part.softmax(-1) for i, part in enumerate(parts)}
     return {}
+
+
+def has_critic(module: Any) -> bool:
+    """A runner's module drops what only the learner needs. DQN acts by its critic, and keeps it."""
+    if not (module.inference_only and hasattr(module, "get_non_inference_attributes")):
+        return True
+    return not any(name.startswith(("vf", "qf")) for name in module.get_non_inference_attributes())
+
+
+def gaussian_spread(distribution: Any) -> Batch:
+    """The standard deviation, if this is torch's Gaussian. It holds before any squashing."""
+    is_gaussian = isinstance(distribution, torch.distributions.Normal)
+    return {"std": distribution.scale} if is_gaussian else {}
 
 
 def is_built_in(kind: Any) -> bool:
@@ -187,7 +209,7 @@ class _Forward:
         for name, values in self._values(batches):
             said[name]["value"] = values
         for name, batch in batches.items():
-            if hasattr(self.modules[name], "compute_q_values"):
+            if hasattr(self.modules[name], "compute_q_values") and has_critic(self.modules[name]):
                 with suppress(NotImplementedError):
                     q = self.modules[name].compute_q_values(_for_training(batch))
                     said[name]["q"] = q["qf_preds"] if isinstance(q, dict) else q
@@ -214,7 +236,7 @@ class _Forward:
         asked = {
             name: _for_training(batch)
             for name, batch in batches.items()
-            if hasattr(self.modules[name], "compute_values")
+            if hasattr(self.modules[name], "compute_values") and has_critic(self.modules[name])
         }
         passed, values = {}, []
         if asked and not self._values_come_first:
@@ -239,7 +261,11 @@ class _Forward:
             # A module that picks its own actions needs no distribution.
             kind = None
         if isinstance(module.action_space, gym.spaces.Box):
-            return {"mean": kind.from_logits(inputs).to_deterministic().sample()} if kind else {}
+            if kind is None:
+                return {}
+            distribution = kind.from_logits(inputs)
+            spread = gaussian_spread(getattr(distribution, "_dist", None))
+            return {"mean": distribution.to_deterministic().sample()} | spread
         logp = None if is_built_in(kind) else kind.from_logits(inputs).logp
         return probabilities(inputs, module.action_space, logp)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from ...capture.crashes import who_raised
 from ...capture.recorder import Settings
+from ...capture.resets import BeforeReset, hear_resets
 from ...capture.sub_envs import SubEnvs, autoreset_mode
 from ...capture.vector_infos import VectorInfos
 from ...capture.vector_steps import of_env
@@ -98,7 +99,9 @@ class RunnerTap(Tap[RunnerLog]):
         self._env_patches.wrap(env, "step", self._around_step)
         # Turns the infos that the env returned into the form that the log takes.
         self._infos: Callable[[Any], Any] = list
-        if not self._runner.config.is_multi_agent:
+        if self._runner.config.is_multi_agent:
+            hear_resets(env.unwrapped, self._env_patches, self._note_reset, self._report)
+        else:
             vector = users_vector(self._runner)
             self._infos = VectorInfos(vector, self._env_patches, self._copier, self._report).take
             if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped)):
@@ -107,6 +110,10 @@ class RunnerTap(Tap[RunnerLog]):
                     f"The vector env's autoreset_mode is {mode}, but RLlib {misread}. Build the "
                     "env with autoreset_mode=AutoresetMode.NEXT_STEP.",
                 )
+
+    def _note_reset(self, index: int, noted: BeforeReset) -> None:
+        assert isinstance(self._log, MultiAgentLog)
+        self._log.note_reset(index, noted)
 
     def _around_make_env(self, make_env: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._guard(self._end_log)

@@ -1,12 +1,12 @@
 // The open episode. The cursor moves here; the kernel is asked only for pictures and far-off steps.
 
-import { button, count, h, movingButton, picker } from "./dom.js";
+import { count, h, picker } from "./dom.js";
 import { refill } from "./keyboard.js";
+import { createPlayback } from "./playback.js";
 import { createPlot } from "./plot.js";
 import { oneAtATime } from "./requests.js";
 import { createTree, readValues } from "./step_tree.js";
-
-const STEPS_PER_SECOND = 20;
+import { createWhatIf } from "./what_if_panel.js";
 
 function checkbox(text, checked, onchange) {
   return h("label.choice", {}, h("input", { type: "checkbox", checked, onchange: (e) => onchange(e.target.checked) }), text);
@@ -21,28 +21,25 @@ export function createEpisodePanel(link) {
   /** @type {Picture} */
   let picture = null;
   let source = null;
-  let time = 0;
-  let timer = null;
+  let pictures = [];
 
   const heading = h(".row");
-  const slider = h("input.slider", { type: "range", step: 1, "aria-label": "Step", oninput: () => move(Number(slider.value)) });
-  const position = h("b.position");
-  const play = button("Play", () => (timer ? pause() : start()), { className: "rli-button rli-play" });
-  const controls = h(".row", {}, play,
-    movingButton("‹", "Previous step", () => move(time - 1)),
-    movingButton("›", "Next step", () => move(time + 1)),
-    slider, position);
+  const playback = createPlayback(link, () => {
+    showStep();
+    fetchValues();
+    fetchPicture();
+  });
+  const steps = h(".stack");
+  const whatIf = createWhatIf(link.child("what_if"), playback, (branching) => { steps.hidden = branching; });
 
-  const cursor = h(".cursor");
   const plot = createPlot(link, "The episode's values over time", {
-    plotly_afterplot: placeCursor,
-    plotly_click: ({ points: [point] }) => move(Math.round(point.x)),
+    plotly_afterplot: () => playback.markIn(plot),
+    plotly_click: ({ points: [point] }) => playback.move(Math.round(point.x)),
     plotly_relayout: (change) => {
       if ("xaxis.range[0]" in change) link.send("zoom", { span: [change["xaxis.range[0]"], change["xaxis.range[1]"]] });
       else if (change["xaxis.autorange"] || change["xaxis.range"]) link.send("zoom");
     },
   });
-  plot.element.append(cursor);
   const choices = h(".choices");
   const plotted = h("span.muted");
   const chooser = h("details", {}, h("summary", {}, "Choose what to plot ", plotted), choices);
@@ -58,63 +55,38 @@ export function createEpisodePanel(link) {
 
   const empty = h(".empty", {}, "Click an episode to step through it.");
   const remark = h(".remark");
-  const content = h(".stack", {}, heading, controls,
+  steps.append(playback.element, whatIf.explanation,
     h(".episode", {}, h(".stack", {}, chooser, plot.element), h(".at-cursor", {}, pictureBox, tree.element)));
+  const content = h(".stack", {}, h(".row.apart", {}, heading, whatIf.buttons), whatIf.code, steps, whatIf.branch);
 
-  const covered = () => values?.opening === episode.opening && time >= values.first && time <= (values.last ?? Infinity);
-  const pictured = () => !episode.pictures.length || (picture?.time === time && picture.source === source);
-  const fetchValues = oneAtATime(() => episode && !covered() && link.send("values", { time }));
-  const fetchPicture = oneAtATime(() => episode && !pictured() && link.send("picture", { time, source }));
-
-  function placeCursor() {
-    const area = plot.area();
-    if (!area?.x) return;
-    const x = area.x.l2p(time);
-    cursor.hidden = !(x >= 0 && x <= area.w);
-    Object.assign(cursor.style, { left: `${area.l + x}px`, top: `${area.t}px`, height: `${area.h}px` });
-  }
+  const covered = () => values?.opening === episode.opening && playback.time >= values.first && playback.time <= (values.last ?? Infinity);
+  const pictured = () => !pictures.length || (picture?.time === playback.time && picture.source === source);
+  const fetchValues = oneAtATime(() => episode && !covered() && link.send("values", { time: playback.time }));
+  const fetchPicture = oneAtATime(() => episode && !pictured() && link.send("picture", { time: playback.time, source }));
 
   function showStep() {
-    slider.valueAsNumber = time;
-    position.textContent = `step ${time} of ${episode.last}`;
-    placeCursor();
+    playback.markIn(plot);
     // Until they arrive, another step's values must not pass for this one's.
     tree.element.classList.toggle("rli-stale", !covered());
-    image.classList.toggle("rli-stale", !timer && !pictured());
-    if (covered()) tree.show(values, time, episode);
+    image.classList.toggle("rli-stale", !playback.playing && !pictured());
+    if (covered()) tree.show(values, playback.time, episode);
   }
 
-  function move(to) {
-    time = Math.min(Math.max(to, episode.first), episode.last);
-    showStep();
-    fetchValues();
-    fetchPicture();
-  }
-
-  function pause() {
-    clearInterval(timer);
-    timer = null;
-    play.textContent = "Play";
-  }
-
-  function start() {
-    play.textContent = "Pause";
-    timer = setInterval(() => (time < episode.last ? move(time + 1) : pause()), 1000 / STEPS_PER_SECOND);
-    if (time === episode.last) move(episode.first);
-  }
-
-  link.onClose(pause);
   link.watch("episode", (state) => {
-    pause();
+    playback.pause();
     episode = state;
     empty.hidden = Boolean(state) || !remark.hidden;
     content.hidden = !state;
     if (!state) return;
     heading.replaceChildren(h("strong", {}, "Episode"), h("code", {}, state.id), h("span.muted", {}, state.facts.join(" · ")));
-    Object.assign(slider, { min: state.first, max: state.last });
-    pictureBox.hidden = !state.pictures.length;
-    time = state.cursor;
+    playback.show(state);
     showStep();
+  });
+  link.watch("pictures", (names) => {
+    // Frames that were drawn after the fact come first, and are shown at once.
+    if (names?.[0] !== pictures[0]) source = names?.[0];
+    pictures = names ?? [];
+    pictureBox.hidden = !pictures.length;
   });
   link.watch("remark", (state) => {
     remark.hidden = !state;
@@ -146,7 +118,7 @@ export function createEpisodePanel(link) {
     picture = state;
     if (!state || !episode) return;
     if (!asked) source = state.source;
-    sources.show(episode.pictures, source);
+    sources.show(pictures, source);
     image.style.visibility = state.url ? "" : "hidden";
     if (state.url) image.src = state.url;
     caption.textContent = `step ${state.time}; ${state.note}`;

@@ -56,29 +56,11 @@ interface RunView {
   children: {};
 }
 
-interface ExportBar {
-  episodes: number;
-  steps: number;
-  name: string;
+interface Sides {
+  trials: Array<[number, string]>;
+  chosen: Array<number>;
+  verdict: string;
   code: string;
-  result: string;
-}
-
-interface TypedArray {
-  dtype: string;
-  bdata: string;
-}
-
-interface SelectionMarks {
-  x: TypedArray;
-  y: TypedArray;
-}
-
-interface Overview {
-  figure: Record<string, any>;
-  metric: string;
-  metrics: Array<string>;
-  empty: string | null;
 }
 
 interface Heading {
@@ -109,6 +91,94 @@ interface TablePage {
   error: string;
 }
 
+interface FrameTable {
+  parts: {
+    table: TablePage;
+  };
+  requests: {
+    filter: { query: string };
+    page: { page: number };
+    pick: { key: number };
+    sort: { column: string };
+  };
+  children: {};
+}
+
+interface Moment {
+  time: number;
+  sides: Array<[string | null, string]>;
+  render: string | null;
+}
+
+interface OpenPair {
+  first: number;
+  last: number;
+  cursor: number;
+  parts_at: number | null;
+  sides: Array<[string, string, string]>;
+}
+
+interface PairPlot {
+  figure: Record<string, any>;
+  columns: Array<string>;
+  column: string;
+  agents: Array<[number, string]>;
+  agent: number;
+}
+
+interface PairPanel {
+  parts: {
+    moment: Moment;
+    pair: OpenPair;
+    plot: PairPlot;
+  };
+  requests: {
+    agent: { index: number };
+    column: { name: string };
+    moment: { time: number };
+    render: { time: number };
+  };
+  children: {};
+}
+
+interface PairsView {
+  parts: {
+    sides: Sides;
+  };
+  requests: {
+    choose: { chosen: Array<number> };
+  };
+  children: {
+    seeds: FrameTable;
+    pair: PairPanel;
+  };
+}
+
+interface ExportBar {
+  episodes: number;
+  steps: number;
+  name: string;
+  code: string;
+  result: string;
+}
+
+interface TypedArray {
+  dtype: string;
+  bdata: string;
+}
+
+interface SelectionMarks {
+  x: TypedArray;
+  y: TypedArray;
+}
+
+interface Overview {
+  figure: Record<string, any>;
+  metric: string;
+  metrics: Array<string>;
+  empty: string | null;
+}
+
 interface OpenEpisode {
   opening: number;
   id: string;
@@ -117,7 +187,6 @@ interface OpenEpisode {
   last: number;
   cursor: number;
   agents: Array<string | null>;
-  pictures: Array<string>;
 }
 
 interface EpisodePlot {
@@ -161,11 +230,77 @@ interface StepValues {
   hidden: number;
 }
 
+interface Explanation {
+  t: number;
+  target: "action" | "value";
+  bars: Record<string, any> | null;
+  images: Array<[string, string]>;
+}
+
+interface Offer {
+  buttons: Record<string, string>;
+  last: number;
+}
+
+interface Control {
+  name: string;
+  low: number;
+  high: number;
+  whole: boolean;
+}
+
+interface OpenBranch {
+  start: number;
+  t: number;
+  controls: Array<Control>;
+  agents: Array<[number, string]>;
+  agent: number;
+  buttons: Record<string, string>;
+  code: string;
+  note: string;
+}
+
+interface BranchPanel {
+  parts: {
+    branch: OpenBranch;
+    outcomes: Record<string, any>;
+  };
+  requests: {
+    add: Record<string, never>;
+    agent: { index: number };
+    close: Record<string, never>;
+    hand_back: Record<string, never>;
+    sample: Record<string, never>;
+    take: { values: Array<number> };
+  };
+  children: {
+    pair: PairPanel;
+  };
+}
+
+interface WhatIfPanel {
+  parts: {
+    code: string;
+    explanation: Explanation;
+    offer: Offer;
+  };
+  requests: {
+    branch: { t: number };
+    explain: { t: number; target?: "action" | "value" };
+    hide: Record<string, never>;
+    render: { t: number };
+  };
+  children: {
+    branch: BranchPanel;
+  };
+}
+
 interface EpisodePanel {
   parts: {
     episode: OpenEpisode;
     figure: EpisodePlot;
     picture: Picture;
+    pictures: Array<string>;
     remark: Remark;
     values: StepValues;
   };
@@ -176,7 +311,9 @@ interface EpisodePanel {
     values: { time: number };
     zoom: { span?: [number, number] };
   };
-  children: {};
+  children: {
+    what_if: WhatIfPanel;
+  };
 }
 
 interface EpisodesView {
@@ -218,19 +355,6 @@ interface Panels {
   shown: Array<string>;
   others: Array<string>;
   empty: string;
-}
-
-interface FrameTable {
-  parts: {
-    table: TablePage;
-  };
-  requests: {
-    filter: { query: string };
-    page: { page: number };
-    pick: { key: number };
-    sort: { column: string };
-  };
-  children: {};
 }
 
 interface TrainingView {

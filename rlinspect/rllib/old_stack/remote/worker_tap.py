@@ -15,6 +15,7 @@ from ray.rllib.utils.numpy import convert_to_numpy
 from ....capture.episode_rows import Decision, EpisodeRows
 from ....capture.patches import first_call
 from ....capture.recorder import Settings
+from ....capture.resets import before_reset, reset_row
 from ....capture.sub_envs import SubEnvs
 from ....interrupts import interruptible, uninterrupted
 from ....model.events import Dropped
@@ -131,12 +132,15 @@ class WorkerTap(Tap[EpisodeRows]):
         self, index: int, reset: Callable[..., Any], *args: Any, **kwargs: Any
     ) -> Any:
         self._log.leave(index)
+        row: Row = {}
+        env = self._base_env.get_sub_environments()[index]
+        self._guard(lambda: row.update(reset_row(self._copier, before_reset(env, kwargs))))
         try:
             shown, infos = reset(*args, **kwargs)
         except Exception as error:
             self._guard(self._note_crash, error, {index: None})
             raise
-        self._guard(lambda: self._log.start(index, shown, infos, self._probed(index, True)))
+        self._guard(lambda: self._log.start(index, shown, infos, self._probed(index, True) | row))
         return shown, infos
 
     def _around_step(self, index: int, step: Callable[[Any], Any], action: Any) -> Any:

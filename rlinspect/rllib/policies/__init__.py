@@ -1,0 +1,1 @@
+"""RLlib's algorithms, checkpoints and modules as policies that play outside any runner."""

@@ -1,0 +1,185 @@
+"""Brings a fresh env to a recorded step, and proves that it got there."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ..capture.episode_rows import ALL, as_reward
+from ..capture.resets import before_reset
+from ..episodes import Episode
+from ..episodes.scripts import script_of
+from ..errors import ArgumentError, UnsupportedError
+from ..model.packet import OBS, REWARD, STATE
+from ..model.values import leaves, path_name
+from ..play.play import reset_env, step_env
+from ..play.policy import Answer
+from ..randomness import global_state, seed_globals
+
+Restore = Callable[[Any, Any], None]
+
+_CURE = (
+    "Record with state=, and give restore=, a function of the env and such a state that sets the env "
+    "to it."
+)
+
+
+class Replay:
+    """Of one episode. Nothing that it has not verified comes out of it."""
+
+    def __init__(self, episode: Episode, restore: Restore | None) -> None:
+        if not len(episode._snapshot.decisions()):
+            raise ArgumentError(f"Episode {episode.id} has no step to return to.")
+        self.episode, self.restore, self.script = episode, restore, script_of(episode)
+        self.end = episode.t_started + len(episode)
+        if restore is None and episode.t_started:
+            raise UnsupportedError(
+                f"Episode {episode.id} cannot be replayed, because its first {episode.t_started:,} "
+                f"steps came before attach or were evicted. {_CURE}"
+            )
+        if restore is not None and not callable(restore):
+            raise ArgumentError(f"restore={restore!r} is not a function of an env and a state.")
+        if restore is not None and episode.states is None:
+            raise ArgumentError(
+                f"restore= needs recorded states, and episode {episode.id} has none. Record with "
+                "state=, such as state=lambda env: env.state."
+            )
+
+    @property
+    def has_reset(self) -> bool:
+        return "generator" in self.script.reset or "seed" in self.script.reset
+
+    def seed_globals(self) -> None:
+        """As a rollout did, and alike for each replay, so that one of them vouches for all."""
+        seed = self.script.reset.get("seed")
+        seed_globals(seed if isinstance(seed, int) else 0)
+
+    def visits(self, env: Any, read_state: Callable[[Any], Any] | None = None) -> Iterator[int]:
+        """Bring the env to each step of the episode in turn, and to its end."""
+        if self.restore is not None:
+            self.verify_restore(env, self.script.first, read_state)
+            for t in range(self.script.first, self.end + 1):
+                self.restore(env.unwrapped, self._state(t))
+                yield t
+            return
+        self.seed_globals()
+        self.verify(0, reset_env(env, self.script.reset))
+        for t in range(self.end):
+            yield t
+            self.verify(t + 1, self._step(env, t))
+        yield self.end
+
+    def verify(self, t: int, answer: Answer) -> None:
+        """`answer` led to step `t`."""
+        if found := self._difference(t, answer):
+            raise UnsupportedError(
+                f"Replaying episode {self.episode.id} went another way at {found}. {self._cause()} "
+                f"{_CURE}"
+            )
+
+    def restore_at(self, env: Any, t: int) -> None:
+        assert self.restore is not None
+        reset_env(env, self.script.reset)
+        self.restore(env.unwrapped, self._state(t))
+        wrapper = env
+        while isinstance(wrapper, gym.Wrapper):
+            if isinstance(wrapper, gym.wrappers.TimeLimit):
+                wrapper._elapsed_steps = t
+            wrapper = wrapper.env
+
+    def verify_restore(self, env: Any, t: int, read_state: Callable[[Any], Any] | None) -> None:
+        """The state must read back, and a step that leaves nothing to chance must go as recorded."""
+        self._require_exact_rewards(t)
+        self.restore_at(env, t)
+        unlike = read_state and _unlike(self._state(t), read_state(env.unwrapped), STATE)
+        found = f"step {t}: {unlike}" if unlike else self._difference_without_chance(env, t)
+        if found:
+            raise UnsupportedError(
+                f"After restore=, episode {self.episode.id} went another way at {found}. Have state= "
+                "record all that the env's next step depends on, and restore= set all of it."
+            )
+
+    def _difference_without_chance(self, env: Any, t: int) -> str | None:
+        before = global_state(), before_reset(env, {})
+        found = self._difference(t + 1, self._step(env, t))
+        if not found or before != (global_state(), before_reset(env, {})):
+            return None
+        # The env may have a generator of its own, and then two tries differ.
+        self.restore_at(env, t)
+        again = self._difference(t + 1, self._step(env, t))
+        return found if again == found else None
+
+    def _step(self, env: Any, t: int) -> Answer:
+        return step_env(env, self.script.decisions(t), self.script.reset, t)
+
+    def _state(self, t: int) -> Any:
+        if (state := self.script.state(t)) is None:
+            raise UnsupportedError(f"Step {t} has no recorded state for restore= to set.")
+        return state
+
+    def _require_exact_rewards(self, t: int) -> None:
+        """An agent's record has the sum of what it was paid between two turns, and not when."""
+        for own in range(self.script.first, t):
+            paid = sum(self.script.answer(own + 1).rewards.values())
+            if not np.isclose(paid, self._reward(own + 1), equal_nan=True):
+                raise UnsupportedError(
+                    f"restore= cannot return past step {own}, where an agent was paid out of its "
+                    "turn. Branch at that step or before it, or leave restore= out."
+                )
+
+    def _reward(self, t: int) -> float:
+        return float(self.episode.rewards[t - 1 - self.episode.t_started])
+
+    def _difference(self, t: int, answer: Answer) -> str | None:
+        """In the step table's terms, where what led to step `t` is on the row before."""
+        step, root = (t - 1, ("next_obs",)) if t else (0, OBS)
+        for agent, recorded in self.script.answer(t).shown.items():
+            whose = "" if agent is None else f" for agent {agent!r}"
+            if found := _unlike(recorded, answer.shown.get(agent), root):
+                return f"step {step}{whose}: {found}"
+        paid = sum(map(as_reward, answer.rewards.values()))
+        if t and (found := _unlike(self._reward(t), paid, REWARD)):
+            return f"step {step}: {found}"
+        if answer.is_done() and t < self.end:
+            ending = "terminated" if answer.terminated.get(ALL) else "truncated"
+            return f"step {step}: {ending} is True, and was False"
+        return None
+
+    def _cause(self) -> str:
+        if not self.has_reset:
+            return "Its reset was not recorded: it came before attach, or the env has no np_random."
+        return (
+            "The env may draw from another generator than its np_random, keep something between "
+            "episodes, or have been changed since."
+        )
+
+
+def _unlike(recorded: Any, actual: Any, root: Any) -> str | None:
+    if _is_identical(recorded, actual):
+        return None
+    found = dict(leaves(actual, root))
+    for path, leaf in leaves(recorded, root):
+        was, now = np.asarray(leaf), np.asarray(found.get(path))
+        if was.shape != now.shape or (was.dtype.kind in "biuf") != (now.dtype.kind in "biuf"):
+            return f"{path_name(path)} is {reprlib.repr(now)}, and was {reprlib.repr(was)}"
+        if not (same := was == now).all() and was.dtype.kind in "biuf":
+            # A vector env casts what it is shown to the type of the space.
+            with np.errstate(all="ignore"):
+                same |= (was == now.astype(was.dtype)) | (was == now.astype(np.float32))
+            same |= np.isnan(was) & np.isnan(now)
+        if not same.all():
+            index = tuple(np.argwhere(~same)[0]) if was.shape else ()
+            name = path_name(path) + "".join(f"[{i}]" for i in index)
+            return f"{name} is {now[index]}, and was {was[index]}"
+    return None
+
+
+def _is_identical(recorded: Any, actual: Any) -> bool:
+    """The usual case, which is told in less time than a small env takes for its step."""
+    if type(recorded) is np.ndarray and type(actual) is np.ndarray:
+        return recorded.dtype == actual.dtype and recorded.tobytes() == actual.tobytes()
+    return type(recorded) is float and recorded == actual
