@@ -104,7 +104,9 @@ class Inspector:
         with self._live("set_reward").reshaping() as shaping:
             shaping.set_reward(fn)
 
-    def predict(self, data: Any, *, policy: Any = None, env: Any = None) -> pd.DataFrame:
+    def predict(
+        self, data: Any = None, *, policy: Any = None, env: Any = None, episode: Any = None
+    ) -> pd.DataFrame:
         """For each step, what a policy says: `value`, `q[i]`, `prob[i]`, or `mean[i]` and `std[i]`.
 
         Args:
@@ -113,11 +115,12 @@ class Inspector:
             policy: As `rollout` takes it, and by default the current weights. Opening a checkpoint
                 runs its code, so give only one that you trust.
             env: As `rollout` takes it, where a `policy` needs one and the inspector knows of none.
+            episode: Another name for `data`.
 
         >>> steps = ins.episodes[0].to_dataframe()
         >>> ins.predict(steps.assign(**{"obs[2]": 0.0}))
         """
-        return self._workspace.what_if.predict(data, policy, env)
+        return self._workspace.what_if.predict(episode if data is None else data, policy, env)
 
     def explain(
         self,

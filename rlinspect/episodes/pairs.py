@@ -15,6 +15,7 @@ from ..store.index import ENV_CLOCK
 from ..store.snapshot import Snapshot
 from ..tables.differences import Pair
 from ..tables.steps import step_table, within
+from .episode import Episode
 
 _KEYS = ["env_t", "agent_id"]
 
@@ -48,7 +49,10 @@ def pair_table(episodes: Pair, counted: Pair, names: tuple[str, str]) -> pd.Data
         np.bincount(side.segments["owner"], side.segments["reward"], len(side))[own]
         for side, own in zip(counted, positions)
     )
-    parts = [diverges_at(episodes[0].only(a), episodes[1].only(b)) for a, b in zip(*positions)]
+    parts = [
+        diverges_at(*(Episode(side.only(place)) for side, place in zip(episodes, pair)))
+        for pair in zip(*positions)
+    ]
     return pd.DataFrame(
         {
             "seed": seeds,
@@ -60,9 +64,9 @@ def pair_table(episodes: Pair, counted: Pair, names: tuple[str, str]) -> pd.Data
     )
 
 
-def diverges_at(one: Snapshot, other: Snapshot) -> int | None:
+def diverges_at(one: Episode, other: Episode) -> int | None:
     """The first env step of two episodes at which both have actions, and those differ."""
-    tables = [_actions(each) for each in (one, other)]
+    tables = [_actions(each._snapshot) for each in (one, other)]
     for (t, own), (other_t, others) in zip(*tables):
         if t != other_t or own.keys() != others.keys():
             return min(t, other_t)

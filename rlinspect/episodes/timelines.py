@@ -15,6 +15,10 @@ def has_steps(episode: Episode) -> bool:
     return len(episode._snapshot.decisions()) > 0
 
 
+def timeline_of(episode: Episode) -> Timeline:
+    return Timeline.of(episode._snapshot)
+
+
 def annotated_timeline(episode: Episode, store: Store, predicted: Mapping[str, Column]) -> Timeline:
     """`store` has the batches, and `predicted` is what `predicted_columns` gave."""
     now = {f"now.{name}": column for name, column in predicted.items()}

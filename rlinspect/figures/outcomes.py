@@ -37,7 +37,7 @@ def outcomes_figure(firsts: pd.DataFrame) -> Figure:
         "height": 260,
         "margin": {"l": 60, "r": 10, "t": 30, "b": 44},
         "xaxis": axis("first action", type="category"),
-        "yaxis": axis("discounted return from there"),
+        "yaxis": axis("discounted return"),
         "showlegend": True,
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
     }

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from ..capture.sub_envs import simulator_of
 from ..errors import ArgumentError
 
 # What the parameter that takes RLlib's `env_config` is usually called.
@@ -68,6 +70,21 @@ def _created(create: Callable[..., Any], takes_config: bool, config: Any) -> Any
     if isinstance(env, gym.vector.VectorEnv) or not hasattr(env, "unwrapped"):
         raise ArgumentError(f"env= made a {type(env).__name__}. It has to make one single env.")
     return env
+
+
+def close_env(env: Any) -> None:
+    """One that draws with pygame would quit it, and so break the drawing of training's envs."""
+    parts = vars(simulator_of(env.unwrapped)).values()
+    if not any(type(part).__module__.startswith("pygame") for part in parts):
+        env.close()
+
+
+@contextmanager
+def closed_after(env: Any) -> Iterator[Any]:
+    try:
+        yield env
+    finally:
+        close_env(env)
 
 
 def is_pettingzoo(env: Any) -> bool:

@@ -11,7 +11,7 @@ from ..capture.recorder import Settings
 from ..model.outbox import Events
 from ..model.packet import SEED
 from ..randomness import seed_globals
-from .envs import MakeEnv, Origin
+from .envs import MakeEnv, Origin, close_env
 from .play import EnvRaisedError, Play
 from .policy import Policy
 
@@ -42,7 +42,7 @@ class Rollouts:
 
     def close(self) -> None:
         if "_play" in vars(self):
-            self._play.env.close()
+            close_env(self._play.env)
 
     @cached_property
     def _play(self) -> Play:

@@ -47,14 +47,11 @@ class Branches(Episodes):
 
     def plot(self) -> go.Figure:
         """Each branch's discounted return by its first action, beside the critic's estimate."""
-        return as_plotly(self._figure())
+        return as_plotly(figure_of(self))
 
     def _repr_html_(self) -> str:
         outcomes = self.outcomes().to_html(index=False) if len(self) > 1 else ""
         return outcomes + super()._repr_html_()
-
-    def _figure(self) -> Figure:
-        return outcomes_figure(self._firsts)
 
     @cached_property
     def _firsts(self) -> pd.DataFrame:
@@ -90,6 +87,10 @@ class Branches(Episodes):
             return pd.DataFrame(columns=["t"])
         with kept_random_state():
             return prediction_table(episode, lambda data, _: self._player.predict(data))
+
+
+def figure_of(branches: Branches) -> Figure:
+    return outcomes_figure(branches._firsts)
 
 
 def _shown(action: Any) -> Hashable:

@@ -62,9 +62,13 @@ class Replay:
         """Bring the env to each step of the episode in turn, and to its end."""
         if self.restore is not None:
             self.verify_restore(env, self.script.first, read_state)
-            for t in range(self.script.first, self.end + 1):
-                self.restore(env.unwrapped, self._state(t))
+            self.restore_at(env, self.script.first)
+            for t in range(self.script.first, self.end):
                 yield t
+                # An emulator's screen is not part of its state, and only a step draws it.
+                self._step(env, t)
+                self.restore(env.unwrapped, self._state(t + 1))
+            yield self.end
             return
         self.seed_globals()
         self.verify(0, reset_env(env, self.script.reset))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -21,7 +21,7 @@ from ..errors import ArgumentError, DetachedError, NotFoundError, UnsupportedErr
 from ..model.columns import blobs, encode
 from ..model.packet import FRAME
 from ..model.sequences import Lazy
-from ..play.envs import MakeEnv, Origin, given_env
+from ..play.envs import MakeEnv, Origin, closed_after, given_env
 from ..play.play import ENV_PHASE
 from ..play.policy import FunctionPolicy, Policy
 from ..progress import progress_bar
@@ -97,7 +97,7 @@ class WhatIf:
         listed = list(actions) if several else [actions]
         with self.aside(), progress_bar("Branching", "branches") as advance:
             branching = self.branching(episode, t, **sources)
-            with closing(branching.play.env):
+            with closed_after(branching.play.env):
                 for number in range(n):
                     branching.start(own_luck=number > 0, max_steps=max_steps)
                     if explore:
@@ -139,7 +139,7 @@ class WhatIf:
         replay, drawn = Replay(episode, restore), []
         with (
             self.aside(),
-            closing(self._env_maker(episode, env)(_origin(episode))) as own,
+            closed_after(self._env_maker(episode, env)(_origin(episode))) as own,
             progress_bar("Rendering", "frames") as advance,
         ):
             if reason := why_not_drawable(own.unwrapped):
@@ -172,7 +172,7 @@ class WhatIf:
     def _player(self, episode: Episode | None, policy: Any, env: Any) -> Iterator[asking.OwnPlayer]:
         own = self.policy(policy, episode)
         origin = Origin() if episode is None else _origin(episode)
-        with closing(self._env_maker(episode, env, own)(origin)) as made:
+        with closed_after(self._env_maker(episode, env, own)(origin)) as made:
             yield asking.OwnPlayer(own, made)
 
     @property

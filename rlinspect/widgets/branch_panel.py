@@ -10,7 +10,8 @@ from ..capture.drawing import draw
 from ..episodes import Episode
 from ..errors import RLInspectError
 from ..figures.style import Figure
-from ..play.envs import spaces_of
+from ..play.envs import close_env, spaces_of
+from ..whatif.branches import figure_of
 from ..whatif.branching import Branching, new_luck
 from ..workspace import Workspace
 from .action_controls import Control, action_of, controls_of
@@ -58,7 +59,7 @@ class BranchPanel(Component):
                 self._agent = next(iter(branching.play.deciding), None)
                 controls_of(spaces_of(branching.play.env, self._agent)[1])
             except RLInspectError:
-                branching.play.env.close()
+                close_env(branching.play.env)
                 raise
             self._branching, self._parent, self._code, self._frames = (
                 branching,
@@ -72,7 +73,7 @@ class BranchPanel(Component):
     def on_close(self) -> None:
         if (branching := self._branching) is not None:
             self._branching = None
-            branching.play.env.close()
+            close_env(branching.play.env)
         self.branch = self.outcomes = None
         self.pair.close()
 
@@ -110,7 +111,7 @@ class BranchPanel(Component):
                 explore=True,
                 max_steps=_MAX_STEPS,
             )
-            self.outcomes = figure_payload(branches._figure())
+            self.outcomes = figure_payload(figure_of(branches))
             return self._buttons(branching)["sample"]
 
         self._act("sample branches", sample)

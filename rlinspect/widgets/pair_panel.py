@@ -9,6 +9,7 @@ import numpy as np
 
 from ..episodes import Episode
 from ..episodes.pairs import diverges_at
+from ..episodes.timelines import timeline_of
 from ..figures.episode import pair_figure
 from ..figures.style import COLORS, Figure
 from ..tables.steps import within
@@ -52,7 +53,7 @@ class Moment(TypedDict):
 class _Side:
     def __init__(self, name: str, code: str, episode: Episode, frames: Any) -> None:
         self.name, self.code, self.episode = name, code, episode
-        self.timeline, self.end = Timeline.of(episode._snapshot), episode.t_started + len(episode)
+        self.timeline, self.end = timeline_of(episode), episode.t_started + len(episode)
         self.show(episode.frames if frames is None else frames)
 
     def show(self, frames: Any) -> None:
@@ -105,7 +106,7 @@ class PairPanel(Component):
         self._sides = [_Side(*side, own) for side, own in zip(sides, (frames, None))]
         self._latest = latest
         one, other = sides[0][2], sides[-1][2]
-        first, parts_at = one.t_started, diverges_at(one._snapshot, other._snapshot)
+        first, parts_at = one.t_started, diverges_at(one, other)
         self.pair = {
             "first": first,
             "last": max(side.end for side in self._sides),

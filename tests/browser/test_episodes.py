@@ -98,7 +98,8 @@ def test_text_stays_text_in_a_long_episode_in_the_dark(lab):
     lab.page.set_viewport_size({"width": 900, "height": 1500})
     lab.page.wait_for_function(
         "[...document.querySelectorAll('.rli-plot')]"
-        ".every((plot) => plot.querySelector('svg').clientWidth === plot.clientWidth)"
+        ".every((plot) => !plot.clientWidth || plot.querySelector('svg').clientWidth === "
+        "plot.clientWidth)"
     )
     root.get_by_label("Variable name").fill("ins")
     lab.button("Export to").click()

@@ -87,7 +87,7 @@ def test_a_pair_plays_on_one_cursor_from_where_it_parts(lab):
     expect(view.locator(".rli-position")).to_contain_text(f"step {t} of")
     expect(view.locator(".rli-stale")).to_have_count(0)
     expect(view.locator(".rli-card img:visible")).to_have_count(2)
-    did = view.locator(".rli-card > span").all_inner_texts()
+    did = view.locator(".rli-did").all_inner_texts()
     assert sorted(did) == ["action 0; reward 1", "action 1; reward 1"]
     assert keyboard_faults(lab) == []
     lab.snap("pairs")

@@ -48,6 +48,8 @@ def test_names_and_arguments(release):
     released, today = json.loads((release / "names.json").read_bytes()), uses.signatures()
     assert set(released.pop("codes")) <= set(CODES)
     assert set(released) <= set(today)
+    # Its first argument has two names now, and tests/rllib/test_predict.py calls it by both.
+    assert [name for name, *_ in released.pop("Inspector.predict")] == ["self", "episode"]
     for name, parameters in released.items():
         if parameters is None:
             continue

@@ -398,8 +398,9 @@ def test_predict_gives_dqn_its_q_values(build):
     algo.env_runner.sample(num_episodes=1, explore=False)
     q = ins.predict(ins.episodes[0])[["q[0]", "q[1]"]]
     assert q.to_numpy().argmax(axis=1).tolist() == ins.episodes[0].actions.tolist()
-    with pytest.raises(rlinspect.ArgumentError, match="one Episode"):
-        ins.predict(ins.episodes)
+    with pytest.raises(rlinspect.ArgumentError, match="takes an Episode"):
+        ins.predict(7)
+    assert ins.predict(episode=ins.episodes[0]).equals(ins.predict(data=ins.episodes[0]))
     other = rlinspect.attach(build(ppo(Ledger)))
     with pytest.raises(rlinspect.UnsupportedError, match="recorded from this algorithm"):
         other.predict(ins.episodes[0])
@@ -407,7 +408,10 @@ def test_predict_gives_dqn_its_q_values(build):
 
 @pytest.mark.parametrize(
     ("config", "columns"),
-    [(old_dqn(Ledger), ["q[0]", "q[1]", "q[2]"]), (old_sac("Pendulum-v1"), ["q", "mean[0]"])],
+    [
+        (old_dqn(Ledger), ["q[0]", "q[1]", "q[2]"]),
+        (old_sac("Pendulum-v1"), ["q", "mean[0]", "std[0]"]),
+    ],
     ids=["dqn", "sac"],
 )
 def test_an_old_policy_gives_its_q_values_and_keeps_its_clocks(build, config, columns):

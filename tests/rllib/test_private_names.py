@@ -13,8 +13,9 @@ from tests.support.local_ray import ROOT
 
 PACKAGE = ROOT / "rlinspect"
 PRIVATE = re.compile(r"_(?!rlinspect)[a-z]\w*[a-z0-9]")
-# The methods of named tuples, the start of several names, and a name each of torch and Gymnasium.
-NOT_RAYS = {"_asdict", "_fields", "_make", "_replace", "_module_to", "_parameters", "_observations"}
+# The methods of named tuples, the start of several names, and names of torch and Gymnasium.
+NOT_RAYS = {"_asdict", "_fields", "_make", "_replace", "_module_to", "_parameters"}
+NOT_RAYS |= {"_observations", "_elapsed_steps"}
 # The oldest Ray has another name for this, and the package takes either.
 ABSENT = {"_ongoing_episodes"} if OLD_RAY else set()
 ALLOWED = {
@@ -22,7 +23,7 @@ ALLOWED = {
     "rllib/datasets": "drawing",
     "rllib/new_stack": "buffer_internals loop offline read_options units",
     "rllib/new_stack/buffer": "lanes requirements structure",
-    "rllib/old_stack": "loop prediction",
+    "rllib/old_stack": "loop player prediction",
     "rllib/old_stack/buffer": "hooks requirements ring",
     "rllib/old_stack/remote": "postprocessing worker_tap",
     "rllib/remote": "aggregating internals learner_tap learner_thread left_behind prediction "

@@ -6,6 +6,7 @@ import random
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+import pygame
 import pytest
 import torch
 from hypothesis import given, settings
@@ -223,6 +224,20 @@ def test_restore_returns_to_a_step_that_no_replay_can():
         ins.branch(ins.episodes[1], 4, policy=stay, restore=half)
 
 
+def test_restored_frames_are_drawn_by_a_step_where_the_state_lacks_the_screen():
+    class Emulator(Unseeded):
+        def observe(self):
+            self.screen = super().render()
+            return super().observe()
+
+        def render(self):
+            return self.screen
+
+    ins, _ = recorded(Emulator({"wind": 0}), state=drift_state)
+    frames = ins.render(ins.episodes[1], restore=restore_drift)
+    assert [frame[0, 0, 0] for frame in frames] == list(range(13))
+
+
 def test_restore_takes_an_env_of_chance_and_an_episode_that_lacks_its_start(build):
     (algo := build(ppo(Drift, batch=28))).train()
     ins = rlinspect.attach(algo, state=drift_state)
@@ -318,6 +333,7 @@ def test_frames_after_the_fact_are_those_that_recording_would_have_kept():
     assert np.array_equal(without.render(without.episodes[2]), with_frames.episodes[2].frames)
     # That env has drawn, and cannot be copied.
     as_it_was(with_frames, with_frames.episodes[2], 2)
+    assert pygame.get_init()
 
 
 def test_wrong_arguments_are_named(tmp_path):

@@ -66,8 +66,9 @@ class _ModulePlayer(Player):
 
     def __init__(self, policy: ModulePolicy, env: Any, vector: Any, module: Any) -> None:
         self._policy, self._config, self._env, self._module = policy, policy.config, env, module
-        # The user's connectors are made for a vector env. It is never stepped.
-        self._vector = vector
+        # The user's connectors are made for a vector env. It is never stepped, and must not close
+        # the env when it is collected.
+        self._vector, vector.closed = vector, True
         self._pipelines = {
             "env_to_module": self._config.build_env_to_module_connector(vector, device=_CPU),
             "module_to_env": self._config.build_module_to_env_connector(vector),

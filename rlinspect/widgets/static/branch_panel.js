@@ -43,7 +43,8 @@ function sliders(controls, take) {
 }
 
 /** @param {Link<BranchPanel>} link */
-export function createBranchPanel(link, onopen) {
+export function createBranchPanel(link, host) {
+  let open = false;
   let shownControls = "";
   let input = null;
   // A key that is held down takes its next step only once the kernel has answered.
@@ -78,11 +79,11 @@ export function createBranchPanel(link, onopen) {
       h(".row.apart", {}, title, agent.element, button("Close", () => link.send("close"))),
       pad, h(".row", {}, ...Object.values(buttons)), code, note, outcomes.element),
     createPairPanel(link.child("pair")));
+  host.append(element);
 
   link.watch("branch", (state) => {
-    const opening = element.hidden && state;
-    element.hidden = !state;
-    onopen(Boolean(state));
+    const opening = !open;
+    open = Boolean(state);
     if (!state) return;
     const playing = state.controls.length > 0;
     title.textContent = `Branch from step ${state.start}, ${playing ? "now at" : "ended at"} step ${state.t}`;
@@ -99,8 +100,9 @@ export function createBranchPanel(link, onopen) {
     for (const [name, each] of Object.entries(buttons)) Object.assign(each, { hidden: !state.buttons[name], title: state.buttons[name] ?? "" });
     code.textContent = state.code;
     note.textContent = state.note;
-    if (opening) pad.focus({ preventScroll: true });
+    if (!opening) return;
+    pad.focus({ preventScroll: true });
+    element.scrollIntoView({ block: "nearest" });
   });
   link.watch("outcomes", (figure) => outcomes.show(figure));
-  return element;
 }

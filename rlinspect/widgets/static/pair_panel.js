@@ -9,8 +9,10 @@ function createCard() {
   const name = h("strong");
   const summary = h("span.muted");
   const image = h("img", { alt: "The picture at this step" });
-  const did = h("span");
-  return { name, summary, image, did, element: h(".card", {}, h(".row", {}, name, summary), image, did) };
+  const did = h("span.did");
+  // Scaling a large frame down by whole pixels would drop its thin lines.
+  image.onload = () => image.classList.toggle("rli-pixels", image.naturalHeight < image.clientHeight);
+  return { name, summary, image, did, element: h(".card", {}, name, summary, image, did) };
 }
 
 /** @param {Link<PairPanel>} link */

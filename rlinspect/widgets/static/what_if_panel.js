@@ -58,9 +58,13 @@ export function createWhatIf(link, playback, onbranch) {
     code.hidden = !text;
     line.textContent = text ?? "";
   });
-  const branch = createBranchPanel(link.child("branch"), (open) => {
-    buttons.hidden = open;
-    onbranch(open);
+  // Most episodes are never branched, so its panel is made when the first is.
+  const branch = h(".fills.stack", { hidden: true });
+  link.child("branch").watch("branch", (state) => {
+    branch.hidden = !state;
+    buttons.hidden = Boolean(state);
+    onbranch(Boolean(state));
+    if (state && !branch.firstChild) createBranchPanel(link.child("branch"), branch);
   });
   return { buttons, code, explanation: createExplanation(link), branch };
 }
