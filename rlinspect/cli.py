@@ -11,15 +11,18 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from .errors import ArgumentError, RLInspectError
 from .options import DEFAULTS
 from .tracebacks import traceback_text
 
 _PACKAGE = Path(__file__).parent
+_RUNNING_LAB = "rlinspect.lab"
 _RENDER_WORDS = {"true": True, "false": False, "eval": "eval"}
 
 
@@ -54,15 +57,15 @@ def _view(given: str, flags: Sequence[str]) -> int:
     code = f"import rlinspect\n\nins = {opened.format(address_of(given))}\nins"
     stem = f"view-{Path(folder.path).resolve().stem[:50]}"
     if os.access(Path.cwd(), os.W_OK):
-        return _open_cell(f"# Press Shift+Enter.\n{code}", Path.cwd(), stem, flags)
+        return _open_cell(code, Path.cwd(), stem, flags)
     with tempfile.TemporaryDirectory() as temporary:
-        head = "# Press Shift+Enter. This notebook is deleted on exit.\n"
+        head = "# This notebook is deleted on exit.\n"
         head += f"import os\n\nos.chdir({str(Path.cwd())!r})\n"
         return _open_cell(head + code, Path(temporary), stem, flags)
 
 
 def _open_cell(source: str, folder: Path, stem: str, flags: Sequence[str]) -> int:
-    """Open the notebook that begins with `source`. A new one is kept only if it gets saved."""
+    """Open the notebook that begins with `source`, and run that. A new one is kept only if saved."""
     import nbformat
 
     numbered = (f"{stem}-{number}" for number in itertools.count(2))
@@ -71,15 +74,17 @@ def _open_cell(source: str, folder: Path, stem: str, flags: Sequence[str]) -> in
         if not os.path.lexists(notebook):
             break
         if _first_cell(notebook) == source:
-            return _open_lab(notebook, flags)
+            return _open_lab(notebook, flags, _RUNNING_LAB)
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     cells = [nbformat.v4.new_code_cell(source)]
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), notebook)
-    written = notebook.read_bytes()
+    # Set back, so that any save changes it, however coarse the file system's clock.
+    os.utime(notebook, (earlier := time.time() - 10, earlier))
+    written = notebook.stat().st_mtime_ns
     try:
-        return _open_lab(notebook, flags)
+        return _open_lab(notebook, flags, _RUNNING_LAB)
     finally:
-        if notebook.is_file() and notebook.read_bytes() == written:
+        if notebook.is_file() and notebook.stat().st_mtime_ns == written:
             notebook.unlink()
 
 
@@ -90,10 +95,12 @@ def _first_cell(notebook: Path) -> str | None:
         return None
 
 
-def _open_lab(notebook: Path, flags: Sequence[str]) -> int:
+def _open_lab(notebook: Path, flags: Sequence[str], module: str = "jupyterlab") -> int:
     # This Python goes first on PATH, so that it is the notebook's kernel.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    command = [sys.executable, "-m", "jupyterlab", *flags, notebook.name]
+    # Without a browser, the address that it prints would lead to the Launcher.
+    start = f"--LabApp.default_url=/lab/tree/{quote(notebook.name)}"
+    command = [sys.executable, "-m", module, start, *flags, notebook.name]
     with subprocess.Popen(command, cwd=notebook.parent, env={**os.environ, "PATH": path}) as lab:
         # Ctrl-C reaches JupyterLab too, which asks before it stops.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -148,9 +155,13 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--mute", metavar="CODE", action="append", default=[], help="leave out a code's findings"
     )
-    export = commands.add_parser("export", help="write a recording's steps to one file")
+    export = commands.add_parser("export", help="write a recording's episodes to one file")
     export.add_argument(
-        "-o", "--output", metavar="OUT", required=True, help=".parquet or .rlinspect"
+        "-o",
+        "--output",
+        metavar="OUT",
+        required=True,
+        help=".parquet, .rlinspect, .html, .mp4 or .gif",
     )
     export.add_argument("--filter", metavar="QUERY", help="which episodes, such as 'length > 100'")
     for reading in (check, export):

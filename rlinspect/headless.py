@@ -7,6 +7,7 @@ import sys
 import warnings
 from pathlib import Path
 
+from .episodes.exports import EXPORTS
 from .errors import ArgumentError, RLInspectWarning
 from .formats.errors import FileError
 from .inspector import Inspector
@@ -42,16 +43,13 @@ def check(path: str, *, memory: str, as_json: bool, fail_on: str, muted: list[st
 
 def export(path: str, output: str, *, memory: str, query: str | None) -> int:
     ending = Path(output).suffix.lower()
-    if ending not in (".parquet", ".rlinspect"):
-        raise ArgumentError(
-            f"{output} has no ending that export writes. Give .parquet for the step table, or "
-            ".rlinspect for a recording."
-        )
-    ins = _opened(path, memory)
+    if ending not in EXPORTS:
+        kinds = ", ".join(f"{own} ({kind.title})" for own, kind in EXPORTS.items())
+        raise ArgumentError(f"{output} has no ending that export writes. Give one of {kinds}.")
+    ins, call = _opened(path, memory), EXPORTS[ending].call
     episodes = ins.episodes if query is None else ins.episodes.filter(query)
-    if ending == ".parquet":
-        episodes.to_parquet(output)
-    else:
-        (ins if query is None else episodes).save(output)
-    sys.stdout.write(f"Wrote {len(episodes):,} episodes to {output}.\n")
+    # An inspector's own call keeps what belongs to the whole run.
+    getattr(ins if query is None and hasattr(ins, call) else episodes, call)(output)
+    what = "the run" if query is None and ending == ".html" else f"{len(episodes):,} episodes"
+    sys.stdout.write(f"Wrote {what} to {output}.\n")
     return 0

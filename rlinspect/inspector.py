@@ -19,6 +19,7 @@ from .formats import save_recording
 from .offline import Offline
 from .progress import progress_bar
 from .replay import Replay
+from .sharing import write_page_of
 from .status import Status
 from .store.store import Store
 from .tables.history import column_curve, curve_table, metrics_table
@@ -310,6 +311,16 @@ class Inspector:
             iteration=workspace.iteration,
             findings=workspace.checker.to_save(),
         )
+
+    def to_html(self, path: str | os.PathLike[str], *, limit: int | str = "25MB") -> None:
+        """Write one file that shows the run in a browser, with no Python and no network.
+
+        It has the curves, the findings and the selected episodes. With none selected, it has the three
+        best, the three worst, the latest and those that findings point to. What does not fit in `limit`
+        is left out, and both the page and a warning say so.
+        """
+        self._workspace.catch_up()
+        write_page_of(self._workspace, path, limit)
 
     def detach(self) -> None:
         """Take every hook out of the algorithm or the envs, and stop writing or following.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 import shlex
+import sys
 from typing import Any, NoReturn
 
 from .attaching import attach, attached_to
 from .capture.wrappers import Recorded
-from .episodes import Episodes
+from .episodes import Episode, Episodes
 from .errors import ArgumentError, suggestion
 from .exporting import export_table, require_variable_name
 from .inspector import Inspector
@@ -19,7 +20,7 @@ from .rllib.recognise import is_algorithm
 _COMMANDS = ("export", "status", "check", "detach")
 _USAGE = """\
 %rlinspect [NAME] [--view VIEW] [--memory SIZE] [--render]   attach if need be, show the dashboard
-%rlinspect export [NAME] [-o VAR]                            the selection's step table
+%rlinspect export [NAME] [-o VAR]                            the step table of Episodes or the selection
 %rlinspect status|check|detach [NAME]
 
 NAME is an Algorithm, a recorded env, an Inspector or Episodes. It can be left out if there is one."""
@@ -38,6 +39,7 @@ def _parse(line: str) -> argparse.Namespace:
         parser.error(str(error))
     command = words.pop(0) if words and words[0] in _COMMANDS else "show"
     parser.add_argument("name", nargs="?")
+    parser.add_argument("-h", "--help", action="store_true")
     if command == "show":
         parser.add_argument("--view")
         parser.add_argument("--memory")
@@ -98,15 +100,15 @@ def _show(target: Any, arguments: argparse.Namespace) -> Inspector:
     return inspector
 
 
-def _export(inspector: Inspector, output: str | None, namespace: dict[str, Any]) -> Any:
+def _export(episodes: Episodes | Episode, output: str | None, namespace: dict[str, Any]) -> Any:
     if output is not None:
         require_variable_name(output)
-    if not len(inspector.selection):
+    if not len(episodes):
         raise ArgumentError(
             "No episodes are selected, so there is nothing to export. Select some in the "
             "dashboard, or assign them: ins.selection = ins.episodes.best(5)."
         )
-    table = inspector.selection.to_dataframe()
+    table = episodes.to_dataframe()
     if output is None:
         return table
     export_table(namespace, output, table, chosen=True)
@@ -115,6 +117,13 @@ def _export(inspector: Inspector, output: str | None, namespace: dict[str, Any])
 
 def run(line: str, namespace: dict[str, Any]) -> Any:
     arguments = _parse(line)
+    if arguments.help:
+        sys.stdout.write(f"{_USAGE}\n")
+        return None
+    if arguments.command == "export" and isinstance(
+        namespace.get(arguments.name), (Episodes, Episode)
+    ):
+        return _export(namespace[arguments.name], arguments.output, namespace)
     target = _target(arguments.name, namespace)
     if arguments.command == "show":
         return _show(target, arguments)
@@ -124,7 +133,7 @@ def run(line: str, namespace: dict[str, Any]) -> Any:
             "Run %rlinspect first to attach."
         )
     if arguments.command == "export":
-        return _export(target, arguments.output, namespace)
+        return _export(target.selection, arguments.output, namespace)
     if arguments.command == "status":
         return target.status
     if arguments.command == "check":

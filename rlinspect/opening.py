@@ -45,8 +45,9 @@ class _ReadEpisodes(Episodes):
 
 
 def read(path: Paths) -> Episodes:
-    """The episodes in a file, folder, glob or list of them, in any of RLlib's offline formats.
+    """The episodes in a file, folder, glob or list of them, or in a Minari dataset.
 
+    It reads RLlib's offline formats, step tables in Parquet, and the folders of Minari datasets.
     In a notebook the result shows as the dashboard. Nothing in a file is ever run as code.
     """
     if isinstance(path, (str, os.PathLike)):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any
 
+from . import sharing  # noqa: F401 - its episodes need what that provides
 from .capture.options import Options
 from .episodes import Episodes
 from .errors import ArgumentError

@@ -20,6 +20,11 @@ def parse_disk(size: object) -> int:
     return _parse("disk", size, MIN_DISK, "20GB")
 
 
+def parse_limit(size: object) -> int:
+    """Of a page, whose scripts alone take 2 MB."""
+    return _parse("limit", size, 3_000_000, "25MB")
+
+
 def _parse(option: str, size: object, least: int, example: str) -> int:
     """Turn a number of bytes, or a size such as "200MB" or "1.5GiB", into bytes."""
     if isinstance(size, str) and (match := _SIZE.fullmatch(size)):

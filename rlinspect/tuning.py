@@ -39,6 +39,7 @@ class TuneCallback(TrialGatherer):
 
     def setup(self, **_: Any) -> None:
         if not self._address:
+            self._tell("recording")
             return
         (root := Folder.at(self._address)).claim()
         # This one tells readers that the sweep is live between two trials too.
@@ -50,6 +51,13 @@ class TuneCallback(TrialGatherer):
         super().on_experiment_end(**info)
         if self._writer is not None:
             self._writer.close()
+        if not self._address:
+            self._tell("")
+
+    def _tell(self, state: str) -> None:
+        self.inspector._workspace.sweep = state
+        for listener in list(self._store.listeners):
+            listener()
 
     def __deepcopy__(self, _: Any) -> TuneCallback:
         # A Tuner copies its RunConfig, and a copy would fill an inspector that nobody holds.
@@ -72,6 +80,7 @@ class TuneCallback(TrialGatherer):
         super().__init__(self._store, first, address, options.get("disk", 0))
         if not address:
             self.inspector = Inspector(self._store, title=_TITLE)
+            self._tell("waiting")
 
     def __repr__(self) -> str:
         if self._address:

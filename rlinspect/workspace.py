@@ -49,6 +49,8 @@ class Workspace:
         self.writer: Writer | None = None
         self.what_if = WhatIf(store, lambda: self.source)
         self._disk = parse_disk(DEFAULTS["disk"])
+        # "waiting" or "recording", while a Tune experiment is yet to fill the store or does.
+        self.sweep = ""
         # While a folder is followed.
         self.reader: Reader | None = None
         # The same episodes twice: for the views to read, and for public calls.

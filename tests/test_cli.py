@@ -17,7 +17,9 @@ def opened(monkeypatch, tmp_path):
     calls = []
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        cli, "_open_lab", lambda path, flags: calls.append((path, nbformat.read(path, 4), flags))
+        cli,
+        "_open_lab",
+        lambda path, flags, *_: calls.append((path, nbformat.read(path, 4), flags)),
     )
     return calls
 
@@ -54,7 +56,7 @@ def test_view_works_in_the_users_folder_and_keeps_what_was_saved(tmp_path, monke
     (tmp_path / "view-run.ipynb").write_text("mine")
 
     def view(edit):
-        def lab(path, flags):
+        def lab(path, *_):
             assert path.resolve().parent == tmp_path.resolve()
             if edit:
                 notebook = nbformat.read(path, 4)

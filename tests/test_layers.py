@@ -12,11 +12,12 @@ from tests.support.local_ray import ROOT
 # A part may import only from the rows below its own.
 LAYERS = [
     "__main__",
-    "__init__ cli",
+    "__init__ cli lab",
     "headless running",
     "magic tuning",
     "attaching opening recording rolling_out",
     "inspector",
+    "sharing",
     "widgets breakpoints",
     "workspace",
     "replay offline whatif status options",
@@ -27,7 +28,7 @@ LAYERS = [
     "figures",
     "tables",
     "store capture exporting namespace",
-    "model sizes",
+    "model sizes extras",
     "errors interrupts progress randomness tracebacks",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -20,9 +22,18 @@ def _env_functions() -> tuple[Callable[[Any], Any], Callable[[Any], str | None]]
         had_own = "render_mode" in vars(env)
         if switch:
             env.render_mode = "rgb_array"
+        # pygame's first frame starts SDL, which complains of each sound card and screen that it lacks.
+        screenless = sys.platform == "linux" and not any(
+            map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY"))
+        )
+        drivers = {"SDL_AUDIODRIVER", *["SDL_VIDEODRIVER"] * screenless}
+        unset = [name for name in drivers if name not in os.environ]
+        os.environ.update(dict.fromkeys(unset, "dummy"))
         try:
             frame = env.render()
         finally:
+            for name in unset:
+                os.environ.pop(name, None)
             if switch and had_own:
                 env.render_mode = mode
             elif switch:

@@ -17,7 +17,9 @@ from ..errors import ArgumentError, NotFoundError, RLInspectWarning
 from ..figures.states import states_figure
 from ..figures.style import as_plotly
 from ..formats import save_recording, write_episodes
+from ..formats.minari_datasets import write_minari
 from ..formats.step_file import write_step_file
+from ..formats.video import write_video
 from ..model.columns import Array
 from ..progress import progress_bar
 from ..store.store import Store
@@ -27,6 +29,7 @@ from ..tables.episode_set import EpisodeSet
 from ..tables.query import callers_variables
 from ..tables.state_map import passing_through
 from ..tables.steps import column_names, step_table
+from . import outer
 from .comparison import Comparison
 from .episode import Episode
 from .sides import Sides
@@ -187,7 +190,7 @@ class Episodes(Sequence[Episode]):
         iteration: int | tuple[int, int] | None = None,
         agent: Hashable = None,
     ) -> Episodes:
-        """The episodes with a step inside the box, such as `{"obs[0]": (-1, 0), "obs[1]": (2, 3)}`."""
+        """The episodes with a step or their final state in a box, such as `{"obs[0]": (-1, 0)}`."""
         serials = passing_through(self._set.parts(), box, iteration=iteration, agent=agent)
         return Episodes(EpisodeSet(self._store, serials))
 
@@ -203,6 +206,40 @@ class Episodes(Sequence[Episode]):
         title = f"{len(serials):,} episodes"
         save_recording(self._store, path, title=title, iteration=int(last), serials=serials)
         self._warn_of_missing_steps()
+
+    def to_html(self, path: str | os.PathLike[str], *, limit: int | str = "25MB") -> None:
+        """Write one file that shows these episodes in a browser, with no Python and no network.
+
+        It has their findings and the run's curves too. What does not fit in `limit` is left out, and
+        both the page and a warning say so.
+        """
+        outer.write_page(self._set, path, limit)
+
+    def to_video(
+        self, path: str | os.PathLike[str], *, fps: float | None = None, env: Any = None
+    ) -> None:
+        """Write these episodes one after another, as `Episode.to_video` writes one."""
+        if not len(self):
+            raise ArgumentError("There is no episode to make a video of. Widen the filter.")
+        left = count = int(self._set.column("length").sum()) + len(self)
+        with progress_bar("Writing", "frames") as advance:
+
+            def pictures() -> Iterator[Array]:
+                nonlocal left
+                for episode in self:
+                    yield from episode._film(env)
+                    advance(len(episode) + 1, left := left - len(episode) - 1)
+
+            write_video(pictures(), count, path, fps)
+
+    def to_minari(self, dataset_id: str) -> Any:
+        """Write a local Minari dataset with an id such as "cartpole/best-v0", and return it.
+
+        Each agent's part of a multi-agent episode becomes an episode.
+        """
+        dataset = write_minari(self._set.snapshot(), self._store.facts, dataset_id)
+        self._warn_of_missing_steps()
+        return dataset
 
     def pin(self) -> Episodes:
         """Keep these episodes from eviction."""

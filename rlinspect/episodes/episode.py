@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import operator
-from collections.abc import Hashable, Iterable, Mapping
+import os
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ import pandas as pd
 from ..errors import ArgumentError, NotFoundError, UnsupportedError
 from ..figures.episode import channels, default_channels, episode_figure
 from ..figures.style import as_plotly
+from ..formats.video import write_video
 from ..model.columns import Array, Columns, Dense, Path
 from ..model.packet import ACTION, ENV_T, FRAME, INFO, OBS, REWARD, STATE, TERMINATED, TRUNCATED
 from ..model.sequences import as_sequence
@@ -24,6 +26,7 @@ from ..store.index import ENV_CLOCK, PHASES, STATUSES
 from ..store.snapshot import Rows, Snapshot, Steps
 from ..tables.steps import step_table
 from ..tables.timeline import Timeline
+from .films import film_of
 from .step import Step
 
 if TYPE_CHECKING:
@@ -256,6 +259,19 @@ class Episode(_Record):
         snapshot = self._snapshot
         codes = [c for c in np.unique(snapshot.segments["agent"]).tolist() if c != ENV_CLOCK]
         return MappingProxyType({snapshot.agents[c]: AgentEpisode(snapshot, c) for c in codes})
+
+    def to_video(
+        self, path: str | os.PathLike[str], *, fps: float | None = None, env: Any = None
+    ) -> None:
+        """Write an MP4 or a GIF, by the ending, with a frame for each step and 20 a second by default.
+
+        It shows the recorded frames, or else the image observations, or else a replay as
+        `Inspector.render` makes one. With `env`, it is always a replay in that env.
+        """
+        write_video(self._film(env), len(self) + 1, path, fps)
+
+    def _film(self, env: Any) -> Iterator[Array]:
+        yield from film_of(self, Timeline.of(self._snapshot), env)
 
     def __len__(self) -> int:
         return self._field("length")

@@ -10,7 +10,7 @@ import pandas as pd
 from ..model.batch import ModuleBatch
 from ..model.columns import Dense
 from ..tables.batch_table import explained_variance, value_columns
-from .style import COLORS, Figure, axis, floats, label, thin
+from .style import COLORS, Figure, axis, floats, label, note, thin
 
 _BINS = 40
 _MAX_POINTS = 1500
@@ -22,7 +22,7 @@ def _figure(data: list[dict[str, Any]], title: str, x: dict[str, Any], y: dict[s
         "xaxis": x,
         "yaxis": y,
         "height": 260,
-        "margin": {"l": 50, "r": 12, "t": 44, "b": 40},
+        "margin": {"l": 50, "r": 12, "t": 36, "b": 32},
         "showlegend": False,
         "hovermode": "closest",
         "bargap": 0.05,
@@ -31,20 +31,30 @@ def _figure(data: list[dict[str, Any]], title: str, x: dict[str, Any], y: dict[s
     return {"data": data, "layout": layout}
 
 
+def _nothing(title: str, why: str) -> Figure:
+    figure = _figure([], title, {"visible": False}, {"visible": False})
+    figure["layout"]["annotations"] = [note(why)]
+    return figure
+
+
 def distribution_figure(module: ModuleBatch, name: str) -> Figure | None:
     """A histogram of a numeric column over the rows that are steps."""
     column = value_columns(module).get(name)
     if not isinstance(column, Dense):
         return None
     values = floats(column.values[module.is_step & column.mask()]).ravel()
-    values = values[~np.isnan(values)]
+    total, values = len(values), values[~np.isnan(values)]
+    if not len(values):
+        why = f"All {total:,} values of {label(name)}<br>are NaN or infinite."
+        return _nothing("In this batch", why if total else f"No step has a {label(name)}.")
+    title = "In this batch" + f", less {total - len(values):,} not finite" * (total > len(values))
     centres, counts = np.unique(values, return_counts=True)
     ticks = {"tickvals": centres.tolist()} if len(centres) <= 5 else {}
     if len(centres) > _BINS or (centres != centres.round()).any():
         counts, edges = np.histogram(values, _BINS)
         centres, ticks = (edges[1:] + edges[:-1]) / 2, {}
     bars = {"type": "bar", "x": centres, "y": counts, "marker": {"color": COLORS[0]}, "name": ""}
-    return _figure([bars], "In this batch", axis(name, **ticks), axis("count"))
+    return _figure([bars], title, axis(name, **ticks), axis("count"))
 
 
 def history_figure(statistics: pd.DataFrame, name: str) -> Figure:
@@ -54,6 +64,8 @@ def history_figure(statistics: pd.DataFrame, name: str) -> Figure:
     x, mean, std, low, high = (
         rows[key].to_numpy(float) for key in ("iteration", "mean", "std", "min", "max")
     )
+    if not np.isfinite(mean).any():
+        return _nothing("Over training", f"No iteration has a finite mean<br>of {label(name)}.")
     data: list[dict[str, Any]] = [
         {
             "type": "scatter",

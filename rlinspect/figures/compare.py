@@ -72,7 +72,7 @@ def _line(
         "y": columns[y][kept],
         "customdata": columns["t"][kept].astype(np.int64),
         "meta": [episode_id, code],
-        "hovertemplate": f"{who}<br>step %{{customdata}}: %{{y:.5~g}}<extra></extra>",
+        "hovertemplate": f"{who}<br>step %{{customdata}}: %{{y:.6~g}}<extra></extra>",
     }
 
 
@@ -84,6 +84,7 @@ def distributions_figure(
     height = -(-len(columns) // across) * (_PANEL_PIXELS + _GAP_PIXELS) - _GAP_PIXELS
     layout: dict[str, Any] = {
         "height": height + 90,
+        "meta": {"least": height * 2 // 5 + 90},
         "margin": {"l": 55, "r": 10, "t": 30, "b": 60},
         "showlegend": True,
         "legend": _LEGEND,
@@ -125,7 +126,7 @@ def _histograms(one: Array, other: Array) -> tuple[list[dict[str, Any]], dict[st
             "y": np.bincount(bins.cell_of(side[~np.isnan(side)]), minlength=bins.count) / len(side),
             "width": bins.width,
             "opacity": 0.6,
-            "hovertemplate": "around %{x:.4~g}: %{y:.3~%}",
+            "hovertemplate": "around %{x:.6~g}: %{y:.3~%}",
         }
         for side in (one, other)
     ], {}

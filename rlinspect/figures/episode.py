@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..model.columns import Array, Dense
 from ..tables.steps import within
 from ..tables.timeline import Timeline
-from .style import COLORS, Figure, Trace, axis, floats, label, thin
+from .panels import Panel, key_of, stacked, strip_panel, suits_strip, turns_panel
+from .style import COLORS, Figure, Trace, agent_color, floats, label, thin
 
-# A channel's group, its panel's title, and how many of its channels are shown at first.
+# The groups of channels in the order of their panels, and how many of each are shown at first.
 _PANELS = {
-    "obs": ("observation", 6),
-    "action": ("action", 4),
-    "probability": ("probability", 8),
-    "reward": ("reward", 1),
-    "info": ("info", 4),
-    "state": ("state", 4),
-    "value": ("value", 4),
-    "error": ("adv. / TD error", 2),
-    "model": ("model", 0),
+    "obs": 6,
+    "action": 4,
+    "probability": 8,
+    "reward": 1,
+    "info": 4,
+    "state": 4,
+    "value": 4,
+    "error": 2,
+    "model": 0,
 }
 # Where the columns from train batches and from today's policy are drawn.
 _JOINS = {
@@ -38,11 +38,11 @@ _JOINS = {
 # Their channels have unrelated units, so those this many times smaller get a panel of their own.
 _MIXED, _DWARFED = ("obs", "info", "state"), 50
 _STEPPED = ("action", "reward")
-MAX_AGENTS_SHOWN = 3
+MAX_AGENTS_SHOWN = len(COLORS)
+# With more agents than this, they share the panels' allowance of channels no further.
+_SHARING_AGENTS = 3
 _MAX_LANES = 24
-_MAX_TRACES = 60
-_ROW_PIXELS = 19
-_GAP_PIXELS = 16
+_MAX_TRACES = 96
 
 
 def group_of(name: str) -> str | None:
@@ -78,10 +78,8 @@ def default_channels(timeline: Timeline) -> list[str]:
     by_group: dict[str | None, list[str]] = defaultdict(list)
     for name in channels(timeline):
         by_group[group_of(name)].append(name)
-    agents = min(len(timeline.agents), MAX_AGENTS_SHOWN) or 1
-    return [
-        n for group, (_, count) in _PANELS.items() for n in by_group[group][: -(-count // agents)]
-    ]
+    agents = min(len(timeline.agents), _SHARING_AGENTS) or 1
+    return [n for group, count in _PANELS.items() for n in by_group[group][: -(-count // agents)]]
 
 
 def episode_figure(
@@ -90,48 +88,79 @@ def episode_figure(
     agents: Sequence[Hashable] | None = None,
     max_points: int = 200_000,
     span: tuple[float, float] = (-np.inf, np.inf),
+    *,
+    compact: bool = False,
 ) -> Figure:
-    """Draw the named channels of the named agents between the two times of `span`."""
+    """Draw the named channels of the named agents between the two times of `span`.
+
+    With `compact`, a discrete action is a strip, and the channels that never change are only listed,
+    in the layout's `meta`.
+    """
     available = channels(timeline)
     inside = (timeline.time >= span[0] - 1) & (timeline.time <= span[1] + 1)
-    rows_of = {
-        a: np.flatnonzero(inside & (timeline.agent == i)) for i, a in enumerate(timeline.agents)
-    }
+    places = {agent: place for place, agent in enumerate(timeline.agents)}
     shown = timeline.agents[:MAX_AGENTS_SHOWN] if agents is None else agents
+    lanes = list(shown[:_MAX_LANES]) if _take_turns(timeline) else []
+    rows_of = {agent: np.flatnonzero(inside & (timeline.agent == places[agent])) for agent in shown}
+    ordered = [n for group in _PANELS for n in names if n in available and group_of(n) == group]
+    theirs = np.isin(timeline.agent, [places[agent] for agent in shown])
+    constants = {n: v for n in ordered if compact and (v := _constant(available[n], theirs))}
     series = [
         (name, agent)
-        for group in _PANELS
+        for name in ordered
         for agent in shown
-        for name in names
-        if name in available
-        and group_of(name) == group
-        and available[name].mask()[rows_of[agent]].any()
-    ][:_MAX_TRACES]
-    multi_agent = timeline.agents != [None]
-    lanes = timeline.agents[:_MAX_LANES] if multi_agent else []
-    limit = max_points // max(len(series) + len(lanes), 1)
+        if name not in constants and available[name].mask()[rows_of[agent]].any()
+    ]
+    limit = max_points // max(min(len(series), _MAX_TRACES) + len(lanes), 1)
+    colors = {agent: agent_color(timeline.codes[places[agent]]) for agent in shown}
 
-    panels: dict[str, list[Trace]] = defaultdict(list)
-    colors: dict[str, dict[str, int]] = defaultdict(dict)
-    for lane, agent in enumerate(lanes):
-        times = timeline.time[rows_of[agent]]
-        times = times[:: max(-(-len(times) // limit), 1)]
-        panels["agents"].append(_lane(times, lane, agent))
-    for name, agent in series:
-        group, rows, column = str(group_of(name)), rows_of[agent], available[name]
+    panels: list[Panel] = []
+    if lanes:
+        times = [timeline.time[rows_of[agent]] for agent in lanes]
+        panels.append(turns_panel(lanes, times, [colors[agent] for agent in lanes], limit))
+    drawn: dict[str, dict[Hashable, tuple[Array, Array]]] = defaultdict(dict)
+    for name, agent in series[:_MAX_TRACES]:
+        rows, column = rows_of[agent], available[name]
         values = np.where(column.mask()[rows], floats(column.values[rows]), np.nan)
-        kept = thin(values, limit)
-        title = name if agent is None else f"{agent}: {name}"
+        drawn[name][agent] = timeline.time[rows], values
+    lines: dict[str, list[Trace]] = defaultdict(list)
+    strips: dict[str, Panel] = {}
+    numbers: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, by_agent in drawn.items():
+        group = str(group_of(name))
+        if compact and group == "action" and suits_strip(available[name]):
+            strips[name] = strip_panel(name, by_agent, limit)
+            continue
         # A probability has one colour, then and now.
-        color = colors[group].setdefault(
-            title.replace("now.prob", "probability"), len(colors[group])
+        number = numbers[group].setdefault(
+            name.replace("now.prob", "probability"), len(numbers[group])
         )
-        trace = _line(title, timeline.time[rows][kept], values[kept], color)
-        trace["line"]["shape"] = "hv" if group in _STEPPED else "linear"
-        trace["line"]["dash"] = "dot" if within(name, "now") else "solid"
-        panels[group].append(trace)
-    parted = [(group, part) for group, traces in panels.items() for part in _parts(group, traces)]
-    return _stacked(parted, lanes, "env step" if multi_agent else "step")
+        for agent, (x, y) in by_agent.items():
+            kept = thin(y, limit)
+            title, color = name, COLORS[number % len(COLORS)]
+            if agent is not None:
+                title, color = f"{agent}: {name}", colors[agent]
+            trace = _line(title, x[kept], y[kept], color)
+            trace["line"]["shape"] = "hv" if group in _STEPPED else "linear"
+            trace["line"]["dash"] = "dot" if within(name, "now") else "solid"
+            # Where colours stand for agents, each channel needs a panel.
+            lines[group if agent is None else name].append(trace)
+    for group in _PANELS:
+        panels += [strip for name, strip in strips.items() if group_of(name) == group]
+        if timeline.agents == [None]:
+            panels += [Panel(key_of(part), part) for part in _parts(group, lines[group]) if part]
+        else:
+            panels += [
+                Panel([(label(n), "")], own) for n, own in lines.items() if group_of(n) == group
+            ]
+    if not compact and timeline.agents != [None] and panels:
+        panels[0].key.extend((label(agent), colors[agent]) for agent in shown)
+    figure = stacked(panels, "step" if timeline.agents == [None] else "env step")
+    figure["layout"]["meta"] |= {
+        "constants": constants,
+        "undrawn": max(len(series) - _MAX_TRACES, 0),
+    }
+    return figure
 
 
 def pair_figure(
@@ -148,12 +177,26 @@ def pair_figure(
             lines[column] = np.where(own.mask()[rows], floats(own.values[rows]), np.nan)
         for panel, values in lines.items():
             kept = thin(values, limit)
-            trace = _line(name, timeline.time[rows][kept], values[kept], number)
+            trace = _line(name, timeline.time[rows][kept], values[kept], COLORS[number])
             trace["line"]["shape"] = "hv" if group_of(panel) in _STEPPED else "linear"
             # Until they part, the two would hide each other.
             trace["line"]["width"] = 1.5 if number else 3
-            panels[panel].append(trace | {"showlegend": panel == column})
-    return _stacked(list(panels.items()), [], "step" if agent is None else "env step")
+            panels[panel].append(trace)
+    keyed = [Panel([(label(title), ""), *key_of(own)], own) for title, own in panels.items()]
+    return stacked(keyed, "step" if agent is None else "env step")
+
+
+def _take_turns(timeline: Timeline) -> bool:
+    """Whether there are steps at which some of the agents do not decide."""
+    return len(timeline.time) < len(timeline.agents) * len(np.unique(timeline.time))
+
+
+def _constant(column: Dense, rows: Array) -> str:
+    """The one value that a column has in all of these rows, as text, or else nothing."""
+    values = column.values[rows]
+    if len(values) < 2 or not column.mask()[rows].all() or (values != values[0]).any():
+        return ""
+    return f"{values[0]:.6g}" if values.dtype.kind == "f" else str(values[0])
 
 
 def _parts(group: str, traces: list[Trace]) -> list[list[Trace]]:
@@ -167,20 +210,7 @@ def _parts(group: str, traces: list[Trace]) -> list[list[Trace]]:
     ]
 
 
-def _lane(times: Array, lane: int, agent: Hashable) -> Trace:
-    return {
-        "type": "scatter",
-        "mode": "markers",
-        "name": label(agent),
-        "x": times,
-        "y": np.full(len(times), lane, np.uint8),
-        "marker": {"symbol": "square", "size": 8, "color": COLORS[lane % len(COLORS)]},
-        "showlegend": False,
-        "hovertemplate": "decides<extra>%{fullData.name}</extra>",
-    }
-
-
-def _line(title: str, x: Array, y: Array, number: int) -> Trace:
+def _line(title: str, x: Array, y: Array, color: str) -> Trace:
     # A value between two gaps would be invisible as a line.
     dotted = len(x) <= 40 or bool(np.isnan(y).any())
     return {
@@ -189,35 +219,7 @@ def _line(title: str, x: Array, y: Array, number: int) -> Trace:
         "name": label(title),
         "x": x,
         "y": y,
-        "line": {"color": COLORS[number % len(COLORS)], "width": 1.5},
+        "line": {"color": color, "width": 1.5},
         "marker": {"size": 4},
-        "hovertemplate": "%{y:.5~g}",
+        "hovertemplate": "%{y:.6~g}",
     }
-
-
-def _stacked(panels: list[tuple[str, list[Trace]]], lanes: list[Hashable], clock: str) -> Figure:
-    heights = [max(84, _ROW_PIXELS * len(traces) + 12) for _, traces in panels]
-    total = sum(heights) + _GAP_PIXELS * max(len(heights) - 1, 0) or 84
-    layout: dict[str, Any] = {
-        "height": total + 70,
-        "margin": {"l": 60, "r": 10, "t": 26, "b": 44},
-        "showlegend": True,
-        "hovermode": "x",
-        "xaxis": axis(clock, anchor=f"y{len(panels)}" if len(panels) > 1 else "y"),
-    }
-    data, top = [], total
-    for number, ((group, traces), height) in enumerate(zip(panels, heights), 1):
-        suffix = str(number) if number > 1 else ""
-        y_axis = axis(_PANELS.get(group, (group,))[0], fixedrange=True, nticks=4)
-        y_axis["domain"] = [(top - height) / total, top / total]
-        if group == "agents":
-            y_axis.update(
-                tickvals=list(range(len(lanes))),
-                ticktext=[label(agent) for agent in lanes],
-                range=[len(lanes) - 0.5, -0.5],
-            )
-        layout[f"yaxis{suffix}"] = y_axis
-        layout[f"legend{suffix}"] = {"x": 1.01, "y": top / total, "yanchor": "top"}
-        data += [{**trace, "yaxis": f"y{suffix}", "legend": f"legend{suffix}"} for trace in traces]
-        top -= height + _GAP_PIXELS
-    return {"data": data, "layout": layout}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,15 +66,22 @@ def overview_figure(
     endings: Array,
     serials: Array,
     curve: pd.DataFrame,
+    trial_names: Mapping[str, str],
 ) -> Figure:
-    """A point for each episode, thinned to keep the extremes, with the mean of all that finished."""
+    """A point for each episode, thinned to keep the extremes, with the mean of all that finished.
+
+    `iterations` are those of the episodes' latest steps, since that is where the mean counts them.
+    """
     data: list[dict[str, Any]] = []
     groups = series.categories[:_MAX_SERIES]
     names = curve["phase"] + " " + curve["trial"] if "trial" in curve else curve["phase"]
-    hover = f"iteration %{{x:.0f}}<br>{label(name)} %{{y:.5~g}}"
+    hover = f"iteration %{{x:.0f}}<br>{label(name)} %{{y:.6~g}}"
     for code, group in enumerate(groups):
         mine, color = series.codes == code, COLORS[code % len(COLORS)]
-        own_endings = endings[mine]
+        own_endings, (phase, _, trial) = endings[mine], group.partition(" ")
+        called = group
+        if trial in trial_names:
+            called = trial_names[trial] + f" {phase}" * (phase != "train")
         for ending, (why, symbol) in enumerate(_ENDINGS):
             if ending not in own_endings:
                 continue
@@ -82,14 +89,14 @@ def overview_figure(
             # A few unfinished episodes are all drawn, and many take their share of the points.
             limit = 3 * _MAX_POINTS // max(len(groups), 3) * len(alike) // len(own_endings)
             shown = alike[thin(values[alike], max(limit, _MIN_POINTS))]
-            title = f"{label(group)} {why}".strip()
+            title = f"{label(called)} {why}".strip()
             data.append(
                 {
                     "type": "scatter",
                     "mode": "markers",
                     "name": title + " (thinned)" * (len(shown) < len(alike)),
                     "uid": _uid(group, why),
-                    "legendgroup": str(code),
+                    "legendgroup": str(code) * ("trial" in curve),
                     "showlegend": "trial" not in curve or ending == own_endings.min(),
                     "x": time_axis(iterations[shown], serials[shown]),
                     "y": values[shown],
@@ -106,9 +113,9 @@ def overview_figure(
                 {
                     "type": "scatter",
                     "mode": "lines",
-                    "name": label(f"{group} mean"),
+                    "name": f"{label(called)} mean",
                     "uid": _uid(group, "mean"),
-                    "legendgroup": str(code),
+                    "legendgroup": str(code) * ("trial" in curve),
                     "showlegend": "trial" not in curve,
                     "x": means["iteration"].to_numpy()[kept],
                     "y": y[kept],
@@ -119,14 +126,24 @@ def overview_figure(
     across = [trace["x"] for trace in data]
     few = across and np.ptp(np.concatenate(across)) < 8
     layout = {
-        "xaxis": axis("iteration", **({"dtick": 1} if few else {})),
-        "yaxis": axis(name),
+        "xaxis": axis("iteration at its end", **({"dtick": 1} if few else {})),
+        # The picker above the plot names it.
+        "yaxis": axis(""),
         "height": 300,
-        "margin": {"l": 50, "r": 32, "t": 30, "b": 40},
+        "margin": {"l": 30, "r": 26, "t": 22, "b": 32},
         # Along the top, the toolbar would cover the end of the legend.
         "modebar": {"orientation": "v"},
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+            "maxheight": 44,
+            "tracegroupgap": 0,
+            "font": {"size": 10},
+        },
         "hovermode": "closest",
         "dragmode": "select",
         "uirevision": name,

@@ -11,6 +11,7 @@ from ..model.columns import Array
 from .style import COLORS, Figure, axis
 
 _BINS = 24
+_FEW = 6
 _GREY = "rgba(128, 128, 128, 0.4)"
 
 
@@ -58,6 +59,27 @@ def priority_figure(priorities: Array, matching: Array | None) -> Figure:
     if high / low > 10:
         x_axis["dtick"] = max(round(np.log10(high / low) / 4), 1)
     return _histogram(x_axis, priorities, edges, place, queries, matching)
+
+
+def reward_figure(rewards: Array, matching: Array | None) -> Figure:
+    """A bar for each reward if there are few, and otherwise a histogram."""
+    distinct, x_axis = np.unique(rewards[np.isfinite(rewards)]), axis("reward", fixedrange=True)
+    if len(distinct) <= _FEW:
+        queries = [f"reward == {value!r}" for value in distinct.tolist()]
+        x_axis |= {
+            "tickvals": list(range(len(distinct))),
+            "ticktext": [f"{v:.6g}" for v in distinct],
+        }
+        x_axis["range"] = [-1, len(distinct)]
+        place = {"x": np.arange(len(distinct)), "width": np.full(len(distinct), 0.8)}
+        return _histogram(x_axis, rewards, np.append(distinct, np.inf), place, queries, matching)
+    # Round edges make short queries.
+    spacing = (distinct[-1] - distinct[0]) / _BINS
+    digits = 1 - int(np.floor(np.log10(spacing)))
+    edges = np.unique((distinct[0] + spacing * np.arange(-0.5, _BINS + 1)).round(digits))
+    queries = [f"{a!r} <= reward < {b!r}" for a, b in pairwise(edges.tolist())]
+    place = {"x": (edges[:-1] + edges[1:]) / 2, "width": np.diff(edges) * 0.9}
+    return _histogram(x_axis, rewards, edges, place, queries, matching)
 
 
 def _between(name: str, start: int, stop: int) -> str:

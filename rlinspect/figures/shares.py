@@ -21,7 +21,7 @@ def shares_figure(shares: Mapping[str, float], target: str) -> Figure:
         "x": [label(name) for name in names],
         "y": values,
         "marker": {"color": [COLORS[int(value < 0)] for value in values]},
-        "hovertemplate": "%{x}: %{y:.4~g}<extra></extra>",
+        "hovertemplate": "%{x}: %{y:.6~g}<extra></extra>",
     }
     title = (
         f"the {len(names)} largest of {len(shares):,} inputs"

@@ -13,7 +13,7 @@ from ..store.store import Store
 from ..tables.state_map import BATCH_COLORS, Bins, StateMap, color_names, numeric
 from ..tables.step_columns import column_kinds, decisions_of, require_column, step_count
 from ..tables.steps import within
-from .style import COLORS, Figure, axis, label
+from .style import COLORS, Figure, axis, label, note
 
 # Viridis without its darkest end, which would vanish on a dark page.
 _SCALE = ("#46499c", "#33679a", "#26868e", "#22a585", "#4ec36b", "#9fda3a", "#f6e020")
@@ -42,7 +42,7 @@ def states_figure(
         color = next((name for name in colors if within(name, "action")), color)
     for name, known in ((x, numeric(kinds)), (y, numeric(kinds)), (color, colors)):
         require_column(name, known, "one number")
-    grid = StateMap(x, y, color, StateMap.fitted(everything, kinds, x, y))
+    grid = StateMap(x, y, color, StateMap.fitted(everything, kinds, x, y, color))
     grid.add(shown, kinds, store)
     return map_figure(grid)
 
@@ -52,8 +52,8 @@ def map_figure(grid: StateMap) -> Figure:
     colors = grid.colors()
     title = "visits" if grid.color == "visits" else f"mean {label(grid.color)}"
     title = f"commonest {label(grid.color)}" if grid.actions else title
-    lines = [f"{label(grid.x)} %{{x:.4~g}}", f"{label(grid.y)} %{{y:.4~g}}"]
-    lines += [f"{title} %{{z:.5~g}}"] * (grid.color != "visits") + ["visits %{customdata:,}"]
+    lines = [f"{label(grid.x)} %{{x:.6~g}}", f"{label(grid.y)} %{{y:.6~g}}"]
+    lines += [f"{title} %{{z:.6~g}}"] * (grid.color != "visits") + ["visits %{customdata:,}"]
     scale = _scale(grid, colors)
     trace = {
         "type": "heatmap",
@@ -80,9 +80,8 @@ def map_figure(grid: StateMap) -> Figure:
         "margin": {"l": 60, "r": 10, "t": 30, "b": 45},
         "showlegend": False,
     }
-    if not grid.valued_steps:
-        note = {"text": _why_empty(grid), "showarrow": False, "xref": "paper", "yref": "paper"}
-        layout["annotations"] = [{**note, "x": 0.5, "y": 0.5, "font": {"size": 13}}]
+    if np.isnan(colors).all():
+        layout["annotations"] = [note(_why_empty(grid))]
         trace["showscale"] = False
     return {"data": [trace], "layout": layout}
 

@@ -31,6 +31,17 @@ def label(text: object, limit: int = _MAX_LABEL) -> str:
     return html.escape(text, quote=False).replace("%{", "%&#123;")
 
 
+def agent_color(code: int) -> str:
+    """By its code in the store, so that an agent has one colour everywhere."""
+    return COLORS[(code - 1) % len(COLORS)]
+
+
+def note(text: str) -> dict[str, Any]:
+    """An annotation in the middle of a plot that has nothing else to show."""
+    place = {"xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5}
+    return {"text": text, "showarrow": False, "font": {"size": 13}, **place}
+
+
 def axis(title: object, **settings: Any) -> dict[str, Any]:
     return {
         "title": {"text": label(title), "standoff": 6},

@@ -65,6 +65,7 @@ def training_figure(
         "xaxis": axis("iteration", anchor="free", position=0, **({"dtick": 1} if few else {})),
         f"yaxis{count + 1}": {"domain": [0.999, 1], "range": [0, 1], "visible": False},
         "height": max(count, 2) * _PANEL_PIXELS + 76,
+        "meta": {"least": count * 64 + 76},
         "margin": {"l": 50, "r": 32, "t": 36, "b": 40},
         "modebar": {"orientation": "v"},
         "showlegend": True,
@@ -91,7 +92,7 @@ def _trace(line: Line, title: str, points: int, color: str) -> Trace:
         "y": values[kept],
         "line": {"color": color, "width": 1.5},
         "marker": {"size": 4},
-        "hovertemplate": f"{label(line.name or title)} %{{y:.4~g}}<extra></extra>",
+        "hovertemplate": f"{label(line.name or title)} %{{y:.6~g}}<extra></extra>",
     }
 
 

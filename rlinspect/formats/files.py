@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import ArgumentError, suggestion
 from .errors import FileError, MissingFileError
+from .minari_datasets import is_metadata
 from .paths import DOCUMENT_ENDINGS, local_path
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -21,6 +22,7 @@ JSON_NAME = r".*\.(json|jsonl|ndjson)"
 _DATA_NAME = rf".*\.(parquet|zip)|{JSON_NAME}(\.(gz|bz2|xz|zst|lz4|br))?"
 # With output="logdir", RLlib writes its batches beside these files of Tune's.
 _NOT_DATA = ("params.json", "result.json", "rllib_checkpoint.json")
+_MINARI_NAMESPACE = "namespace_metadata.json"
 _NAMES_SHOWN = 5
 
 
@@ -111,6 +113,19 @@ def _matches(pattern: Path) -> Iterator[Path]:
 
 def _data_in(folder: Path, notify: Notify) -> list[Path]:
     files = _files_in(folder)
+    datasets = [file for file in files if is_metadata(file)]
+    # Minari reads the other files of its datasets, and keeps one for each namespace.
+    homes = {file.parent for file in datasets}
+    files = (
+        [
+            file
+            for file in files
+            if file in datasets
+            or (homes.isdisjoint(file.parents) and file.name != _MINARI_NAMESPACE)
+        ]
+        if datasets
+        else files
+    )
     others = (file.relative_to(folder) for file in files if not is_named(file, _DATA_NAME))
     tell_unread(notify, folder, others, "give its own path")
     return [file for file in files if is_named(file, _DATA_NAME)]

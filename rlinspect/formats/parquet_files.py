@@ -16,6 +16,7 @@ from .episode_states import add_states
 from .errors import ContentError, FileError, located
 from .pickles import Pickles
 from .records import add_batch, add_together
+from .step_tables import add_step_table, is_step_table
 from .transitions import Transitions
 
 _BYTES_AT_ONCE = 4_000_000
@@ -54,6 +55,9 @@ def _add(
 
     if names == ["item"]:
         add_states(rows.column(0).to_pylist(), into, where)
+    elif rewards not in names and is_step_table(names):
+        with located(where(0)):
+            add_step_table(rows, into)
     elif "policy_batches" in names or (rewards in names and _is_batch(rows.column(rewards))):
         for index, record in enumerate(rows.to_pylist()):
             with located(where(index)):

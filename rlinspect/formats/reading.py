@@ -15,6 +15,7 @@ from .compressed import copies_among
 from .errors import FileError, located
 from .files import Paths, data_files
 from .json_lines import read_json
+from .minari_datasets import is_metadata, is_minari_dataset, read_minari, read_minari_folder
 from .parquet_files import read_parquet
 from .paths import refuse_checkpoint
 from .recording import is_recording
@@ -30,6 +31,9 @@ def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
     if isinstance(path, (str, os.PathLike)):
         refuse_checkpoint(path)
     store = Store()
+    if is_minari_dataset(path):
+        read_minari(path, transitions := Transitions(store.report.notice, {}))
+        return _filled(store, transitions, "the Minari dataset")
     files = data_files(path, store.report.notice)
     copies = copies_among(files, store.report.notice)
     files = [file for file in files if file not in copies]
@@ -48,6 +52,10 @@ def read_store(path: Paths, names: Mapping[str, str] | None = None) -> Store:
                 bar.set_postfix_str(f"{transitions.count:,} steps", refresh=False)
                 bar.update(start + int(position) - bar.n)
             bar.update(end - bar.n)
+    return _filled(store, transitions, whole)
+
+
+def _filled(store: Store, transitions: Transitions, whole: str) -> Store:
     if not transitions.count:
         raise FileError(f"There are no steps in {whole}. Sample first, or check the path.")
     with located(whole):
@@ -74,6 +82,9 @@ def _read_file(file: Path, into: Transitions) -> Iterator[float]:
             raise FileError(
                 f"{file} is a recording, not offline data. Open it with rlinspect.load."
             )
+        if is_metadata(file):
+            yield from read_minari_folder(file, into)
+            return
         with file.open("rb") as opened:
             parquet = opened.read(4) == PARQUET_MAGIC or file.suffix.lower() == ".parquet"
             opened.seek(0)

@@ -10,13 +10,35 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model.columns import Array, Column, Columns, Dense, Path, concat, dense, ranges
-from ..model.packet import ACTION, ENV_T, INFO, MODEL, OBS, REWARD, TERMINATED, TRUNCATED, Block
+from ..model.packet import (
+    ACTION,
+    ENV_T,
+    INFO,
+    MODEL,
+    MODEL_OBS,
+    OBS,
+    REWARD,
+    STATE,
+    TERMINATED,
+    TRUNCATED,
+    Block,
+    under,
+)
 from ..model.recording import Recording
 from ..model.report import Report
 from ..store.index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, ENV_CLOCK, PHASES, Labels
 from .limits import require_size
 from .linking import LinkedRows, find_trajectories, follows, numbers, shared_episodes
-from .transitions import INFO_BEFORE, NEXT_OBS, ORDER, TIME, UNKNOWN_TIME, Owner, Transitions
+from .transitions import (
+    DECIDED_AT,
+    INFO_BEFORE,
+    NEXT_OBS,
+    ORDER,
+    TIME,
+    UNKNOWN_TIME,
+    Owner,
+    Transitions,
+)
 
 
 class _Piece(NamedTuple):
@@ -110,6 +132,10 @@ def _lay_out(
                 _clock(time[trajectory.rows]),
                 rewards[offset:][: len(trajectory.rows)],
             )
+            stated = source.columns.get(DECIDED_AT)
+            if isinstance(stated, Dense) and stated.mask()[trajectory.rows].all():
+                decided_at = stated.values[trajectory.rows]
+                part.clock = np.append(decided_at, decided_at[-1] + 1)
             t = 0
         for start, row, length, reward in pieces[bounds[i] : bounds[i + 1]]:
             part.pieces.append(_Piece(number, row, length, t + start - offset, reward, 0))
@@ -143,7 +169,9 @@ def _arrivals(source: Columns, leaving: Array, led: Array) -> Columns:
             columns[(*root, *rest)] = _first_present([(c, r) for c, r in options if c is not None])
     path: Path
     for path, column in source.items():
-        if path[:1] in (ACTION, REWARD, MODEL):
+        if under(path, STATE) or under(path, MODEL_OBS):
+            columns[path] = _first_present([(column, leaving)])
+        elif path[:1] in (ACTION, REWARD, MODEL):
             # A piece's first row is never read in these, so it needs no mask.
             columns[path] = column.take(np.where(led < 0, leaving, led))
     return columns

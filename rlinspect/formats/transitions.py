@@ -21,6 +21,7 @@ NEXT_OBS: Path = ("next_obs",)
 INFO_BEFORE: Path = ("info_before",)
 OWNER: Path = ("owner",)
 TIME: Path = ("time",)
+DECIDED_AT: Path = ("decided_at",)
 ENDING: Path = ("ending",)
 FOLDER: Path = ("folder",)
 ORDER: Path = ("order",)
@@ -64,10 +65,18 @@ class Transitions:
         theirs = self._names.get(ours, ours)
         return theirs if theirs in columns else ours
 
-    def add(self, batch: Mapping[str, Any], module: Hashable = None) -> None:
+    def add(
+        self,
+        batch: Mapping[str, Any],
+        module: Hashable = None,
+        *,
+        before: Mapping[Path, Any] | None = None,
+        decided_at: Any = None,
+    ) -> None:
         """Take in a batch by RLlib's column names.
 
-        `infos` are those that the actions returned, `infos_before` those that came with `obs`.
+        `infos` are those that the actions returned, `infos_before` those that came with `obs`. `before`
+        has more that came with `obs`, by its root. `decided_at` is each decision's env step.
         """
         batch = {k: self._unpacked(k, v) for k, v in self._renamed(batch).items()}
         batch = {name: values for name, values in batch.items() if values is not None}
@@ -81,6 +90,12 @@ class Transitions:
             elif not (name in _FLAGS or name in _NOT_MODEL_OUTPUTS or name.startswith("state_in")):
                 columns |= self._columns(name, values, (*MODEL, name), rows)
         columns |= self._infos(batch, rows)
+        for root, values in (before or {}).items():
+            columns |= {} if values is None else self._columns(path_name(root), values, root, rows)
+        if decided_at is not None:
+            columns[DECIDED_AT] = Dense(
+                _numbers({"env_t": decided_at}, "env_t", rows).astype(np.int64)
+            )
         if not rows:
             return
         ending = np.zeros(rows, np.int8)

@@ -15,16 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import ArgumentError, RLInspectWarning, UnsupportedError
-from ..model.columns import Path
-from ..model.packet import (
-    ACTION,
-    OBS,
-)
+from ..errors import ArgumentError, RLInspectWarning
 from ..model.trajectory import Trajectory
-from ..model.values import MAX_DEPTH, leaves, path_name
+from ..model.values import MAX_DEPTH
 from ..store.snapshot import Snapshot
-from ..store.trajectories import env_trajectory, model_outputs, steps_by_agent
+from ..store.trajectories import model_outputs
+from .alike import alike_trajectories
 from .atomic import replacing
 from .episode_states import state_of
 from .paths import path_to_write
@@ -59,34 +55,9 @@ def write_episodes(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
 
 
 def _states(snapshot: Snapshot, changes: Counter[str]) -> Iterator[dict[str, Any]]:
-    """RLlib trains offline on single-agent episodes only, so each agent's part becomes one."""
-    layouts: dict[Any, str] = {}
-    for episode in map(snapshot.only, range(len(snapshot))):
-        for steps in steps_by_agent(episode):
-            if not len(trajectory := env_trajectory(steps)):
-                continue
-            name = episode.episodes["id"][0].decode()
-            name += "" if trajectory.agent is None else f"/{trajectory.agent}"
-            layouts[_layout(trajectory, name)] = name
-            if len(layouts) > 1:
-                raise UnsupportedError(
-                    f"The episodes {' and '.join(layouts.values())} differ in the shape of their "
-                    "observations or actions, and RLlib trains on one shape only. Nothing was "
-                    "written. Write them apart, or keep them with ins.save."
-                )
-            trajectory.model_outputs = model_outputs(steps, len(trajectory))
-            yield state_of(name, _writable(trajectory, changes))
-
-
-def _layout(trajectory: Trajectory, episode: str) -> frozenset[tuple[Path, tuple[int, ...]]]:
-    arrays = dict([*leaves(trajectory.observations, OBS), *leaves(trajectory.actions, ACTION)])
-    for path, array in arrays.items():
-        if array.dtype == object:
-            raise UnsupportedError(
-                f"In episode {episode}, {path_name(path)} is not an array of one shape, so RLlib "
-                "could not train on it. Nothing was written. ins.save keeps such episodes."
-            )
-    return frozenset((path, array.shape[1:]) for path, array in arrays.items())
+    for name, steps, trajectory in alike_trajectories(snapshot, "RLlib"):
+        trajectory.model_outputs = model_outputs(steps, len(trajectory))
+        yield state_of(name, _writable(trajectory, changes))
 
 
 def _writable(trajectory: Trajectory, changes: Counter[str]) -> Trajectory:

@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ..episodes import Episodes
 from ..errors import ArgumentError, DetachedError, UnsupportedError
+from ..formats import read_store
 from ..formats.errors import MissingFileError
+from ..formats.minari_datasets import is_minari_dataset
 from ..rllib.data_argument import listed
 from . import sources
 from .dataset import Dataset, Datasets
@@ -46,8 +49,8 @@ class Offline:
 
         Args:
             data: A file, folder or glob in any of RLlib's formats, `Episodes`, RLlib episodes, a
-                step table, or a list of these. A file that is in use already is read again, and
-                adding a folder leaves such files in the datasets that have them.
+                step table, a Minari dataset, or a list of these. A file that is in use already is read
+                again, and adding a folder leaves such files in the datasets that have them.
             name: What `datasets` and `remove` call it. By default, its path.
             units: "env" if its actions are as the env received them, "module" if they are as the
                 module chose them. By default a file is taken as the config's own files are, and
@@ -55,7 +58,7 @@ class Offline:
         """
         if units not in (None, "env", "module"):
             raise ArgumentError(f"units={units!r} is not understood. Give 'env' or 'module'.")
-        items = listed(data)
+        items = [Episodes(read_store(i)) if is_minari_dataset(i) else i for i in listed(data)]
         with self._connection.gap:
             datasets = list(self._require().datasets)
             example = datasets[0].episodes[0]

@@ -22,7 +22,8 @@ class Edit:
     stale: int = 0
 
     def __repr__(self) -> str:
-        return f"<Edit {self.code}: {self.changed:,} changed, {self.stale:,} stale>"
+        code = self.code if len(self.code) <= 700 else f"{self.code[:700]}…"
+        return f"<Edit {code}: {self.changed:,} changed, {self.stale:,} stale>"
 
 
 class Change(NamedTuple):

@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents
     from ..rllib.connection import Connection
 
+# Past this, the history names a variable in the place of the episodes.
+_MAX_IDS = 500
+
 
 class Replay:
     """The algorithm's replay buffer, to list and to edit in the env's own units.
@@ -222,8 +225,12 @@ class Replay:
     def _data_code(self, data: Any) -> str:
         if isinstance(data, (str, os.PathLike)):
             return repr(os.fspath(data))
-        if isinstance(data, Episodes) and data._store is self._connection.store and len(data) <= 12:
-            return f"ins.episodes[{[episode.id for episode in data]!r}]"
+        if (
+            isinstance(data, Episodes)
+            and data._store is self._connection.store
+            and len(data) <= _MAX_IDS
+        ):
+            return f"ins.episodes[{data._set.ids()!r}]"
         return "data"
 
 

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from ..episodes import Episodes
+from ..formats.minari_datasets import is_minari_dataset
 from .recognise import is_rllib_episode
 
 
 def listed(data: Any) -> list[Any]:
     """The separate things in `data`."""
+    if is_minari_dataset(data):
+        return [data]
     single = (str, bytes, os.PathLike, pd.DataFrame, Episodes, Mapping, np.ndarray)
     if isinstance(data, single) or is_rllib_episode(data) or not isinstance(data, Iterable):
         return [data]

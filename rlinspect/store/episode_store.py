@@ -122,6 +122,8 @@ class EpisodeStore:
             # With two types, numpy takes a path that is twenty times slower.
             parts = segments[part][on_env_clock].astype(self.episodes[total].dtype)
             np.add.at(self.episodes[total], owners[on_env_clock], parts)
+        # An episode's segments come in order, so the last one stays.
+        self.episodes["last_iteration"][owners[on_env_clock]] = segments["iteration"][on_env_clock]
 
     def discard(self, rows: Array) -> None:
         """Take segments away from episodes that stay."""

@@ -20,6 +20,8 @@ EPISODE_FIELDS = {
     # The Tune trial's id, or empty.
     "trial": "S1",
     "iteration": "i4",
+    # That of its latest step, which is where the learning curve counts it.
+    "last_iteration": "i4",
     "phase": "i1",
     "runner": "i4",
     "env_index": "i4",
@@ -52,7 +54,9 @@ SEGMENT_FIELDS = {
     "bytes": "i8",
 }
 # A store works out the other fields of a recording by itself.
-_DERIVED = frozenset({"serial", "return", "bytes", "packet", "first_packet", "last_packet"})
+_DERIVED = frozenset(
+    {"serial", "return", "bytes", "packet", "first_packet", "last_packet", "last_iteration"}
+)
 GIVEN_EPISODE_FIELDS = [name for name in EPISODE_FIELDS if name not in {*_DERIVED, "length"}]
 GIVEN_SEGMENT_FIELDS = [name for name in SEGMENT_FIELDS if name not in _DERIVED]
 REPLACED = -1

@@ -163,7 +163,7 @@ class Intake:
         shared = {"packet": store.packets, "iteration": packet.iteration}
         store.segments.extend(len(taken), {**new, **shared, "phase": PHASES.index(packet.phase)})
         store.episodes["last_packet"][owners] = store.packets
-        store.tally(new, owners)
+        store.tally(new | {"iteration": np.full(len(taken), packet.iteration)}, owners)
 
     def _total_infos(self, packet: Packet) -> None:
         store = self._store

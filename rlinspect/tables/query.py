@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..errors import ArgumentError, suggestion
 from ..model.columns import Array
+from .cells import SHORT_ID, short_id
 from .conditions import Conditions, NoConditionError
 
 _TOKEN = re.compile(
@@ -57,6 +58,8 @@ def matches(
     frame = pd.DataFrame(columns, range(length), copy=False)
     try:
         tree = ast.parse(rewritten.strip(), "query", "eval")
+        if "episode_id" in aliases:
+            _lengthen_ids(tree, aliases["episode_id"], frame)
         result = Conditions(frame, gaps, given, table).truth(tree.body)
     except ArgumentError:
         raise
@@ -112,6 +115,19 @@ def _rewritten(
         return word
 
     return _TOKEN.sub(rename, query), aliases, unknown
+
+
+def _lengthen_ids(tree: ast.AST, alias: str, frame: pd.DataFrame) -> None:
+    """Where the column of ids meets an id as the dashboard shortens it, put the whole one."""
+    for test in (node for node in ast.walk(tree) if isinstance(node, (ast.Compare, ast.Call))):
+        nodes = list(ast.walk(test))
+        if any(isinstance(node, ast.Name) and node.id == alias for node in nodes):
+            for node in (node for node in nodes if isinstance(node, ast.Constant)):
+                if isinstance(node.value, str) and len(node.value) == SHORT_ID:
+                    ids = frame[alias].dropna().drop_duplicates().astype(str)
+                    alike = ids[ids.str.startswith(node.value)].tolist()
+                    if len(alike) == 1 and short_id(alike[0]) == node.value:
+                        node.value = alike[0]
 
 
 def _listing(names: Sequence[str]) -> str:

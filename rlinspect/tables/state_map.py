@@ -21,6 +21,7 @@ from .step_columns import (
     as_floats,
     column_kinds,
     decisions_of,
+    final_states,
     read_columns,
     require_column,
     step_count,
@@ -106,23 +107,31 @@ class StateMap:
             self._votes = defaultdict(lambda: np.zeros(size, np.int64))
         # Steps that have both columns but lie off the grid, and steps that lack a finite one.
         self.outside = self.lacking = 0
+        # The states that episodes ended in are visits too, but no steps, and have no other colour.
+        self.finals = 0
 
     @staticmethod
-    def fitted(decided: Snapshot, kinds: Mapping[str, Kind], x: str, y: str) -> tuple[Bins, Bins]:
-        columns = read_columns(decided, [x, y], kinds)
-        return Bins.around(columns[x]), Bins.around(columns[y])
+    def fitted(
+        decided: Snapshot, kinds: Mapping[str, Kind], x: str, y: str, color: str
+    ) -> tuple[Bins, Bins]:
+        shown = [decided, final_states(decided, [x, y])] if color == "visits" else [decided]
+        parts = [read_columns(part, [x, y], kinds) for part in shown]
+        across, up = (Bins.around(np.concatenate([part[n] for part in parts])) for n in (x, y))
+        return across, up
 
     def add(self, decided: Snapshot, kinds: Mapping[str, Kind], store: Store | None) -> None:
         if not step_count(decided):
             return
         columns = read_columns(decided, {self.x, self.y, self.color} & kinds.keys(), kinds)
-        x, y, (across, up) = columns[self.x], columns[self.y], self.bins
-        inside = across.holds(x) & up.holds(y)
-        lacking = int((np.isnan(x) | np.isnan(y)).sum())
+        inside, cells = self._visit(columns)
+        lacking = int((np.isnan(columns[self.x]) | np.isnan(columns[self.y])).sum())
         self.lacking += lacking
         self.outside += int((~inside).sum()) - lacking
-        cells = up.cell_of(y[inside]) * across.count + across.cell_of(x[inside])
-        self._visits += np.bincount(cells, minlength=self._size)
+        if self.color == "visits":
+            axes = self.x, self.y
+            self.finals += len(
+                self._visit(read_columns(final_states(decided, axes), axes, kinds))[1]
+            )
         values = columns.get(self.color)
         if store is not None and self.color in BATCH_COLORS:
             column = batch_values(store, decided).get(BATCH_COLORS[self.color])
@@ -135,7 +144,7 @@ class StateMap:
 
     @property
     def steps(self) -> int:
-        return int(self._visits.sum())
+        return int(self._visits.sum()) - self.finals
 
     @property
     def valued_steps(self) -> int:
@@ -160,6 +169,14 @@ class StateMap:
             values = counts if self.color == "visits" else self._sums / np.maximum(counts, 1)
         return np.where(counts > 0, values, np.nan).reshape(self.bins[1].count, -1)
 
+    def _visit(self, columns: Mapping[str, Array]) -> tuple[Array, Array]:
+        """Count the rows that lie on the grid. Returns which do, and their cells."""
+        x, y, (across, up) = columns[self.x], columns[self.y], self.bins
+        inside = across.holds(x) & up.holds(y)
+        cells = up.cell_of(y[inside]) * across.count + across.cell_of(x[inside])
+        self._visits += np.bincount(cells, minlength=self._size)
+        return inside, cells
+
     def _add_values(self, cells: Array, values: Array) -> None:
         self._valued += np.bincount(cells, minlength=self._size)
         self._sums += np.bincount(cells, values, self._size)
@@ -176,7 +193,7 @@ class StateMap:
 def passing_through(
     parts: Iterable[Snapshot], box: Any, *, iteration: Any = None, agent: Hashable = None
 ) -> Array:
-    """The serials of the episodes that have a step inside the box, its edges included."""
+    """The serials of the episodes with a step or their final state in the box, its edges included."""
     if not (isinstance(box, Mapping) and box and all(map(_is_range, box.values()))):
         raise ArgumentError(
             f"{box!r} is not a box. Give each column's lowest and highest value, such as "
@@ -188,13 +205,17 @@ def passing_through(
         decided = decisions_of(everything, iteration=iteration, agent=agent)
         kinds = column_kinds(everything) if step_count(everything) else {}
         known |= dict.fromkeys(numeric(kinds))
-        if box.keys() <= set(numeric(kinds)):
-            inside = np.ones(step_count(decided), bool)
-            for name, values in read_columns(decided, box, kinds).items():
+        passed = np.zeros(len(snapshot), bool)
+        for part in (
+            (decided, final_states(decided, box)) if box.keys() <= set(numeric(kinds)) else ()
+        ):
+            inside = np.ones(step_count(part), bool)
+            for name, values in read_columns(part, box, kinds).items():
                 low, high = box[name]
                 inside &= (values >= low) & (values <= high)
-            owners = np.repeat(decided.segments["owner"], decided.segments["length"])[inside]
-            found.append(snapshot.episodes["serial"][np.unique(owners)])
+            owners = np.repeat(part.segments["owner"], part.segments["length"])[inside]
+            passed[owners] = True
+        found.append(snapshot.episodes["serial"][passed])
     for name in box if known else ():
         require_column(name, list(known), "one number")
     return np.concatenate(found)

@@ -12,11 +12,11 @@ import numpy as np
 
 from ..errors import ArgumentError, suggestion
 from ..model.columns import Array, Blobs, Column, Dense
-from ..model.packet import Block
+from ..model.packet import TERMINATED, TRUNCATED, Block
 from ..model.values import path_name
 from ..store.snapshot import Snapshot
 from .cells import spread
-from .steps import GROUPS, named_columns
+from .steps import GROUPS, named_columns, within
 
 # One column is read along with the rest of its array, so that is done a piece at a time.
 _STEPS_PER_PIECE = 200_000
@@ -45,6 +45,18 @@ def narrowed(decided: Snapshot, segments: Array | slice) -> Snapshot:
     """Some of the segments of what `decisions_of` returned."""
     kept = {name: field[segments] for name, field in decided.segments.items()}
     return dataclasses.replace(decided, segments=kept)
+
+
+def final_states(decided: Snapshot, names: Iterable[str]) -> Snapshot:
+    """Where episodes ended, as steps that have only what is there before an action.
+
+    There are none unless each of the named columns is of that kind.
+    """
+    fits = all(within(name, "obs") or within(name, "state") for name in names)
+    ended = narrowed(decided, (decided.segments["ending"] & (TERMINATED | TRUNCATED) != 0) & fits)
+    segments = ended.segments
+    last = {"row": segments["row"] + segments["length"], "length": np.ones_like(segments["length"])}
+    return dataclasses.replace(ended, segments=segments | last)
 
 
 def step_count(decided: Snapshot) -> int:

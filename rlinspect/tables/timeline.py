@@ -21,6 +21,8 @@ class Timeline:
     # A single-agent episode has the one agent None.
     agents: list[Hashable]
     columns: dict[str, Column]
+    # Each agent's code in the store, which is the same in all of its episodes.
+    codes: list[int]
 
     @staticmethod
     def of(
@@ -41,6 +43,7 @@ class Timeline:
             agent[order],
             [snapshot.agents[code] for code in codes],
             {name: column.take(order) for name, column in named.items()},
+            codes.tolist(),
         )
 
     def numbers(self) -> dict[str, Dense]:

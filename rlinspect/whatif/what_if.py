@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import gymnasium as gym
 import pandas as pd
@@ -37,12 +38,25 @@ from .setups import Setup, policy_of, setups
 if TYPE_CHECKING:
     from ..rllib.connection import Connection
 
+_in_use: WeakSet[WhatIf] = WeakSet()
+
 
 class WhatIf:
     def __init__(self, store: Store, source: Callable[[], Connection | EnvGroup | None]) -> None:
         self._store, self._source = store, source
         # That of the algorithm that is attached, or last was.
         self.config: Any = None
+        _in_use.add(self)
+
+    @staticmethod
+    def of_episode(episode: Episode) -> WhatIf:
+        """That of an inspector or a rollout that holds the episode, and knows its env if any does."""
+        known = [*_in_use, *(WhatIf(store, lambda: None) for store in list(setups))]
+        for each in known:
+            with each._store.lock:
+                if each.has_env and len(each._store.with_ids([episode.id])):
+                    return each
+        return WhatIf(Store(), lambda: None)
 
     @property
     def has_policy(self) -> bool:

@@ -135,10 +135,12 @@ class CompareView(View):
             others = "{ins}.episodes.filter(lambda e: e not in {ins}.selection)"
             return _Choice(chosen, rest, ("selected", "rest"), ("{ins}.selection", others))
         if self._preset == "extremes":
-            ranked = episodes.ranked()
+            agent = self.store.agents.values.get(self._agent_code)
+            by = "episode_return" if agent is None else f"return.{agent}"
+            ranked, more = episodes.ranked(by), f", by={by!r}" * (agent is not None)
             n = _side_size(len(ranked))
             best, worst = ranked.narrowed(slice(n)), ranked.narrowed(slice(None, -n - 1, -1))
-            code = f"{{ins}}.episodes.best({n})", f"{{ins}}.episodes.worst({n})"
+            code = f"{{ins}}.episodes.best({n}{more})", f"{{ins}}.episodes.worst({n}{more})"
             return _Choice(best, worst, ("best", "worst"), code)
         if self._preset == "time":
             finished, source = _filtered(episodes, _FINISHED)
@@ -161,7 +163,7 @@ class CompareView(View):
 
     def _show(self, sides: Sides) -> None:
         assert self._choice is not None
-        frame = sides.differences.iloc[:, :4].round({"difference": 4})
+        frame = sides.differences.iloc[:, :4]
         self.differences.show(frame, gaps=list(frame.columns[1:]))
         ranked = frame["column"].tolist()
         if self._column not in ranked:
@@ -227,7 +229,7 @@ class CompareView(View):
 
 
 def _means(row: Any) -> list[str]:
-    return [cell_text(row.return_mean), f"{row.length_mean:,.1f}", f"{row.terminated:.0%}"]
+    return [cell_text(row.return_mean), cell_text(row.length_mean), f"{row.terminated:.0%}"]
 
 
 def _side_size(episodes: int) -> int:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import functools
-import gzip
-import importlib.resources
 import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from inspect import getattr_static
 from typing import Any, TypedDict
 
 import anywidget
@@ -23,6 +21,7 @@ from ..namespace import running_shell, variables
 from ..rllib.gap import Gap
 from ..tracebacks import traceback_text
 from ..workspace import Workspace
+from . import assets
 from .batches_view import BatchesView
 from .compare_view import CompareView
 from .component import Component, trait_names
@@ -37,6 +36,7 @@ from .payload import shorten
 from .replay_view import ReplayView
 from .run_view import RunView
 from .states_view import StatesView
+from .still import Stills
 from .training_view import TrainingView
 from .view import View
 
@@ -58,7 +58,6 @@ VIEWS: tuple[type[View], ...] = (
 # What IPython displays: data by MIME type, and its metadata.
 Bundle = tuple[dict[str, Any], dict[str, Any]]
 
-_STATIC = Path(__file__).parent / "static"
 _PATIENCE_SECONDS = 1.0
 
 
@@ -79,12 +78,6 @@ class Request(TypedDict):
     follows: bool
 
 
-@functools.cache
-def _packed_plotly() -> bytes:
-    source = importlib.resources.files("plotly") / "package_data/plotly.min.js"
-    return gzip.compress(source.read_bytes(), 6)
-
-
 def _trait() -> Any:
     return traitlets.Any(None).tag(sync=True)
 
@@ -99,14 +92,13 @@ _Parts: Any = type(
 class Dashboard(_Parts):
     """The widget that an `Inspector` shows as. `show(view)` and `show_step(id, t)` move it."""
 
-    _esm = (_STATIC / "loader.js").read_text("utf-8")
-    _css = "\n".join(file.read_text("utf-8") for file in sorted(_STATIC.glob("*.css")))
+    _esm = assets.modules()["loader.js"]
+    _css = assets.styles()
     # These are state, not answers to requests, because a busy kernel answers none.
     modules, plotly, shell, failure = _trait(), _trait(), _trait(), _trait()
 
     def __init__(self, workspace: Workspace, inspector: object) -> None:
-        modules = {file.name: file.read_text("utf-8") for file in _STATIC.glob("*.js")}
-        super().__init__(modules=modules, plotly=_packed_plotly())
+        super().__init__(modules=assets.modules(), plotly=assets.packed_plotly())
         # anywidget gives each instance a subclass of its own, which has no docstring.
         type(self).__doc__ = Dashboard.__doc__
         self._lock, self._pacer = threading.RLock(), Pacer(self._catch_up, self.refresh)
@@ -117,7 +109,8 @@ class Dashboard(_Parts):
         self.views = {view.name: view(self, workspace) for view in VIEWS}
         # Where there are no pairs, the first refresh goes on to the episodes.
         self._tab = PairsView.name
-        self.on_msg(self._on_request)
+        self._stills = Stills()
+        self.on_msg(self._on_message)
         workspace.store.listeners.append(self._on_change)
         if workspace.reader is not None:
             poll(self._follow)
@@ -126,6 +119,7 @@ class Dashboard(_Parts):
     def bundle(self, text: str) -> Bundle:
         """What IPython displays: the widget where it can be shown, and `text` elsewhere."""
         self.refresh()
+        self._stills.reserve()
         data, metadata = super()._repr_mimebundle_()
         return data | {"text/plain": text}, metadata
 
@@ -192,9 +186,18 @@ class Dashboard(_Parts):
         for name, value in names.items():
             if attachment is not None and value is attachment.connection.algo:
                 return f"rlinspect.attach({name})"
-            if isinstance(value, Recorded) and value.inspector is self._inspector:
+            # A recorded env or a TuneCallback. Looking into other objects must not run their code.
+            held = (
+                value.inspector
+                if isinstance(value, Recorded)
+                else getattr_static(value, "inspector", None)
+            )
+            if held is self._inspector:
                 return f"{name}.inspector"
-        return "ins"
+        outputs = dict(shell.user_ns.get("Out", {})) if shell else {}
+        return next(
+            (f"Out[{n}]" for n, value in outputs.items() if value is self._inspector), "ins"
+        )
 
     def refresh(self) -> None:
         """Bring the views that are on show up to date."""
@@ -268,6 +271,12 @@ class Dashboard(_Parts):
     def _follow(self) -> bool:
         self._catch_up()
         return self.comm is not None and self._workspace.reader is not None
+
+    def _on_message(self, widget: Any, message: Any, buffers: Any) -> None:
+        if "still" in message:
+            self._stills.show(message["still"], message["width"])
+        else:
+            self._on_request(widget, message, buffers)
 
     def _on_request(self, _: Any, request: Request, __: Any) -> None:
         with self.acting():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+from operator import eq
 from typing import TypedDict
 
 import pandas as pd
@@ -111,6 +113,21 @@ class DatasetsView(View):
 
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
-    # Paths differ at their ends.
-    names = [name if len(name) <= _MAX_NAME else f"…{name[-_MAX_NAME:]}" for name in table["name"]]
-    return table.assign(name=names).round(3)
+    return table.assign(name=_told_apart(table["name"].tolist()))
+
+
+def _told_apart(names: list[str]) -> list[str]:
+    """Long names by their ends, and where those are alike, also by the part that differs."""
+
+    def short(name: str) -> str:
+        end = name[-_MAX_NAME:]
+        alike = [other[::-1] for other in names if other != name and other.endswith(end)]
+        if not alike:
+            return name if len(name) <= _MAX_NAME else f"…{end}"
+        shared = max(len(list(takewhile(bool, map(eq, name[::-1], other)))) for other in alike)
+        stop = max(len(name) - shared, 1)
+        start = max(stop - _MAX_NAME // 2, 0)
+        return f"{'…' * bool(start)}{name[start:stop]}…{name[-_MAX_NAME // 2 :]}"
+
+    shorts = list(map(short, names))
+    return [own if shorts.count(own) == 1 else f"{n}: {own}" for n, own in enumerate(shorts, 1)]

@@ -9,34 +9,48 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from ..episodes import Episode
+from ..episodes import Episode, Episodes
 from ..episodes.predicting import predicted_columns
 from ..episodes.timelines import annotated_timeline, has_steps
 from ..errors import UnsupportedError
 from ..figures.episode import MAX_AGENTS_SHOWN, channels, default_channels, episode_figure
-from ..figures.style import Figure
+from ..figures.style import Figure, agent_color
 from ..model.columns import Column
+from ..tables.cells import short_id
+from ..tables.pictures import FRAME_SOURCE, picture_sources
 from ..workspace import Workspace
 from .component import Component, Part
-from .payload import MAX_CHOICES, figure_payload, shorten
-from .pictures import FRAME_SOURCE, as_png, picture_sources
+from .payload import MAX_CHOICES, cell_text, figure_payload, shorten
+from .pictures import as_url
 from .step_values import StepValues, values_payload
 from .view import View
 from .what_if_panel import WhatIfPanel
 
+_EVERYTHING = (-np.inf, np.inf)
 _MAX_POINTS = 5600
 _MAX_PREDICTED_STEPS = 5000
+
+
+class ShownAgent(TypedDict):
+    name: str
+    color: str
+    episode_return: str
 
 
 class OpenEpisode(TypedDict):
     # Counts the episodes that were opened, so that the browser can tell whose a part is.
     opening: int
+    # It is the one that was open, with more steps.
+    grown: bool
     id: str
+    short_id: str
     facts: list[str]
     first: int
     last: int
     cursor: int
-    agents: list[str | None]
+    # Empty for a single agent. `agent_count` has those too that are not listed.
+    agents: list[ShownAgent]
+    agent_count: int
 
 
 class EpisodePlot(TypedDict):
@@ -84,6 +98,7 @@ class EpisodePanel(Component):
         # What the user ticked or unticked holds for the next episode too.
         self._ticks: dict[str, bool] = {}
         self._source = FRAME_SOURCE
+        self.picture_format = "png"
 
     def close(self) -> None:
         self._episode = None
@@ -95,58 +110,53 @@ class EpisodePanel(Component):
             self.close()
             self.remark = _crash_remark(episode) or _stepless_remark(episode)
             return
-        predicted, why_not = self._predicted(episode)
-        timeline = annotated_timeline(episode, self._workspace.store, predicted)
-        self.remark = _crash_remark(episode)
-        self._episode, self._timeline, self._opening = episode, timeline, next(self._openings)
-        self._first = episode.t_started
+        why_not = self._read(episode)
+        timeline, self._span = self._timeline, _EVERYTHING
         self._agents = timeline.agents[:MAX_AGENTS_SHOWN]
         cursor = self._first if t is None else t
         if agent_id is not None and agent_id in timeline.agents:
             row = (timeline.agent == timeline.agents.index(agent_id)) & (timeline.t == t)
             cursor = int(timeline.time[row][0]) if row.any() else self._first
-            self._agents = [agent_id, *(a for a in self._agents if a != agent_id)][
-                :MAX_AGENTS_SHOWN
-            ]
-        last = self._first + len(episode)
-        cursor = min(max(cursor, self._first), last)
-        self._sources = picture_sources(episode, timeline, episode.frames)
+            if agent_id not in self._agents:
+                self._agents[-1] = agent_id
+        self._time = min(max(cursor, self._first), self._first + len(episode))
         self.what_if.open(episode)
-        facts = [f"{episode.phase}, iteration {episode.iteration}", f"{len(episode):,} steps"]
-        facts += [f"return {episode.episode_return:.6g}", episode.status]
-        facts += ["its start was not kept"] * (not episode.from_start) + why_not
-        self.episode = {
-            "opening": self._opening,
-            "id": episode.id,
-            "facts": facts,
-            "first": self._first,
-            "last": last,
-            "cursor": cursor,
-            "agents": [
-                None if a is None else shorten(str(a), 40) for a in timeline.agents[:MAX_CHOICES]
-            ],
-        }
-        self.pictures = list(self._sources)
-        self.on_zoom()
-        self.on_values(cursor)
-        self.on_picture(cursor, self._source)
+        self._publish(episode, why_not, grown=False)
+
+    def follow(self) -> None:
+        """Show the steps that the open episode has gained, if it was running."""
+        if self._episode is None or self._episode.status != "running":
+            return
+        with self._workspace.store.lock:
+            held = Episodes(self._workspace.store)
+            if self._episode.id not in held:
+                return
+            episode = held[self._episode.id]
+        if (len(episode), episode.status) != (len(self._episode), "running") and has_steps(episode):
+            known, why_not = self._timeline.agents, self._read(episode)
+            agents = self._timeline.agents
+            new = [agent for agent in agents if agent not in known]
+            self._agents = [agent for agent in self._agents if agent in agents]
+            self._agents += new[: max(MAX_AGENTS_SHOWN - len(self._agents), 0)]
+            self.what_if.grow(episode)
+            self._publish(episode, why_not, grown=True)
 
     def on_tick(self, name: str, shown: bool) -> None:
         self._ticks[name] = shown
-        self.on_zoom()
+        self.on_zoom(self._span)
 
     def on_agent(self, index: int, shown: bool) -> None:
         agent = self._timeline.agents[index]
         self._agents = [a for a in self._agents if a != agent] + [agent] * shown
-        self.on_zoom()
+        self.on_zoom(self._span)
 
-    def on_zoom(self, span: tuple[float, float] = (-np.inf, np.inf)) -> None:
+    def on_zoom(self, span: tuple[float, float] = _EVERYTHING) -> None:
         """Draw the plot, spending its points on the times in `span`."""
-        timeline = self._timeline
+        timeline, self._span = self._timeline, span
         usual = set(default_channels(timeline))
         ticked = {name: self._ticks.get(name, name in usual) for name in channels(timeline)}
         shown = [name for name, on in ticked.items() if on]
-        figure = episode_figure(timeline, shown, self._agents, _MAX_POINTS, span)
+        figure = episode_figure(timeline, shown, self._agents, _MAX_POINTS, span, compact=True)
         whole = (self._first - 0.5, self._first + len(self._episode or ()) + 0.5)
         figure["layout"]["xaxis"]["range"] = span if np.isfinite(span).all() else whole
         offered = {*shown, *itertools.islice(ticked, MAX_CHOICES)}
@@ -158,6 +168,7 @@ class EpisodePanel(Component):
         }
 
     def on_values(self, time: int) -> None:
+        self._time = time
         self.values = values_payload(self._timeline, time, self._opening)
 
     def on_picture(self, time: int, source: str) -> None:
@@ -165,11 +176,51 @@ class EpisodePanel(Component):
             self.picture = None
             return
         self._source = source if source in self._sources else next(iter(self._sources))
-        pixels = self._sources[self._source](time)
-        url, note = (None, "none at this step") if pixels is None else as_png(pixels)
+        self._time, pixels = time, self._sources[self._source](time)
+        url, note = (
+            (None, "none at this step") if pixels is None else as_url(pixels, self.picture_format)
+        )
         self.picture = Picture(
             opening=self._opening, time=time, source=self._source, url=url, note=note
         )
+
+    def _read(self, episode: Episode) -> list[str]:
+        """Returns what `_predicted` has to say."""
+        predicted, why_not = self._predicted(episode)
+        self._timeline = annotated_timeline(episode, self._workspace.store, predicted)
+        self._episode, self._first, self._opening = episode, episode.t_started, next(self._openings)
+        self._sources = picture_sources(self._timeline, episode.frames, self._first)
+        return why_not
+
+    def _publish(self, episode: Episode, notes: list[str], *, grown: bool) -> None:
+        timeline, records = self._timeline, episode.agents
+        facts = [f"{episode.phase}, iteration {episode.iteration}", f"{len(episode):,} steps"]
+        facts += [f"return {cell_text(episode.episode_return)}", episode.status]
+        self.remark = _crash_remark(episode)
+        self.episode = {
+            "opening": self._opening,
+            "grown": grown,
+            "id": episode.id,
+            "short_id": short_id(episode.id),
+            "facts": facts + ["its start was not kept"] * (not episode.from_start) + notes,
+            "first": self._first,
+            "last": self._first + len(episode),
+            "cursor": self._time,
+            "agents": [
+                {
+                    "name": shorten(str(agent), 40),
+                    "color": agent_color(code),
+                    "episode_return": cell_text(records[agent].episode_return),
+                }
+                for agent, code in zip(timeline.agents[:MAX_CHOICES], timeline.codes)
+                if agent is not None
+            ],
+            "agent_count": len(timeline.agents),
+        }
+        self.pictures = list(self._sources)
+        self.on_zoom(self._span)
+        self.on_values(self._time)
+        self.on_picture(self._time, self._source)
 
     def _predicted(self, episode: Episode) -> tuple[dict[str, Column], list[str]]:
         """What today's policy says about the episode, or a note on why that is not shown."""
@@ -189,8 +240,7 @@ class EpisodePanel(Component):
 
     def _show_frames(self, frames: Any, time: int) -> None:
         """They were drawn after the fact."""
-        assert self._episode is not None
-        self._sources = picture_sources(self._episode, self._timeline, frames)
+        self._sources = picture_sources(self._timeline, frames, self._first)
         self.pictures = list(self._sources)
         self.on_picture(time, FRAME_SOURCE)
 

@@ -1,4 +1,4 @@
-"""The Episodes tab: the overview plot, the table, the export bar, and the open episode below."""
+"""The Episodes tab: the overview plot, the table, the open episode and the export bar."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..episodes import Episodes
-from ..errors import NotFoundError, RLInspectError, UnsupportedError
-from ..exporting import export_table, free_name, holds_export
+from ..errors import RLInspectError
 from ..figures.overview import endings_of, in_traces, overview_figure, series_of, time_axis
 from ..figures.style import Figure, floats
 from ..model.columns import Array
-from ..namespace import running_shell
 from ..store.index import has_trials
 from ..tables.aggregates import AGGREGATE, aggregate_names, figures_in
 from ..tables.episode_set import EpisodeSet
@@ -23,11 +21,12 @@ from ..tables.summary import BASE_COLUMNS, require_names, summary_column, summar
 from ..workspace import Workspace
 from .component import Part
 from .episode_panel import EpisodePanel
-from .payload import TypedArray, figure_payload
+from .export_bar import ExportBar, Exporter
+from .payload import MAX_CHOICES, TypedArray, cell_text, figure_payload, shorten
 from .table import PAGE_ROWS, PickMode, Table, TablePage
 from .view import Host, View
 
-_FIRST_COLUMNS = ("episode_id", "iteration", "phase", "status", "length", "episode_return")
+_FIRST_COLUMNS = ("episode_id", "episode_return", "length", "iteration", "phase", "status")
 _MAX_MARKS = 600
 _MAX_FIGURES = 6
 
@@ -45,13 +44,16 @@ class SelectionMarks(TypedDict):
     y: TypedArray
 
 
-class ExportBar(TypedDict):
-    episodes: int
-    steps: int
-    # The variable to export to, and the Python and the size of the export just made.
+class Trial(TypedDict):
+    id: str
     name: str
-    code: str
-    result: str
+    hyperparameters: str
+
+
+class Trials(TypedDict):
+    trials: list[Trial]
+    # The id of the one that the filter names, or nothing.
+    chosen: str
 
 
 class EpisodesView(View):
@@ -63,6 +65,7 @@ class EpisodesView(View):
     # How many new episodes a sorted table has yet to take in.
     waiting = Part[int]()
     export = Part[ExportBar]()
+    trials = Part[Trials]()
     panel: EpisodePanel
 
     def __init__(self, dashboard: Host, workspace: Workspace) -> None:
@@ -72,7 +75,7 @@ class EpisodesView(View):
         # The figures that the user has named, such as `sum.info.cost`, which the table shows too.
         self._figures: list[str] = []
         self.panel = EpisodePanel(self, workspace)
-        self._exported_to = self._export_code = self._export_result = ""
+        self._exporter = Exporter(dashboard, workspace)
         self._anchor: int | None = None
         self._selecting = False
         # Those that pass the filter, and the table's list of them, which may lag behind.
@@ -89,12 +92,31 @@ class EpisodesView(View):
             self._keep_top_row()
         self._publish_overview()
         self._publish_selection()
+        self.panel.follow()
 
     def go_to(self, episode_id: str, t: int, agent_id: Hashable) -> None:
         found = self.workspace.with_id(episode_id)
         self._select(found.serials)
         self._reveal(int(found.serials[0]))
         self.panel.open(Episodes(found)[0], t, agent_id)
+
+    def marks_of(self, episodes: EpisodeSet) -> SelectionMarks:
+        with self.store.lock:
+            return figure_payload({"x": self._times(episodes), "y": self._values(episodes)})
+
+    def rows_of(self, shown: EpisodeSet, total: int | None = None) -> TablePage:
+        with self.store.lock:
+            # All episodes with a column may have been evicted.
+            known = aggregate_names(self.store) if self._figures else []
+            keys, page = shown.serials, shown.summary([n for n in self._figures if n in known])
+            selected = keys[np.isin(keys, self.workspace.selected.serials)].tolist()
+            if "trial" in page:
+                page["trial"] = page["trial"].replace(self._trial_names())
+        extra = [name for name in page if name not in BASE_COLUMNS]
+        order = [*_FIRST_COLUMNS, *filter(AGGREGATE.match, extra), *extra, *BASE_COLUMNS]
+        page = page[list(dict.fromkeys(order))]
+        total = len(keys) if total is None else total
+        return self._table.payload(page, keys.tolist(), total, selected=selected, gaps=extra)
 
     def on_metric(self, name: str) -> None:
         self._note_figures([name := name.strip() or "episode_return"])
@@ -145,7 +167,7 @@ class EpisodesView(View):
         """Select the episodes in the box, thinned ones too, of the `traces` that the legend shows."""
         with self.store.lock:
             serials, values = self._matching.serials, self._values(self._matching)
-            times = time_axis(self._matching.column("iteration"), serials)
+            times = self._times(self._matching)
             inside = in_traces(*self._kinds(self._matching), traces)
         inside &= (times >= min(x)) & (times <= max(x)) & (values >= min(y)) & (values <= max(y))
         self.workspace.select(EpisodeSet(self.store, serials[inside]))
@@ -162,22 +184,19 @@ class EpisodesView(View):
         (selection.pin if pinned else selection.unpin)()
         self._publish_table()
 
+    def on_trial(self, trial: str) -> None:
+        self.on_filter(_only(trial) if trial else "")
+
+    def on_export_kind(self, kind: str) -> None:
+        self._exporter.kind = kind
+        self.export = self._exporter.payload()
+
     def on_export(self, name: str, typed: bool = False) -> None:
-        name, shell, selection = name.strip(), running_shell(), self.workspace.selection
-        if shell is None:
-            raise UnsupportedError(
-                "There is no notebook to export to. Use selection.to_dataframe()."
-            )
-        if not len(selection):
-            raise NotFoundError("No episodes are selected, so nothing was exported.")
-        # A name that was suggested may have been taken since. The refusal then comes with another.
-        self._publish_export()
-        table = selection.to_dataframe()
-        export_table(shell.user_ns, name, table, chosen=typed)
-        self._exported_to = name
-        self._export_code = f"{name} = {self.dashboard.inspector_name()}.selection.to_dataframe()"
-        self._export_result = f"{len(table):,} rows × {table.shape[1]} columns"
-        self._publish_export()
+        try:
+            self._exporter.export(name.strip(), typed=typed)
+        finally:
+            # A name that was suggested may have been taken since. A refusal then comes with another.
+            self.export = self._exporter.payload()
 
     def _note_figures(self, names: list[str]) -> None:
         with self.store.lock:
@@ -237,7 +256,7 @@ class EpisodesView(View):
                     self.go_to(*focus)
             elif not len(serials):
                 self.panel.close()
-            self._export_code = ""
+            self._exporter.code = ""
             self._publish_selection()
 
     def _open(self, serial: int) -> None:
@@ -247,6 +266,9 @@ class EpisodesView(View):
     def _values(self, episodes: EpisodeSet) -> Array:
         values = episodes.column(self._metric)
         return floats(pd.to_numeric(values, errors="coerce") if values.dtype == object else values)
+
+    def _times(self, episodes: EpisodeSet) -> Array:
+        return time_axis(self.store.episodes["last_iteration"][episodes.places], episodes.serials)
 
     def _kinds(self, episodes: EpisodeSet) -> tuple[pd.Categorical, Array]:
         """Each episode's series and ending, which decide its trace in the plot."""
@@ -260,10 +282,11 @@ class EpisodesView(View):
             figure = overview_figure(
                 self._metric,
                 self._values(episodes),
-                episodes.column("iteration"),
+                self.store.episodes["last_iteration"][episodes.places],
                 *self._kinds(episodes),
                 episodes.serials,
                 curve,
+                self._trial_names(),
             )
             names = (n for n in summary_names(self.store) if not n.startswith("module."))
             others = [n for n in names if n not in (*BASE_COLUMNS, "trial")]
@@ -283,50 +306,46 @@ class EpisodesView(View):
             "metrics": metrics,
             "empty": f"No episodes yet. {self.how_to_get_episodes()}" if empty else None,
         }
+        self._publish_trials()
 
     def _publish_selection(self) -> None:
         with self.store.lock:
             selected = self.workspace.selected
             marked = selected.narrowed(slice(0, None, max(-(-len(selected) // _MAX_MARKS), 1)))
-            x = time_axis(marked.column("iteration"), marked.serials)
-            self.marks = figure_payload({"x": x, "y": self._values(marked)})
+            self.marks = self.marks_of(marked)
         self._publish_table()
-        self._publish_export()
+        self.export = self._exporter.payload()
 
     def _publish_table(self) -> None:
         with self.store.lock:
             total = len(self._listed)
-            # All episodes with a column may have been evicted.
-            known = aggregate_names(self.store) if self._figures else []
             shown = self._listed.narrowed(self._table.window(total))
-            keys, page = (
-                shown.serials,
-                shown.summary([name for name in self._figures if name in known]),
-            )
-            selected = keys[np.isin(keys, self.workspace.selected.serials)].tolist()
-            waiting = len(self._matching) - total
-        self._top = int(keys[0]) if len(keys) else None
-        extra = [name for name in page if name not in BASE_COLUMNS]
-        page = page[
-            list(
-                dict.fromkeys(
-                    [*_FIRST_COLUMNS, *filter(AGGREGATE.match, extra), *extra, *BASE_COLUMNS]
-                )
-            )
-        ]
-        self.table = self._table.payload(page, keys.tolist(), total, selected=selected, gaps=extra)
-        self.waiting = max(waiting, 0)
+            self._top = int(shown.serials[0]) if len(shown) else None
+            self.table = self.rows_of(shown, total)
+            self.waiting = max(len(self._matching) - total, 0)
 
-    def _publish_export(self) -> None:
-        shell = running_shell()
-        namespace, name = shell.user_ns if shell else {}, self._exported_to
-        if not holds_export(namespace, name):
-            name = free_name(namespace, "df")
-        lengths = self.workspace.selected.column("length")
-        self.export = {
-            "episodes": len(lengths),
-            "steps": int(lengths.sum()),
-            "name": name,
-            "code": self._export_code,
-            "result": self._export_result,
-        }
+    def _trial_names(self) -> dict[str, str]:
+        known = self.store.facts.get("trials", {})
+        return {trial: str(own["name"]) for trial, own in known.items() if "name" in own}
+
+    def _publish_trials(self) -> None:
+        trials: list[Trial] = []
+        with self.store.lock:
+            known = self.store.facts.get("trials", {})
+            for trial in list(filter(None, dict.fromkeys([*known, *self.store.iterations])))[
+                :MAX_CHOICES
+            ]:
+                own = known.get(trial, {})
+                values = (
+                    f"{n} = {cell_text(v)}" for n, v in own.get("hyperparameters", {}).items()
+                )
+                name = shorten(str(own.get("name", trial)), 60)
+                trials.append(
+                    {"id": trial, "name": name, "hyperparameters": shorten(", ".join(values), 300)}
+                )
+        chosen = next((t["id"] for t in trials if _only(t["id"]) == self._table.query), "")
+        self.trials = {"trials": trials, "chosen": chosen}
+
+
+def _only(trial: str) -> str:
+    return f"trial == {trial!r}"

@@ -53,7 +53,9 @@ class HeaderView(View):
                 f"{format_bytes(status.memory_bytes)} of {format_bytes(status.memory_limit)}",
             )
         )
-        state = status.job or ("recording" if workspace.source else "not attached")
+        state = (
+            status.job or workspace.sweep or ("recording" if workspace.source else "not attached")
+        )
         if state == "live" and workspace.reader is None:
             state = "live, not followed"
         live = state in ("recording", "live")

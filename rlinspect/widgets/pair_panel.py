@@ -12,12 +12,13 @@ from ..episodes.pairs import diverges_at
 from ..episodes.timelines import timeline_of
 from ..figures.episode import pair_figure
 from ..figures.style import COLORS, Figure
+from ..tables.pictures import picture_sources
 from ..tables.steps import within
 from ..tables.timeline import Timeline
 from ..workspace import Workspace
 from .component import Component, Part
 from .payload import MAX_CHOICES, cell_text, figure_payload, shorten
-from .pictures import as_png, picture_sources
+from .pictures import as_url
 from .view import Host
 
 _MAX_POINTS = 1400
@@ -57,7 +58,7 @@ class _Side:
         self.show(episode.frames if frames is None else frames)
 
     def show(self, frames: Any) -> None:
-        sources = picture_sources(self.episode, self.timeline, frames)
+        sources = picture_sources(self.timeline, frames, self.episode.t_started)
         self.frames, self.picture = frames, next(iter(sources.values()), None)
 
     def did(self, time: int) -> str:
@@ -140,7 +141,7 @@ class PairPanel(Component):
         self.moment = {
             "time": time,
             "sides": [
-                (None if picture is None else as_png(picture)[0], side.did(time))
+                (None if picture is None else as_url(picture)[0], side.did(time))
                 for side, picture in zip(self._sides, pictures)
             ],
             "render": "\n".join(f"{name}.render({code})" for code in lacking) or None

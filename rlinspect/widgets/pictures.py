@@ -1,50 +1,23 @@
-"""Frames and image observations as small PNGs."""
+"""Frames and image observations as small, lossless pictures."""
 
 from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ..episodes import Episode
+from ..figures.images import displayable, has_channels_first
 from ..model.columns import Array
-from ..tables.steps import is_image_column, within
-from ..tables.timeline import Timeline
-from .payload import MAX_CHOICES
 
-FRAME_SOURCE = "frame"
 _RAISES, _LOWERS = (0, 110, 255), (255, 120, 0)
 _MAX_BYTES = 30_000
 _MAX_SIDE = 640
-_MAX_TILES = 16
-
-
-def picture_sources(
-    episode: Episode, timeline: Timeline, frames: Any
-) -> dict[str, Callable[[int], Any]]:
-    """By name, a function from an env step to its image or None: the frames, and then the columns."""
-    sources: dict[str, Callable[[int], Any]] = {}
-    if frames is not None:
-        first, last = episode.t_started, len(frames) - 1
-        sources[FRAME_SOURCE] = lambda time: frames[min(max(time - first, 0), last)]
-    for name, column in timeline.columns.items():
-        if is_image_column(column) and name != FRAME_SOURCE and not within(name, "next_obs"):
-            for index in np.unique(timeline.agent[column.mask()]).tolist()[:MAX_CHOICES]:
-                agent = timeline.agents[index]
-                title = name if agent is None else f"{agent}: {name}"
-                sources[title] = partial(_image_at, timeline, name, index)
-    return sources
-
-
-def _image_at(timeline: Timeline, name: str, agent: int, time: int) -> Any:
-    row = np.flatnonzero((timeline.agent == agent) & (timeline.time <= time))[-1:]
-    column = timeline.columns.get(f"next_{name}" if time > timeline.time[-1] else name)
-    return column.take(row).tolist()[0] if column is not None and len(row) else None
+_LOSSLESS: dict[str, dict[str, int]] = {
+    "png": {"compress_level": 3},
+    "webp": {"lossless": True, "method": 1, "quality": 20},
+}
 
 
 def overlaid(image: Array, shares: Array) -> Array:
@@ -58,50 +31,23 @@ def overlaid(image: Array, shares: Array) -> Array:
 
 
 def _flat(pixels: Array) -> Array:
-    return pixels.sum(axis=0 if _has_channels_first(pixels) else 2) if pixels.ndim == 3 else pixels
+    return pixels.sum(axis=0 if has_channels_first(pixels) else 2) if pixels.ndim == 3 else pixels
 
 
-def _has_channels_first(pixels: Array) -> bool:
-    return pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[2]
-
-
-def as_png(pixels: Array) -> tuple[str, str]:
-    """A data URL, and a note on how the pixels were changed for it."""
+def as_url(pixels: Array, kind: str = "png") -> tuple[str, str]:
+    """A data URL, and a note on how the pixels were changed for it. "webp" is smaller and slower."""
     notes = [" × ".join(map(str, pixels.shape))]
-    image = Image.fromarray(_displayable(pixels, notes))
+    image = Image.fromarray(displayable(pixels, notes))
     size = image.size
     image.thumbnail((_MAX_SIDE, _MAX_SIDE))
-    while len(png := _png(image)) > _MAX_BYTES:
+    while len(data := _encoded(image, kind)) > _MAX_BYTES:
         image = image.resize((max(image.width * 2 // 3, 1), max(image.height * 2 // 3, 1)))
     if image.size != size:
         notes.append("scaled down")
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}", ", ".join(notes)
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}", ", ".join(notes)
 
 
-def _png(image: Image.Image) -> bytes:
+def _encoded(image: Image.Image, kind: str) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=3)
+    image.save(buffer, kind, **_LOSSLESS[kind])
     return buffer.getvalue()
-
-
-def _displayable(pixels: Array, notes: list[str]) -> Array:
-    if _has_channels_first(pixels):
-        pixels = np.moveaxis(pixels, 0, 2)
-    tiled = pixels.ndim == 3 and pixels.shape[2] != 3
-    pixels = pixels[..., :_MAX_TILES] if tiled else pixels
-    # Small codes, as in a grid world, would all look black.
-    if pixels.dtype != np.uint8 or pixels.max() < 32:
-        values = np.nan_to_num(pixels.astype(float), posinf=0, neginf=0)
-        low, high = values.min(), values.max()
-        notes.append(f"{low:.3g} (black) to {high:.3g} (white)")
-        pixels = ((values - low) * (255 / (high - low or 1))).astype(np.uint8)
-    if tiled:
-        notes += ["channels side by side"] * (pixels.shape[2] > 1)
-        pixels = _side_by_side(pixels)
-    return np.ascontiguousarray(pixels)
-
-
-def _side_by_side(pixels: Array) -> Array:
-    """The channels in a row, with a grey stripe between each two."""
-    stripe = np.full((len(pixels), max(pixels.shape[1] // 24, 1)), 128, np.uint8)
-    return np.hstack([part for tile in np.moveaxis(pixels, 2, 0) for part in (stripe, tile)][1:])

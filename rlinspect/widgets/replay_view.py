@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,6 +42,8 @@ _FIRST = (
 )
 _ACTION_PART = re.compile(r"action\[(\d+)\]")
 _SHOWN_EDITS = 30
+_TEXT_OR_INS = re.compile(r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\bins\.""")
+_PLACEHOLDER = re.compile(r"[(=](rows|episodes|data|values)[,)]")
 
 
 class ReplayPlots(TypedDict):
@@ -58,6 +61,8 @@ class ReplayControls(TypedDict):
     size: int
     capacity: int
     alpha: float | None
+    # Of "capacity" and "alpha", those whose value above waits for the gap.
+    waiting: list[str]
 
 
 class EditHistory(TypedDict):
@@ -87,6 +92,7 @@ class ReplayView(View):
         self._effects: list[Effect] = []
         self._outcomes: list[str] = []
         self._usual_alpha = 0.6
+        self._waiting: list[tuple[str, Any]] = []
 
     def available(self) -> bool:
         attachment = self.workspace.attachment
@@ -98,10 +104,7 @@ class ReplayView(View):
         name = self.dashboard.inspector_name()
         edits = self._replay.history
         self.history = {
-            "edits": [
-                (shorten(re.sub(r"(?<![\w'\"])ins\.", f"{name}.", edit.code), 800), _told(edit))
-                for edit in reversed(edits[-_SHOWN_EDITS:])
-            ],
+            "edits": [(_line(edit, name), _told(edit)) for edit in reversed(edits[-_SHOWN_EDITS:])],
             "earlier": max(len(edits) - _SHOWN_EDITS, 0),
             "outcome": "; ".join(self._outcomes),
         }
@@ -192,7 +195,7 @@ class ReplayView(View):
 
     def on_resize(self, text: str) -> None:
         capacity = _parsed(text.replace(",", ""), "capacity")
-        self._do("resize", lambda: _told(self._replay.resize(capacity)))
+        self._change_setting("resize", "capacity", capacity, self._replay.resize)
 
     def on_undo(self) -> None:
         self._do("undo", lambda: _told(self._replay.undo()), UNDOING)
@@ -206,7 +209,17 @@ class ReplayView(View):
         return self.workspace.attached("replay").buffer
 
     def _set_alpha(self, alpha: Any) -> None:
-        self._do("set prioritization", lambda: _told(self._replay.set_prioritization(alpha)))
+        self._change_setting("set prioritization", "alpha", alpha, self._replay.set_prioritization)
+
+    def _change_setting(
+        self, label: str, name: str, value: Any, change: Callable[[Any], Edit]
+    ) -> None:
+        def edit() -> str:
+            self._waiting.pop(0)
+            return _told(change(value))
+
+        self._waiting.append((name, value))
+        self._do(label, edit)
 
     def _do(self, label: str, edit: Callable[[], str], effect: Effect = NO_EFFECT) -> None:
         """Make an edit in the gap. It returns its outcome in words."""
@@ -283,6 +296,7 @@ class ReplayView(View):
         free = max(contents.capacity - contents.size, 0)
         plots = {
             "fill": figures.fill_figure(count - pinned, pinned, removed, free),
+            "reward": figures.reward_figure(floats(everything.column("reward")), matching),
             "age": figures.age_figure(iterations, now, matching),
             "priority": None
             if contents.alpha is None
@@ -313,14 +327,25 @@ class ReplayView(View):
             gaps=[n for n in page if n.startswith(("info", "state", "model"))],
         )
         self._usual_alpha = contents.alpha or self._usual_alpha
+        waiting = {
+            name: v for name, v in self._waiting if type(v) in (int, float) and math.isfinite(v)
+        }
         self.controls = {
             "selected": int(np.isin(self._identities, self._selected).sum()),
             "episodes": len(self.workspace.selection),
             "settable": settable,
             "size": contents.size,
-            "capacity": contents.capacity,
-            "alpha": contents.alpha,
+            "capacity": waiting.get("capacity", contents.capacity),
+            "alpha": waiting.get("alpha", contents.alpha),
+            "waiting": list(waiting),
         }
+
+
+def _line(edit: Edit, inspector: str) -> str:
+    """Python that runs: a comment, if the edit's data was too large to spell out."""
+    code = _TEXT_OR_INS.sub(lambda found: found["text"] or f"{inspector}.", edit.code)
+    unspelled = _PLACEHOLDER.search(_TEXT_OR_INS.sub("", edit.code))
+    return f"# With your own {unspelled[1]}: {code}" if unspelled else code
 
 
 def _told(edit: Edit) -> str:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from typing import Any, Literal, TypedDict
+
+import numpy as np
 
 from ..errors import ArgumentError
 from ..figures.states import map_figure
@@ -41,6 +44,7 @@ class MapControls(TypedDict):
 class ShownMap(TypedDict):
     figure: Figure
     steps: int
+    finals: int
     valued: int
     outside: int
     lacking: int
@@ -168,7 +172,7 @@ class StatesView(View):
             self._kinds.update(column_kinds(decided))
             axes = self._axes()
             chosen["x"], chosen["y"] = chosen["x"] or axes[0], chosen["y"] or axes[:2][-1]
-            bins = StateMap.fitted(decided, self._kinds, chosen["x"], chosen["y"])
+            bins = StateMap.fitted(decided, self._kinds, chosen["x"], chosen["y"], chosen["color"])
         self._batches_read = self.store.batches.added
         columns = chosen["x"], chosen["y"], chosen["color"]
         self._map = LiveMap(self.store, columns, bins, self._kinds, **scope)
@@ -203,6 +207,7 @@ class StatesView(View):
         self.map = {
             "figure": figure_payload(map_figure(grid)),
             "steps": grid.steps,
+            "finals": grid.finals,
             "valued": grid.valued_steps,
             "outside": grid.outside,
             "lacking": grid.lacking,
@@ -213,12 +218,14 @@ class StatesView(View):
 
 
 def _tidied(low: float, high: float, bins: Bins) -> tuple[float, float]:
-    """A dragged range as a user would type it. Of whole numbers, it takes each cell it touches."""
+    """The cells that a click or a drag touches, as a user would type their range."""
+    first, last = bins.cell_of(np.array([low, high])).tolist()
+    low, high = bins.low + first * bins.width, bins.low + (last + 1) * bins.width
     if bins.whole:
-        return round(low), round(high)
-    shortened = float(f"{low:.4g}"), float(f"{high:.4g}")
-    harmless = max(abs(shortened[0] - low), abs(shortened[1] - high)) < bins.width / 10
-    return shortened if harmless else (low, high)
+        return round(low + 0.5), round(high - 0.5)
+    # Rounded outwards, so that the steps on the map's edge stay inside.
+    digits = 2 - math.floor(math.log10(bins.width))
+    return round(low - 10.0**-digits / 2, digits), round(high + 10.0**-digits / 2, digits)
 
 
 def _keywords(options: dict[str, Any]) -> str:

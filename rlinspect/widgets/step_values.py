@@ -23,6 +23,8 @@ class Cells(TypedDict, total=False):
     dtype: str
     bdata: str
     is_bool: bool
+    # Whole numbers that only a double holds.
+    is_whole: bool
     present: TypedArray
     texts: list[str | None]
 
@@ -100,7 +102,8 @@ def _exact(values: Array) -> Cells:
         return _packed(values.astype(np.float32 if values.itemsize <= 4 else np.float64))
     if values.dtype.kind == "c" or max(int(values.max()), -int(values.min())) > _LARGEST_EXACT:
         return {}
-    return _packed(narrowest_whole(values))
+    packed = _packed(narrowest_whole(values))
+    return {**packed, "is_whole": True} if packed["dtype"] == "f8" else packed
 
 
 def _packed(values: Array, *, is_bool: bool = False) -> Cells:

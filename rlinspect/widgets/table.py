@@ -26,7 +26,7 @@ class Heading(TypedDict):
 class TableRow(TypedDict):
     key: Any
     cells: list[str]
-    # What an editor opens with, since cells are rounded.
+    # The values that cells round, and those that an editor opens with.
     exact: dict[str, str]
     selected: bool
     muted: bool
@@ -99,7 +99,11 @@ class Table:
         for name, texts in zip(names, cells):
             if name in gaps:
                 texts[:] = ["" if text == "NaN" else text for text in texts]
-        exact = {name: page[name].array for name in names if name in editable}
+        exact = {
+            name: page[name].array
+            for name in names
+            if name in editable or page[name].dtype.kind == "f"
+        }
         return {
             "columns": [
                 {
@@ -114,7 +118,11 @@ class Table:
                 {
                     "key": key,
                     "cells": list(row),
-                    "exact": {name: exact_text(values[place]) for name, values in exact.items()},
+                    "exact": {
+                        name: exact_text(values[place])
+                        for name, values in exact.items()
+                        if name in editable or _is_rounded(values[place])
+                    },
                     "selected": key in selected,
                     "muted": key in muted,
                 }
@@ -129,3 +137,7 @@ class Table:
             "query": self.query,
             "error": self.error,
         }
+
+
+def _is_rounded(value: Any) -> bool:
+    return not pd.isna(value) and float(cell_text(value)) != value

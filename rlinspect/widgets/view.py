@@ -58,6 +58,8 @@ class View(Component):
         """The advice for a view that has none to show."""
         if self.workspace.envs is not None:
             return "Reset and step the env that rlinspect.record returned."
+        if self.workspace.sweep:
+            return "Waiting for the trials of tuner.fit()."
         if self.workspace.reader is not None:
             return "They appear here once the job has written some."
         if self.workspace.attachment is None:

@@ -18,7 +18,7 @@ from ..workspace import Workspace
 from .branch_panel import BranchPanel
 from .component import Component, Part
 from .payload import figure_payload, shorten
-from .pictures import as_png, overlaid
+from .pictures import as_url, overlaid
 from .view import Host
 
 _MAX_IMAGES = 4
@@ -69,6 +69,11 @@ class WhatIfPanel(Component):
         self.code = self.explanation = None
         self._publish_offer()
 
+    def grow(self, episode: Episode) -> None:
+        """The open episode has more steps now."""
+        self._episode, self._frames = episode, episode.frames
+        self._publish_offer()
+
     def on_render(self, t: int) -> None:
         def render(episode: Episode) -> None:
             self.code = self._lines(episode)["render"]
@@ -104,8 +109,8 @@ class WhatIfPanel(Component):
         episode = self._episode
 
         def act() -> None:
-            if episode is not None and episode is self._episode:
-                action(episode)
+            if episode is not None and self._episode is not None and episode.id == self._episode.id:
+                action(self._episode)
 
         self._dashboard.in_gap(label, act)
 
@@ -145,7 +150,7 @@ def _explanation(t: int, target: Any, shares: dict[Any, Any], steps: dict[Any, A
             image = np.asarray(shown.get(path))
             if is_image(image.shape, image.dtype) and _same_size(image, values):
                 images.append(
-                    (shorten(name, 60), as_png(overlaid(image, np.nan_to_num(values)))[0])
+                    (shorten(name, 60), as_url(overlaid(image, np.nan_to_num(values)))[0])
                 )
                 continue
             if image.shape != values.shape:

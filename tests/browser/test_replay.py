@@ -22,11 +22,11 @@ def test_train_pause_edit_remove_undo_resume(lab):
     expect(status).to_have_text("Paused")
     count = lab.value("len(ins.replay)")
     expect(view).to_contain_text(f"1–10 of {count:,} rows")
-    expect(view.locator(".barlayer .trace")).to_have_count(4)
+    expect(view.locator(".barlayer .trace")).to_have_count(5)
 
     rows.nth(1).locator("td").nth(3).dblclick()
     view.get_by_label("New reward").fill("-7.5")
-    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
     history = view.locator(".rli-replay-history li")
     expect(history.first).to_contain_text('and t == 1", reward=-7.5)')
     expect(rows.nth(1).locator("td").nth(3)).to_have_text("-7.5")

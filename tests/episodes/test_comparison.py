@@ -130,8 +130,8 @@ def cells(figure):
 
 
 def test_a_grid_world_has_a_cell_for_each_square():
-    walks = [[(0, 0), (1, 0), (1, 1), (9, 9)], [(0, 0), (0, 0), (2, 0), (9, 9)]]
-    walks += [[(0, 0), (np.nan, 0), (9, 9)]]
+    walks = [[(0, 0), (1, 0), (1, 1), (2, 1)], [(0, 0), (0, 0), (2, 0), (2, 1)]]
+    walks += [[(0, 0), (np.nan, 0), (2, 1)]]
     episodes = inspector_of(
         packet(i, len(walk) - 1, obs=np.array(walk, float), reward=4.0 * i, iteration=i + 1)
         for i, walk in enumerate(walks)
@@ -140,25 +140,29 @@ def test_a_grid_world_has_a_cell_for_each_square():
     def draw(**options):
         return cells(episodes.plot_states("obs[0]", "obs[1]", **options))
 
-    assert draw() == [[4, 1, 1], [-1, 1, -1]]
+    assert draw() == [[4, 1, 1], [-1, 1, 3]]
     assert draw(color="reward") == [[4, 0, 4], [-1, 0, -1]]
     assert draw(color="action") == [[0, 1, 0], [-1, 0, -1]]
-    assert draw(iteration=2) == [[2, -1, 1], [-1, -1, -1]]
-    assert draw(iteration=(2, 3)) == [[3, -1, 1], [-1, -1, -1]]
+    assert draw(iteration=2) == [[2, -1, 1], [-1, -1, 1]]
+    assert draw(iteration=(2, 3)) == [[3, -1, 1], [-1, -1, 2]]
     without_batches = episodes.plot_states("obs[0]", "obs[1]", color="value")
     assert "No train batch" in without_batches.layout.annotations[0].text
-    assert [e.id for e in episodes.passing_through({"obs[0]": (1, 2)})] == ["e0", "e1"]
+    assert [e.id for e in episodes.passing_through({"obs[0]": (1, 2)})] == ["e0", "e1", "e2"]
+    assert [e.id for e in episodes.passing_through({"obs[0]": (1, 2), "t": (0, 9)})] == ["e0", "e1"]
     assert [e.id for e in episodes.passing_through({"obs[0]": (1, 2)}, iteration=2)] == ["e1"]
 
 
 @settings(max_examples=30)
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=8), st.integers(0, 99), st.integers(1, 40))
-def test_maps_and_boxes_agree_with_the_step_table(lengths, seed, steps_per_piece):
+def test_maps_and_boxes_agree_with_the_observations(lengths, seed, steps_per_piece):
     rng = np.random.default_rng(seed)
     episodes = inspector_of(
         packet(i, n, obs=rng.normal(size=(n + 1, 2))) for i, n in enumerate([2, *lengths])
     ).episodes
-    steps = episodes.to_dataframe()
+    steps = pd.concat(
+        pd.DataFrame(e.observations, columns=["obs[0]", "obs[1]"]).assign(episode_id=e.id)
+        for e in episodes
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(step_columns, "_STEPS_PER_PIECE", steps_per_piece)
         drawn = episodes.plot_states("obs[0]", "obs[1]").data[0].z

@@ -291,3 +291,14 @@ def test_large_data_goes_through_ray_data_without_hanging_on_two_cpus(tmp_path):
         "algo = t.large_data_on_two_cpus(pathlib.Path(sys.argv[1]))"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, check=True, timeout=400)
+
+
+def test_a_minari_dataset_and_a_step_table_can_be_added(build, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    ins = rlinspect.attach(algo := build(new_stack([write_parquet(tmp_path / "a.parquet", 1)])))
+    other = [rlinspect.read(write_parquet(tmp_path / f"{n}.parquet", n)) for n in (2, 3, 4)]
+    other[1].to_minari("folder-v0")
+    other[2].to_parquet(tmp_path / "steps.parquet")
+    ins.offline.add(other[0].to_minari("object-v0"))
+    ins.offline.add([tmp_path / "folder-v0", tmp_path / "steps.parquet"])
+    assert set(marks(ins, algo, 5)) == {1, 2, 3, 4}

@@ -136,6 +136,8 @@ def test_the_view_lists_opens_adds_and_removes(build, tmp_path):
     dashboard = ins.dashboard
     dashboard.show("datasets")
     d = write_json(tmp_path / "d.json", 4, episodes=3000, length=2)
+    with pytest.raises(AssertionError, match=r"^No file or folder matches ~data/x"):
+        ask(dashboard, "datasets", "add", path="~data/x")
     assert ask(dashboard, "datasets", "add", path=d) < 200_000
     assert column(dashboard.datasets_sources_table, "return_mean") == ["10", "8"]
     assert ask(dashboard, "datasets.sources", "pick", key=1) < 200_000

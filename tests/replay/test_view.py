@@ -169,3 +169,39 @@ def test_pending_edits_land_together_in_order_on_the_rows_that_were_listed(build
         do("select_all")
     do("remove")
     assert rewards("t == 0") == [4.125, 5.125]
+
+
+def test_a_setting_shows_as_waiting_and_then_as_applied(build):
+    _, ins, do = opened(build, dqn(buffers.PRIORITIZED))
+
+    def shown():
+        return [ins.dashboard.replay_controls[name] for name in ("capacity", "alpha", "waiting")]
+
+    with mid_run(ins):
+        do("prioritize", enabled=False)
+        do("resize", text="30")
+        assert shown() == [30, 0, ["alpha", "capacity"]]
+    ins.dashboard.refresh()
+    assert shown() == [30, 0, []]
+    with mid_run(ins):
+        do("resize", text="-1")
+    ins.dashboard.refresh()
+    assert shown() == [30, 0, []]
+    assert "Could not resize" in ins.dashboard.failure
+
+
+def test_each_line_of_the_history_runs(build):
+    _, ins, do = opened(build, dqn(capacity=5000), steps=400)
+    ins.selection = ins.episodes[:20]
+    do("select_all")
+    do("set", column="reward", text="3")
+    do("add", pin=False)
+    edited = ins.replay.to_dataframe()
+    ins.replay.update("t == 0", reward=np.full((edited["t"] == 0).sum(), 3.0))
+    ins.dashboard.refresh()
+    lines = [line for line, _ in reversed(ins.dashboard.replay_history["edits"])]
+    assert lines[-1] == "# With your own values: ins.replay.update('t == 0', reward=values)"
+    for _ in lines:
+        ins.replay.undo()
+    exec("\n".join(lines), {"ins": ins})
+    assert ins.replay.to_dataframe()["reward"].tolist() == edited["reward"].tolist()

@@ -1,12 +1,17 @@
 """Sweeps, each trial against what its env did."""
 
+from types import SimpleNamespace
+from unittest import mock
+
 import pandas as pd
 from ray import tune
 from ray.rllib.algorithms.ppo import PPO, PPOConfig
 from ray.tune.schedulers import PopulationBasedTraining
 
 import rlinspect
+from rlinspect.figures.style import label
 from tests.support.configs import ppo
+from tests.support.dashboards import ask, column
 from tests.support.envs import Ledger, Walk, assert_matches_log, ledger
 
 
@@ -33,8 +38,12 @@ def test_tune(ray_cluster, tmp_path):
         storage_path=tmp_path,
         verbose=0,
     )
-    results = tune.Tuner(config.algo_class, param_space=config, run_config=run).fit()
     ins = callback.inspector
+    assert ins.dashboard.header_counts["state"] == "waiting"
+    assert "Waiting for the trials" in ins.dashboard.episodes_overview["empty"]
+    results = tune.Tuner(config.algo_class, param_space=config, run_config=run).fit()
+    ins.dashboard.refresh()
+    assert ins.dashboard.header_counts["state"] == "not attached"
     assert seen == [20, 40, 60, 80]
     steps = ins.episodes.to_dataframe()
     for result in results:
@@ -53,8 +62,15 @@ def test_tune(ray_cluster, tmp_path):
     assert len(ins.learning_curve().groupby(["trial", "iteration"])) == len(ins.batches) == 4
     assert not {"targets-mismatch", "rllib-differs"} & {finding.code for finding in ins.check()}
     drawn = {trace["name"] for trace in ins.dashboard.episodes_overview["figure"]["data"]}
-    trials = [f"train {result.metrics['trial_id']}" for result in results]
-    assert drawn == {trial + kind for trial in trials for kind in ("", " abandoned", " mean")}
+    names = ins.trials["name"].tolist()
+    assert drawn == {label(name) + kind for name in names for kind in ("", " abandoned", " mean")}
+    second = ins.dashboard.episodes_trials["trials"][1]
+    assert (second["name"], "gamma = 0.8" in second["hyperparameters"]) == (names[1], True)
+    ask(ins.dashboard, "episodes", "trial", trial=second["id"])
+    assert column(ins.dashboard.episodes_table, "trial") == [names[1]] * 6
+    shell = SimpleNamespace(user_ns={"ins": rlinspect.browse(ins.episodes), "sweep": callback})
+    with mock.patch("rlinspect.widgets.dashboard.running_shell", return_value=shell):
+        assert ins.dashboard.inspector_name() == "sweep.inspector"
     ins.save(tmp_path / "sweep.rlinspect")
     assert (
         rlinspect.load(tmp_path / "sweep.rlinspect")

@@ -1,10 +1,13 @@
 """Drives a dashboard the way the browser does, without one."""
 
+import base64
 import json
 import threading
 import time
 from contextlib import contextmanager
 from unittest import mock
+
+import numpy as np
 
 
 def ask(dashboard, view, action, **arguments):
@@ -64,3 +67,7 @@ def showing(ins, view):
     dashboard.show(view)
     assert dashboard.failure is None, dashboard.failure
     return dashboard
+
+
+def unpacked(values):
+    return np.frombuffer(base64.b64decode(values["bdata"]), values["dtype"])

@@ -52,7 +52,7 @@ def kernel_sockets():
 
 
 @contextmanager
-def jupyter_server(folder):
+def jupyter_server(folder, module="jupyterlab", *arguments):
     """Yields the address and the token of a server whose files and settings are all in `folder`."""
     for name, settings in _SETTINGS.items():
         file = folder / f".settings/@jupyterlab/{name}.jupyterlab-settings"
@@ -70,7 +70,15 @@ def jupyter_server(folder):
     with kernel_sockets() as sockets, log.open("w") as output:
         private["JUPYTER_RUNTIME_DIR"] = str(sockets)
         command = [
-            *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+            *(
+                sys.executable,
+                "-m",
+                module,
+                *arguments,
+                "--no-browser",
+                "--allow-root",
+                "--ip=127.0.0.1",
+            ),
             *(f"--IdentityProvider.token={token}", "--expose-app-in-browser"),
             "--KernelManager.transport=ipc",
             "--LabApp.extension_manager=readonly",
@@ -92,11 +100,11 @@ def _address(server, runtime, token, log):
     for _ in range(600):
         assert server.poll() is None, log.read_text()
         try:
-            port = json.loads((runtime / f"jpserver-{server.pid}.json").read_text())["port"]
+            port = json.loads(next(runtime.glob("jpserver-*.json")).read_text())["port"]
             address = f"http://127.0.0.1:{port}"
             opener.open(f"{address}/api/status?token={token}").close()
             return address
-        except (OSError, ValueError):
+        except (OSError, ValueError, StopIteration):
             time.sleep(0.2)
     raise TimeoutError(log.read_text())
 
@@ -112,6 +120,7 @@ class Lab:
         page.on("pageerror", lambda error: self.page_errors.append(error.stack or str(error)))
         page.route(lambda url: not url.startswith((address, "blob:", "data:")), self._block)
         name = f"{secrets.token_hex(4)}.ipynb"
+        self.file = folder / name
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
         nbformat.write(nbformat.v4.new_notebook(metadata=kernel), folder / name)
         page.goto(f"{address}/lab/workspaces/{name[:8]}/tree/{name}?token={token}")
@@ -163,6 +172,20 @@ class Lab:
         )
         assert answer["status"] == "ok", "\n".join(answer["traceback"])
         return json.loads(bytes.fromhex(answer["data"]["text/plain"].strip("'")))
+
+    def wait_until_saved(self, holds):
+        """Save the notebook again and again, until `holds()`."""
+        for _ in range(100):
+            self.page.evaluate(f"{_NOTEBOOK}.context.save()")
+            if holds():
+                return
+            self.page.wait_for_timeout(300)
+        raise TimeoutError(self.file.read_text()[:2000])
+
+    def reload(self):
+        self.page.evaluate(f"{_NOTEBOOK}.context.save()")
+        self.page.reload()
+        self.page.wait_for_function(_IDLE)
 
     def button(self, name):
         return self.root.get_by_role("button", name=name, exact=True)

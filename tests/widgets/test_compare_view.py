@@ -83,7 +83,7 @@ def test_a_side_without_a_finished_episode_shows_no_means():
     board = opened(inspector_of([packet(0, 8), packet(1, 2, ending=0)]))
     ask(board, "compare", "filters", queries=["", "status == 'running'"])
     assert [facts for _, _, facts in board.compare_summary["sides"]] == [
-        ["2", "10", "1", "8", "8.0", "100%"],
+        ["2", "10", "1", "8", "8", "100%"],
         ["1", "2", "0"],
     ]
 

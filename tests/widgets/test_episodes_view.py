@@ -13,7 +13,7 @@ from IPython.core.formatters import DisplayFormatter
 
 import rlinspect
 from rlinspect.figures.style import thin
-from rlinspect.widgets import episodes_view
+from rlinspect.widgets import export_bar
 from tests.support.dashboards import ask, column
 from tests.support.packets import inspector_of, packet
 
@@ -91,7 +91,7 @@ def test_unfinished_episodes_are_marked_and_a_box_takes_only_what_the_legend_sho
 def notebook(monkeypatch):
     """The variables that the dashboard exports to."""
     shell = SimpleNamespace(user_ns={})
-    monkeypatch.setattr(episodes_view, "running_shell", lambda: shell)
+    monkeypatch.setattr(export_bar, "running_shell", lambda: shell)
     return shell.user_ns
 
 

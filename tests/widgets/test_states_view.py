@@ -32,12 +32,13 @@ def test_the_map_appears_with_the_first_steps_and_then_stays_put():
     board = opened(ins)
     assert board.states_map is None
     ins._store.take(packet(0, 3))
-    assert drawn(board).tolist() == [[1], [1], [1]]
+    assert drawn(board).tolist() == [[1], [1], [1], [1]]
     ins._store.take(packet(0, 5))
-    assert drawn(board).tolist() == [[2], [2], [2]]
-    assert board.states_map["outside"] == 2
+    assert drawn(board).tolist() == [[2], [2], [2], [2]]
+    assert board.states_map["outside"] == 1
     ask(board, "states", "fit")
-    assert drawn(board).tolist() == [[2], [2], [2], [1], [1]]
+    assert drawn(board).tolist() == [[2], [2], [2], [2], [1], [1]]
+    assert (board.states_map["steps"], board.states_map["finals"]) == (8, 2)
 
 
 def test_a_million_steps_cost_the_browser_no_more_and_a_refresh_reads_only_new_ones(monkeypatch):
@@ -66,7 +67,8 @@ def test_evicted_steps_leave_the_map():
     board = opened(ins)
     for number in range(1, 30):
         ins._store.take(wandering(number, 500))
-        assert np.nansum(drawn(board)) + board.states_map["outside"] == ins.status.held_steps
+        on_map = np.nansum(drawn(board)) - board.states_map["finals"]
+        assert on_map + board.states_map["outside"] == ins.status.held_steps
     assert ins.status.evicted_steps
 
 
@@ -75,9 +77,9 @@ def test_the_live_map_follows_decisions_whose_reward_arrives_late(build):
     ins = rlinspect.attach(algo)
     algo.env_runner.sample(num_timesteps=5)
     board = opened(ins)
+    ask(board, "states", "choose", role="color", name="reward")
     ask(board, "states", "choose", role="x", name="obs[2]")
     ask(board, "states", "choose", role="y", name="obs[0]")
-    ask(board, "states", "choose", role="color", name="reward")
     for _ in range(9):
         algo.env_runner.sample(num_timesteps=1)
         expected = ins.episodes.to_dataframe().groupby("obs[2]")["reward"].mean()
@@ -98,7 +100,14 @@ def test_the_slider_the_zoom_and_the_box_match_their_python():
     steps = ins.episodes.to_dataframe().query("iteration > 0")
     inside = steps[(steps["obs[0]"] <= 0.2) & (steps["obs[1]"] >= 0.8)]
     ask(board, "states", "box", x=[0.2, 0], y=[0.8, 1], dragged=True)
-    expected = list(inside["episode_id"].unique())
+    # A drag takes the whole of each cell that it touches.
+    (left, right), (bottom, top) = board.states_box["x"], board.states_box["y"]
+    assert (0.2 < right < 0.2 + 1 / 47, 0.8 - 1 / 47 < bottom < 0.8) == (True, True)
+    expected = [
+        episode.id
+        for episode in ins.episodes.filter("iteration > 0")
+        if any(left <= x <= right and bottom <= y <= top for x, y in episode.observations)
+    ]
     assert [e.id for e in ins.selection] == expected
     assert 0 < board.states_box["episodes"] == len(expected) < 8
     code, ins.selection = board.states_box["code"], None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -70,8 +71,10 @@ class _ModulePlayer(Player):
         # the env when it is collected.
         self._vector, vector.closed = vector, True
         self._pipelines = {
-            "env_to_module": self._config.build_env_to_module_connector(vector, device=_CPU),
-            "module_to_env": self._config.build_module_to_env_connector(vector),
+            "env_to_module": _built(
+                self._config.build_env_to_module_connector, vector, device=_CPU
+            ),
+            "module_to_env": _built(self._config.build_module_to_env_connector, vector),
         }
         self._to_module, self._to_env = self._pipelines.values()
         for name, pipeline in self._pipelines.items():
@@ -138,8 +141,10 @@ class _ModulePlayer(Player):
             module=self._policy.modules,
             config=config,
             device=_CPU,
-            _learner_connector=config.build_learner_connector(
-                self._vector.single_observation_space, self._vector.single_action_space
+            _learner_connector=_built(
+                config.build_learner_connector,
+                self._vector.single_observation_space,
+                self._vector.single_action_space,
             ),
         )
 
@@ -274,6 +279,16 @@ class _MultiAgentPlayer(_ModulePlayer):
         rows = self._shared["memorized_map_structure"][module_id]
         row = [each[1] for each in rows].index(agent)
         return take(batch[module_id], slice(row, row + 1))
+
+
+def _built(build: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """A pipeline, made on a thread of its own.
+
+    Each of RLlib's connectors calls `inspect.stack()`, which searches all modules for a frame such as
+    a notebook cell's. That adds up to 0.3 s, and a new thread's stack has no such frame.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(build, *arguments, **options).result()
 
 
 def _output(module: Any, batch: dict[str, Any], actions: Any, target: str) -> torch.Tensor:

@@ -1,4 +1,5 @@
 import { button, h, picker } from "./dom.js";
+import { fills, pane, split } from "./layout.js";
 import { createPlot } from "./plot.js";
 import { frameTable } from "./table.js";
 
@@ -16,21 +17,30 @@ export function build(link) {
   const plot = (part, label, events) => {
     const made = createPlot(link, label, events);
     link.watch(part, made.show);
-    return made.element;
+    return fills(made.element);
   };
   const open = ({ points: [point] }) => link.child("rows").send("pick", { key: point.customdata });
 
   const empty = h(".empty", {}, "No batches yet. They appear after a train step in which the learner updates.");
-  const content = h(".stack", {},
+  const content = pane(
     h(".row", {}, batch.element, newest, module.element, counts),
-    h(".row", {}, h("b", {}, "Columns"), h("span.muted", {}, "Click one to plot it. Figures cover the rows that are steps.")),
-    frameTable(link.child("columns"), { noun: "column", placeholder: "Filter, such as non_finite > 0" }),
-    h(".plots", {},
-      plot("distribution", "The column's distribution in this batch"),
-      plot("history", "The column over training"),
-      plot("values", "Value estimates against their targets", { plotly_click: open })),
-    h(".row", {}, h("b", {}, "Rows"), hint),
-    frameTable(link.child("rows"), { noun: "row", placeholder: "Filter, such as kind == 'step' and rewards < 0", followKeys: false }));
+    split("columns", 0.66,
+      split("rows", 0.5,
+        frameTable(link.child("columns"), {
+          noun: "column",
+          placeholder: "Filter, such as non_finite > 0",
+          tools: [h("span.muted", {}, "Click one to plot it. Figures cover the rows that are steps.")],
+        }),
+        frameTable(link.child("rows"), {
+          noun: "row",
+          placeholder: "Filter, such as kind == 'step' and rewards < 0",
+          followKeys: false,
+          tools: [hint],
+        })),
+      pane(
+        plot("distribution", "The column's distribution in this batch"),
+        plot("history", "The column over training"),
+        plot("values", "Value estimates against their targets", { plotly_click: open }))));
 
   link.watch("choices", (state) => {
     choices = state;
@@ -42,8 +52,8 @@ export function build(link) {
     newest.disabled = state.batch === state.batches[0][0];
     counts.textContent = state.rows;
     hint.textContent = state.traced
-      ? "Click one to open its step. Bootstrap and padding rows are in grey italics."
+      ? "Click one to open its step. Grey rows bootstrap or pad."
       : "These came ready-made, so they name no recorded step.";
   });
-  return h("div", {}, empty, content);
+  return pane(empty, content);
 }

@@ -1,6 +1,7 @@
 // A branch that the user plays, beside its parent.
 
 import { button, h, movingButton, picker, primaryButton } from "./dom.js";
+import { fills, pane, split } from "./layout.js";
 import { createPairPanel } from "./pair_panel.js";
 import { createPlot } from "./plot.js";
 
@@ -74,11 +75,12 @@ export function createBranchPanel(link, host) {
   const code = h("code");
   const note = h("span.muted", { role: "status" });
   const outcomes = createPlot(link, "Returns by first action");
-  const element = h(".pair.branch", {},
-    h(".stack", {},
+  const element = split("columns", 0.4,
+    pane(
       h(".row.apart", {}, title, agent.element, button("Close", () => link.send("close"))),
-      pad, h(".row", {}, ...Object.values(buttons)), code, note, outcomes.element),
+      pad, h(".row", {}, ...Object.values(buttons)), code, note, fills(outcomes.element)),
     createPairPanel(link.child("pair")));
+  element.classList.add("rli-branch");
   host.append(element);
 
   link.watch("branch", (state) => {
@@ -102,7 +104,6 @@ export function createBranchPanel(link, host) {
     note.textContent = state.note;
     if (!opening) return;
     pad.focus({ preventScroll: true });
-    element.scrollIntoView({ block: "nearest" });
   });
   link.watch("outcomes", (figure) => outcomes.show(figure));
 }

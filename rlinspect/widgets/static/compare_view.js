@@ -1,4 +1,5 @@
 import { button, count, fact, h, picker, settingBox } from "./dom.js";
+import { fills, pane, split } from "./layout.js";
 import { createPlot } from "./plot.js";
 import { frameTable } from "./table.js";
 
@@ -67,15 +68,15 @@ export function build(link) {
 
   const empty = h(".empty");
   const error = h(".problem.error", { role: "alert", hidden: true });
-  const content = h(".stack", { hidden: true },
+  const content = pane(
     createSides(link),
-    h(".pair", {},
-      h(".stack", {}, table, note),
-      h(".stack", {},
-        h(".row", {}, across.element, h("span.muted", {}, "Click a line to open that step.")),
-        trajectories.element, textOnly)),
-    distributions.element,
+    split("columns", 0.42,
+      pane(table, note),
+      split("rows", 0.56,
+        pane(h(".row", {}, across.element, h("span.muted", {}, "Click a line to open that step.")), fills(trajectories.element), textOnly),
+        distributions.element)),
     h(".row", {}, code));
+  content.hidden = true;
   link.watch("controls", (state) => {
     if (!state) return;
     content.hidden = !state.ready;
@@ -84,5 +85,5 @@ export function build(link) {
     error.hidden = !state.error;
     error.textContent = state.error;
   });
-  return h(".stack", {}, createControls(link), error, empty, content);
+  return pane(createControls(link), error, empty, content);
 }

@@ -1,9 +1,12 @@
 // The frame around the views: tabs, errors, and the link to the kernel.
 
-import { button, h } from "./dom.js";
+import { h } from "./dom.js";
+import { createFeedback } from "./feedback.js";
 import { keepFocusIn, keepKeysIn, keys, refill } from "./keyboard.js";
+import { fullWindowButton } from "./layout.js";
 import { loadPlotly } from "./plot.js";
 import { actOnceIn, stillWhilePressed } from "./pointer.js";
+import { keepStill } from "./still.js";
 
 const PATIENCE_MS = 700;
 
@@ -25,23 +28,39 @@ function tabButtons({ views, tab }, show) {
   return buttons;
 }
 
+// ipywidgets marks the element when the kernel has restarted or died. Returns a function that stops looking.
+function noticeDisconnection(el, root, live) {
+  const notice = h(".problem.error", { role: "alert" },
+    "Disconnected: the kernel has restarted or stopped, so this is the last state that it sent. Run the cells again for a live dashboard.");
+  const observer = new MutationObserver(() => {
+    const gone = el.classList.contains("jupyter-widgets-disconnected");
+    if (gone && root.popover) root.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
+    live.inert = gone;
+    root.classList.toggle("rli-disconnected", gone);
+    if (gone) root.prepend(notice);
+    else notice.remove();
+  });
+  observer.observe(el, { attributeFilter: ["class"] });
+  return () => observer.disconnect();
+}
+
 export async function mount(model, el, load) {
   const top = h(".top");
   const tabs = h(".tabs", { role: "tablist", "aria-label": "Views" });
   const waiting = h("span.waiting", { hidden: true, role: "status" },
     "Waiting for the kernel, which takes no clicks while a cell runs.");
-  const pending = h("span.waiting", { role: "status" });
-  const failureText = h("pre");
-  const failure = h(".problem.error.failure", { role: "alert" },
-    failureText, button("Dismiss", () => { failure.hidden = true; }));
-  const body = h(".body");
-  const root = h(".root", {}, top, h(".tab-bar", {}, tabs, pending, waiting), failure, body);
+  const body = h(".stack.fills");
+  const root = h(".root");
+  const feedback = createFeedback(root);
+  const live = h(".stack.fills", {}, top, h(".tab-bar", {}, tabs, waiting, fullWindowButton(root)), feedback.home, body);
+  root.append(live);
   keepKeysIn(root);
   keepFocusIn(root);
   actOnceIn(root);
   el.append(root);
 
-  const cleanups = [];
+  const still = keepStill(root, (message) => model.send(message));
+  const cleanups = [still.stop, noticeDisconnection(el, root, live)];
   const whenStill = stillWhilePressed(root);
   const listen = (event, listener) => {
     const deferred = (message) => whenStill(() => listener(message));
@@ -49,8 +68,12 @@ export async function mount(model, el, load) {
     cleanups.push(() => model.off(event, deferred));
   };
   const watch = (trait, listener) => {
-    listen(`change:${trait}`, () => listener(model.get(trait)));
-    listener(model.get(trait));
+    const update = () => {
+      still.changed();
+      listener(model.get(trait));
+    };
+    listen(`change:${trait}`, update);
+    update();
   };
 
   const unanswered = new Map();
@@ -58,6 +81,7 @@ export async function mount(model, el, load) {
     const id = Math.random().toString(36).slice(2);
     const follows = unanswered.size > 0;
     unanswered.set(id, resolve);
+    feedback.asked();
     setTimeout(() => { waiting.hidden &&= !unanswered.has(id); }, PATIENCE_MS);
     /** @type {DashboardRequest} */
     const message = { id, view, action, arguments: args, follows };
@@ -68,10 +92,7 @@ export async function mount(model, el, load) {
     unanswered.delete(answered);
     waiting.hidden ||= unanswered.size === 0;
   });
-  watch("failure", (text) => {
-    failure.hidden = !text;
-    failureText.textContent = text ?? "";
-  });
+  watch("failure", feedback.fail);
 
   /** @type {(path: string[]) => Link<any>} */
   const linkTo = (path) => ({
@@ -86,7 +107,7 @@ export async function mount(model, el, load) {
   const hosts = new Map();
   const hostOf = (name, title) => {
     if (!hosts.has(name)) {
-      const host = h(`.view.${name}-view`, title ? { role: "tabpanel", "aria-label": title } : {});
+      const host = h(`.view.${name}-view${title ? ".stack.fills" : ""}`, title ? { role: "tabpanel", "aria-label": title } : {});
       hosts.set(name, host);
       (title ? body : top).append(host);
       const link = linkTo([name]);
@@ -99,8 +120,7 @@ export async function mount(model, el, load) {
   };
   watch("shell", (/** @type {Shell} */ shell) => {
     if (!shell) return;
-    pending.hidden = !shell.pending.length;
-    pending.textContent = `Pending until this train step ends: ${shell.pending.join(", ")}`;
+    feedback.wait(shell.pending);
     const shown = shell.views.filter(([name, title]) => !title || name === shell.tab);
     const visible = new Set(shown.map(([name, title]) => hostOf(name, title)));
     for (const host of hosts.values()) host.hidden = !visible.has(host);

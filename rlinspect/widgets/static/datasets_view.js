@@ -1,5 +1,6 @@
 import { button, count, h, primaryButton, textBox } from "./dom.js";
 import { createEpisodePanel } from "./episode_panel.js";
+import { pane, split } from "./layout.js";
 import { frameTable } from "./table.js";
 
 /** @param {Link<DatasetsView>} link */
@@ -18,19 +19,20 @@ export function build(link) {
     title: "Train on the episodes that are selected in the Episodes tab",
   });
   const remove = button("Remove dataset", () => change("remove"), {
+    className: "rli-button rli-danger",
     title: "Stop training on this dataset. Its files stay. The last dataset cannot be removed.",
   });
   const chosen = h("b.dataset-name");
   const hint = h(".empty", {}, "Click a dataset to see its episodes, or to remove it.");
-  const opened = h(".stack", {},
+  const opened = pane(
     h(".row.bar", {}, chosen, remove),
-    frameTable(link.child("episodes"), { noun: "episode", placeholder: "Filter, such as episode_return > 100" }),
-    createEpisodePanel(link.child("panel")));
-  const content = h(".stack", {},
+    frameTable(link.child("episodes"), { noun: "episode", placeholder: "Filter, such as episode_return > 100" }));
+  const panel = createEpisodePanel(link.child("panel"));
+  const content = pane(
     h(".row.bar", {}, path, primaryButton("Add", add), addSelection, working),
-    frameTable(link.child("sources"), { noun: "dataset", placeholder: "Filter, such as origin == 'added'" }),
-    hint,
-    opened);
+    split("columns", 0.42,
+      split("rows", 0.36, frameTable(link.child("sources"), { noun: "dataset", placeholder: "Filter, such as origin == 'added'" }), opened),
+      pane(hint, panel)));
   const reason = h("p");
   const problem = h(".empty", {}, reason, button("Try again", () => link.send("retry")));
   link.watch("state", (state) => {
@@ -40,10 +42,10 @@ export function build(link) {
     reason.textContent = state.problem;
     addSelection.hidden = !state.selected;
     addSelection.textContent = `Add ${count(state.selected, "selected episode")}`;
-    opened.hidden = !state.chosen;
+    opened.hidden = panel.hidden = !state.chosen;
     hint.hidden = !opened.hidden;
     chosen.textContent = state.chosen ?? "";
     remove.disabled = !state.removable;
   });
-  return h("div", {}, problem, content);
+  return pane(problem, content);
 }

@@ -2,6 +2,7 @@
 
 import { count, h, picker } from "./dom.js";
 import { refill } from "./keyboard.js";
+import { fills, needsKernel, pane, split } from "./layout.js";
 import { createPlayback } from "./playback.js";
 import { createPlot } from "./plot.js";
 import { oneAtATime } from "./requests.js";
@@ -23,13 +24,14 @@ export function createEpisodePanel(link) {
   let source = null;
   let pictures = [];
 
-  const heading = h(".row");
+  const heading = h(".row.episode-heading");
+  const agents = h(".row.agents");
   const playback = createPlayback(link, () => {
     showStep();
     fetchValues();
     fetchPicture();
   });
-  const steps = h(".stack");
+  const steps = pane();
   const whatIf = createWhatIf(link.child("what_if"), playback, (branching) => { steps.hidden = branching; });
 
   const plot = createPlot(link, "The episode's values over time", {
@@ -42,22 +44,26 @@ export function createEpisodePanel(link) {
   });
   const choices = h(".choices");
   const plotted = h("span.muted");
-  const chooser = h("details", {}, h("summary", {}, "Choose what to plot ", plotted), choices);
+  const chooser = needsKernel(h("details", {}, h("summary", {}, "Choose what to plot ", plotted), choices));
+  const constants = h(".constants.muted");
 
-  const image = h("img", { alt: "The picture at this step" });
+  const image = h("img.fills", { alt: "The picture at this step" });
+  // Scaling a large frame down by whole pixels would drop its thin lines.
+  image.onload = () => image.classList.toggle("rli-pixels", image.naturalWidth < image.clientWidth);
   const caption = h("span.muted");
   const sources = picker("Picture", (name) => {
     source = name;
     fetchPicture();
   });
-  const pictureBox = h(".picture.stack", {}, image, h(".row", {}, sources.element, caption));
+  const pictureBox = h(".picture.stack", {}, image, h(".row.caption", {}, sources.element, caption));
   const tree = createTree();
 
-  const empty = h(".empty", {}, "Click an episode to step through it.");
+  const empty = h(".empty", {}, "Click an episode in the table or the plot to step through it. Drag a box in the plot to select several.");
   const remark = h(".remark");
-  steps.append(playback.element, whatIf.explanation,
-    h(".episode", {}, h(".stack", {}, chooser, plot.element), h(".at-cursor", {}, pictureBox, tree.element)));
-  const content = h(".stack", {}, h(".row.apart", {}, heading, whatIf.buttons), whatIf.code, steps, whatIf.branch);
+  steps.append(playback.element, agents, split("columns", 0.52,
+    pane(whatIf.explanation, chooser, constants, fills(plot.element)),
+    split("rows", 0.56, pictureBox, tree.element)));
+  const content = pane(h(".row.apart", {}, heading, whatIf.buttons), whatIf.code, steps, whatIf.branch);
 
   const covered = () => values?.opening === episode.opening && playback.time >= values.first && playback.time <= (values.last ?? Infinity);
   const pictured = () => !pictures.length || (picture?.time === playback.time && picture.source === source);
@@ -72,14 +78,29 @@ export function createEpisodePanel(link) {
     if (covered()) tree.show(values, playback.time, episode);
   }
 
+  function showAgents(drawn) {
+    agents.hidden = !episode.agents.length;
+    const undrawn = episode.agent_count - drawn.length;
+    refill(agents, [
+      ...(undrawn ? [h("span.muted", {}, `${count(undrawn, "agent")} not drawn`)] : []),
+      ...episode.agents.map(({ name, color, episode_return: paid }, index) => {
+        const chip = checkbox(`${name}: return ${paid}`, drawn.includes(index), (shown) => link.send("agent", { index, shown }));
+        chip.style.borderColor = color;
+        needsKernel(chip.firstChild);
+        return chip;
+      }),
+    ]);
+  }
+
   link.watch("episode", (state) => {
-    playback.pause();
+    const grown = state?.grown && state.id === episode?.id;
+    if (!grown) playback.pause();
     episode = state;
     empty.hidden = Boolean(state) || !remark.hidden;
     content.hidden = !state;
     if (!state) return;
-    heading.replaceChildren(h("strong", {}, "Episode"), h("code", {}, state.id), h("span.muted", {}, state.facts.join(" · ")));
-    playback.show(state);
+    heading.replaceChildren(h("strong", {}, "Episode"), h("code", { title: state.id }, state.short_id), h("span.muted", {}, state.facts.join(" · ")));
+    playback.show(grown ? { ...state, cursor: playback.time } : state);
     showStep();
   });
   link.watch("pictures", (names) => {
@@ -100,18 +121,24 @@ export function createEpisodePanel(link) {
     if (!state || !episode) return;
     plot.show(state.figure);
     const drawn = state.channels.filter(([, on]) => on).map(([name]) => name);
-    const dotted = drawn.some((name) => name.startsWith("now.")) ? "; dotted lines are today's policy" : "";
-    plotted.textContent = `${drawn.length} of ${count(state.channels.length, "column")} shown${dotted}`;
-    const agents = episode.agents[0] === null ? [] : episode.agents;
-    refill(choices, [
-      ...agents.map((name, index) =>
-        checkbox(`agent ${name}`, state.agents.includes(index), (shown) => link.send("agent", { index, shown }))),
-      ...state.channels.map(([name, on]) => checkbox(name, on, (shown) => link.send("tick", { name, shown }))),
-    ]);
+    plotted.textContent = `${drawn.length} of ${count(state.channels.length, "column")}`;
+    const { constants: fixed, undrawn } = state.figure.layout.meta;
+    const listed = Object.entries(fixed).map(([name, value]) => `${name} = ${value}`).join(", ");
+    constants.textContent = [
+      listed && `At every step: ${listed}.`,
+      drawn.some((name) => name.startsWith("now.")) && "Dotted lines are today's policy.",
+      undrawn && `${count(undrawn, "more line")} would not fit.`,
+    ].filter(Boolean).join(" ");
+    constants.hidden = !constants.textContent;
+    showAgents(state.agents);
+    refill(choices, state.channels.map(([name, on]) => checkbox(name, on, (shown) => link.send("tick", { name, shown }))));
   });
   link.watch("values", (state) => {
     values = state && readValues(state);
-    if (episode) showStep();
+    if (!episode) return;
+    showStep();
+    // An episode that has grown comes with the step that the kernel last knew of.
+    if (episode.grown) fetchValues();
   });
   link.watch("picture", (state) => {
     const asked = picture?.opening === state?.opening;
@@ -122,8 +149,10 @@ export function createEpisodePanel(link) {
     image.style.visibility = state.url ? "" : "hidden";
     if (state.url) image.src = state.url;
     caption.textContent = `step ${state.time}; ${state.note}`;
+    sources.element.hidden = pictures.length < 2;
     showStep();
+    if (episode.grown) fetchPicture();
   });
 
-  return h(".panel", {}, empty, remark, content);
+  return h(".panel.stack.fills", {}, empty, remark, content);
 }

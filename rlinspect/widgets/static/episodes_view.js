@@ -1,5 +1,6 @@
 import { button, count, h, picker, primaryButton, textBox } from "./dom.js";
 import { createEpisodePanel } from "./episode_panel.js";
+import { fills, needsKernel, pane, split } from "./layout.js";
 import { createPlot } from "./plot.js";
 import { createTable } from "./table.js";
 
@@ -9,8 +10,22 @@ const MARKS = {
   name: "selected",
   uid: "selected",
   hoverinfo: "skip",
+  showlegend: false,
   marker: { symbol: "circle-open", size: 11, color: "#d1495b", line: { width: 2 } },
 };
+
+/** @param {Link<EpisodesView>} link */
+function createTrials(link) {
+  const trial = picker("Trial", (id) => link.send("trial", { trial: id }));
+  const element = h(".row.trials", {}, trial.element);
+  link.watch("trials", (state) => {
+    element.hidden = !state?.trials.length;
+    if (!state) return;
+    const options = state.trials.map(({ id, name, hyperparameters }) => [id, hyperparameters ? `${hyperparameters} (${name})` : name]);
+    trial.show([["", `all ${count(state.trials.length, "trial")}`], ...options], state.chosen);
+  });
+  return element;
+}
 
 /** @param {Link<EpisodesView>} link */
 function createOverview(link) {
@@ -40,11 +55,10 @@ function createOverview(link) {
     figure = state.figure;
     draw();
   });
-  const hint = h("span.muted", {}, "Click a point, or drag a box.");
   const typed = textBox(".figure", "A figure to plot", (name) => link.send("metric", { name }), {
     placeholder: "or type max.reward",
   });
-  return h(".stack", {}, h(".row", {}, metric.element, typed, hint), plot.element);
+  return pane(h(".row", {}, metric.element, needsKernel(typed)), createTrials(link), fills(plot.element));
 }
 
 /** @param {Link<EpisodesView>} link */
@@ -71,6 +85,10 @@ function createExportBar(link) {
     // From now on the name is only a suggestion, which overwrites nothing of the user's.
     typed = false;
   });
+  const kind = picker("As", (picked) => {
+    typed = false;
+    link.send("export_kind", { kind: picked });
+  });
   const name = textBox(".variable", "Variable name", () => exporter.click(), { oninput: () => { typed = true; } });
   const buttons = [
     button("Clear", () => link.send("clear")),
@@ -88,24 +106,27 @@ function createExportBar(link) {
       : "Nothing selected";
     for (const each of buttons) each.disabled = !state.episodes;
     if (!typed) name.value = state.name;
+    kind.show(state.kinds, state.kind);
+    name.setAttribute("aria-label", { table: "Variable name", minari: "Dataset id" }[state.kind] ?? "File name");
     code.hidden = result.hidden = !state.code;
     code.textContent = state.code;
     result.textContent = state.result;
   });
-  return h(".row.bar", {}, summary, ...buttons, name, code, result);
+  return needsKernel(h(".row.bar.export", {}, summary, ...buttons, name, kind.element, code, result));
 }
 
 /** @param {Link<EpisodesView>} link */
 export function build(link) {
   const empty = h(".empty");
-  const content = h(".stack", {},
-    h(".pair", {}, createOverview(link), createEpisodeTable(link)),
-    createExportBar(link),
-    createEpisodePanel(link.child("panel")));
+  const content = pane(
+    split("columns", 0.36,
+      split("rows", 0.42, createOverview(link), createEpisodeTable(link)),
+      createEpisodePanel(link.child("panel"))),
+    createExportBar(link));
   link.watch("overview", (state) => {
     content.hidden = !state || Boolean(state.empty);
     empty.hidden = !state?.empty;
     empty.textContent = state?.empty ?? "";
   });
-  return h("div", {}, empty, content);
+  return pane(empty, content);
 }

@@ -1,5 +1,6 @@
 import { button, h } from "./dom.js";
 import { refill } from "./keyboard.js";
+import { fills, needsKernel, pane, split } from "./layout.js";
 import { createPlot } from "./plot.js";
 
 /** @param {Link<FindingsView>} link */
@@ -8,9 +9,9 @@ export function build(link) {
   const muted = h(".row");
   const plot = createPlot(link, "The finding's evidence");
   const caption = h("b");
-  const evidence = h(".stack.evidence", {}, caption, plot.element);
+  const evidence = h(".stack.evidence", {}, caption, fills(plot.element));
   const empty = h(".empty", {}, "The checks have found nothing so far. They look at new steps and batches as these arrive.");
-  const content = h(".halves", {}, list, evidence);
+  const content = split("columns", 0.55, list, evidence);
 
   /** @type {(finding: ShownFinding, index: number) => HTMLElement} */
   const card = ({ code, severity, title, details, open, step, row }, index) => {
@@ -24,7 +25,7 @@ export function build(link) {
         step && button("Open the step", () => link.send("step", { index, code })),
         row && button("Open the batch row", () => link.send("row", { index, code })),
         !open && button("Show the evidence", () => link.send("open", { index, code })),
-        button("Mute", () => link.send("mute", { code }), { title: `ins.mute("${code}")` })));
+        needsKernel(button("Mute", () => link.send("mute", { code }), { title: `ins.mute("${code}")` }))));
   };
 
   link.watch("findings", (findings) => {
@@ -40,5 +41,5 @@ export function build(link) {
     refill(muted, [h("span.muted", {}, "Muted:"),
       ...(codes ?? []).map((code) => button(`Unmute ${code}`, () => link.send("unmute", { code })))]);
   });
-  return h(".stack", {}, empty, content, muted);
+  return pane(empty, content, needsKernel(muted));
 }

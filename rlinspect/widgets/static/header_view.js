@@ -5,11 +5,12 @@ import { refill } from "./keyboard.js";
 export function build(link) {
   const counts = h(".header");
   const findings = button("", () => link.send("findings"));
-  const problems = h(".stack");
+  const problems = h(".stack.problems");
 
   link.watch("counts", (state) => state && counts.replaceChildren(
     h("strong.title", {}, state.title),
     h(`span.badge${state.live ? ".live" : ""}${state.state === "dead" ? ".dead" : ""}`, {}, state.state),
+    h("span.badge.dead.gone", {}, "disconnected"),
     ...state.facts.map(([name, value]) => fact(name, value)),
   ));
 

@@ -39,5 +39,5 @@ export function build(link) {
         ...results.map((result, column) => h("td", {}, result && cell(modules, row, column, result))))),
     ]);
   });
-  return h(".stack", {}, h(".row", {}, filter), hint, h(".scrolling", {}, table));
+  return h(".stack.fills", {}, h(".row", {}, filter), hint, h(".fills", {}, table));
 }

@@ -157,6 +157,8 @@ interface PairsView {
 interface ExportBar {
   episodes: number;
   steps: number;
+  kinds: Array<[string, string]>;
+  kind: string;
   name: string;
   code: string;
   result: string;
@@ -179,14 +181,34 @@ interface Overview {
   empty: string | null;
 }
 
+interface Trial {
+  id: string;
+  name: string;
+  hyperparameters: string;
+}
+
+interface Trials {
+  trials: Array<Trial>;
+  chosen: string;
+}
+
+interface ShownAgent {
+  name: string;
+  color: string;
+  episode_return: string;
+}
+
 interface OpenEpisode {
   opening: number;
+  grown: boolean;
   id: string;
+  short_id: string;
   facts: Array<string>;
   first: number;
   last: number;
   cursor: number;
-  agents: Array<string | null>;
+  agents: Array<ShownAgent>;
+  agent_count: number;
 }
 
 interface EpisodePlot {
@@ -215,6 +237,7 @@ interface Cells {
   dtype?: string;
   bdata?: string;
   is_bool?: boolean;
+  is_whole?: boolean;
   present?: TypedArray;
   texts?: Array<string | null>;
 }
@@ -322,12 +345,14 @@ interface EpisodesView {
     marks: SelectionMarks;
     overview: Overview;
     table: TablePage;
+    trials: Trials;
     waiting: number;
   };
   requests: {
     box: { x: Array<number>; y: Array<number>; traces: Array<string> };
     clear: Record<string, never>;
     export: { name: string; typed?: boolean };
+    export_kind: { kind: string };
     filter: { query: string };
     metric: { name: string };
     page: { page: number };
@@ -336,6 +361,7 @@ interface EpisodesView {
     relist: Record<string, never>;
     select_all: Record<string, never>;
     sort: { column: string };
+    trial: { trial: string };
   };
   children: {
     panel: EpisodePanel;
@@ -425,6 +451,7 @@ interface ReplayControls {
   size: number;
   capacity: number;
   alpha: number | null;
+  waiting: Array<string>;
 }
 
 interface EditHistory {
@@ -584,6 +611,7 @@ interface MapControls {
 interface ShownMap {
   figure: Record<string, any>;
   steps: number;
+  finals: number;
   valued: number;
   outside: number;
   lacking: number;

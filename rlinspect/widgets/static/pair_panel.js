@@ -1,6 +1,7 @@
 // Two episodes side by side, on one cursor.
 
 import { button, h, picker } from "./dom.js";
+import { fills, pane, split } from "./layout.js";
 import { createPlayback } from "./playback.js";
 import { createPlot } from "./plot.js";
 import { oneAtATime } from "./requests.js";
@@ -8,7 +9,7 @@ import { oneAtATime } from "./requests.js";
 function createCard() {
   const name = h("strong");
   const summary = h("span.muted");
-  const image = h("img", { alt: "The picture at this step" });
+  const image = h("img.fills", { alt: "The picture at this step" });
   const did = h("span.did");
   // Scaling a large frame down by whole pixels would drop its thin lines.
   image.onload = () => image.classList.toggle("rli-pixels", image.naturalHeight < image.clientHeight);
@@ -39,9 +40,9 @@ export function createPairPanel(link) {
   const render = button("Render", () => link.send("render", { time: playback.time }));
   const column = picker("Draw", (name) => link.send("column", { name }));
   const agent = picker("Agent", (index) => link.send("agent", { index }));
-  const element = h(".stack", {}, playback.element,
-    h(".cards", {}, ...cards.map((card) => card.element)),
-    h(".row", {}, jump, render, column.element, agent.element), plot.element);
+  const cardRow = h(".cards", {}, ...cards.map((card) => card.element));
+  const element = pane(playback.element,
+    split("rows", 0.45, cardRow, pane(h(".row", {}, jump, render, column.element, agent.element), fills(plot.element))));
 
   link.watch("pair", (state) => {
     playback.pause();
@@ -70,6 +71,7 @@ export function createPairPanel(link) {
     moment = state;
     if (!state) return;
     render.hidden = !state.render;
+    cardRow.classList.toggle("rli-unpictured", !state.sides.some(([url]) => url));
     render.title = state.render ?? "";
     state.sides.forEach(([url, did], side) => {
       cards[side].image.hidden = !url;

@@ -1,4 +1,5 @@
 import { h, picker } from "./dom.js";
+import { pane, split } from "./layout.js";
 import { createPairPanel } from "./pair_panel.js";
 import { frameTable } from "./table.js";
 
@@ -17,7 +18,7 @@ export function build(link) {
     verdict.textContent = state.verdict;
     code.textContent = state.code;
   });
-  return h(".pair", {},
-    h(".stack", {}, h(".row", {}, ...pickers.map((each) => each.element)), verdict, table, code),
+  return split("columns", 0.42,
+    pane(h(".row", {}, ...pickers.map((each) => each.element)), verdict, table, code),
     createPairPanel(link.child("pair")));
 }

@@ -1,14 +1,22 @@
 // A cursor over an episode's steps, with its slider and its Play button.
 
-import { button, h, movingButton } from "./dom.js";
+import { button, h, movingButton, picker } from "./dom.js";
 
-const STEPS_PER_SECOND = 20;
+const SPEEDS = [1, 2, 5, 10, 20, 50, 200, 1000].map((speed) => [speed, `${speed} steps/s`]);
+const MOST_MOVES_A_SECOND = 25;
 
 /** @param {Link<any>} link */
 export function createPlayback(link, onmove) {
   let first = 0;
   let last = 0;
   let timer = null;
+  let speed = 20;
+  const speeds = picker("Speed", (picked) => {
+    speed = picked;
+    if (timer) start();
+  });
+  speeds.show(SPEEDS, speed);
+  speeds.element.firstChild.remove();
   const slider = h("input.slider", { type: "range", step: 1, "aria-label": "Step", oninput: () => move(Number(slider.value)) });
   const position = h("b.position");
   const play = button("Play", () => (timer ? pause() : start()), { className: "rli-button rli-play" });
@@ -33,12 +41,14 @@ export function createPlayback(link, onmove) {
 
   function start() {
     play.textContent = "Pause";
-    timer = setInterval(() => (playback.time < last ? move(playback.time + 1) : pause()), 1000 / STEPS_PER_SECOND);
+    clearInterval(timer);
+    const stride = Math.ceil(speed / MOST_MOVES_A_SECOND);
+    timer = setInterval(() => (playback.time < last ? move(playback.time + stride) : pause()), 1000 * stride / speed);
     if (playback.time === last) move(first);
   }
 
   const playback = {
-    element: h(".row", {}, play,
+    element: h(".row.playback", {}, play, speeds.element,
       movingButton("‹", "Previous step", () => move(playback.time - 1)),
       movingButton("›", "Next step", () => move(playback.time + 1)),
       slider, position),

@@ -1,4 +1,4 @@
-// A plotly figure that follows its container's width and the notebook's theme.
+// A plotly figure that follows its container's size and the notebook's theme.
 
 import { h } from "./dom.js";
 import { isVisible, keysFor, plotKeys } from "./plot_keys.js";
@@ -25,6 +25,12 @@ const CONFIG = {
   modeBarButtonsToRemove: ["lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d", "toImage"],
 };
 
+const LEAST_HEIGHT = 110;
+
+function heightOf(layout, element) {
+  return element.classList.contains("rli-fills") ? Math.max(element.clientHeight, layout.meta?.least ?? LEAST_HEIGHT) : layout.height;
+}
+
 // These colours suit any theme. The text's is set in CSS, so it follows a change of theme at once.
 function themed(layout, element) {
   const style = getComputedStyle(element);
@@ -33,6 +39,9 @@ function themed(layout, element) {
   const result = {
     ...structuredClone(layout),
     width: element.clientWidth,
+    height: heightOf(layout, element),
+    // A flat box is a box too. plotly would stretch it over the whole plot.
+    selectdirection: "d",
     paper_bgcolor: clear,
     plot_bgcolor: "rgba(128, 128, 128, 0.06)",
     font: { family: style.fontFamily, size: 11 },
@@ -61,13 +70,14 @@ export function createPlot(link, label, events = {}) {
   let bound = false;
   let held = false;
   let stale = false;
-  let width = 0;
+  let size = "";
+  const measured = () => String([element.clientWidth, figure && heightOf(figure.layout, element)]);
 
   async function draw() {
     // A redraw would cancel a drag that is under way.
     stale = held;
     if (!figure || !element.clientWidth || held) return;
-    width = element.clientWidth;
+    size = measured();
     await Plotly.react(graph, structuredClone(figure.data), themed(figure.layout, element), CONFIG);
     if (!bound) {
       bound = true;
@@ -91,10 +101,9 @@ export function createPlot(link, label, events = {}) {
     document.addEventListener("pointerup", release, { once: true, capture: true });
   });
   const resizes = new ResizeObserver(() => requestAnimationFrame(() => {
-    if (element.clientWidth !== width) {
-      width = element.clientWidth;
-      draw();
-    }
+    if (measured() === size) return;
+    size = measured();
+    draw();
   }));
   resizes.observe(element);
   link.onClose(() => {

@@ -1,8 +1,10 @@
 import { button, count, grouped, h, picker, settingBox, textBox } from "./dom.js";
+import { fills, pane, split } from "./layout.js";
 import { createPlot } from "./plot.js";
 import { createTable } from "./table.js";
 
 const PLOTS = {
+  reward: "Rows by reward",
   fill: "How full the buffer is",
   age: "Rows by age",
   priority: "Rows by priority",
@@ -20,8 +22,9 @@ function createSettings(link) {
     type: "checkbox",
     onchange: () => link.send("prioritize", { enabled: enabled.checked }),
   });
+  const marks = { capacity: h("span.badge.waits", {}, "waiting"), alpha: h("span.badge.waits", {}, "waiting") };
   const prioritization = h("span.row", {},
-    h("label.choice", {}, enabled, "Prioritized"), h("label.field", {}, "Alpha", alpha));
+    h("label.choice", {}, enabled, "Prioritized"), h("label.field", {}, "Alpha", alpha), marks.alpha);
   const uniform = h("span.muted", {}, "Samples uniformly");
   const pin = h("input", { type: "checkbox" });
   const add = button("", () => link.send("add", { pin: pin.checked }), {
@@ -29,7 +32,8 @@ function createSettings(link) {
   });
   link.watch("controls", (state) => {
     if (!state) return;
-    fill.textContent = `${grouped(state.size)} of ${count(state.capacity, "step")}`;
+    fill.textContent = state.waiting.includes("capacity") ? count(state.size, "step") : `${grouped(state.size)} of ${count(state.capacity, "step")}`;
+    for (const [name, mark] of Object.entries(marks)) mark.style.visibility = state.waiting.includes(name) ? "" : "hidden";
     capacity.show(state.capacity);
     alpha.show(state.alpha);
     enabled.checked = state.alpha > 0;
@@ -38,7 +42,7 @@ function createSettings(link) {
     add.textContent = `Add ${count(state.episodes, "selected episode")}`;
     add.disabled = pin.disabled = !state.episodes;
   });
-  return h(".row.replay-settings", {}, fill, h("label.field", {}, "Capacity", capacity), prioritization, uniform,
+  return h(".row.replay-settings", {}, fill, h("span.row", {}, h("label.field", {}, "Capacity", capacity), marks.capacity), prioritization, uniform,
     h("span.row.replay-end", {}, add, h("label.choice", {}, pin, "as pinned")));
 }
 
@@ -55,7 +59,7 @@ function createPlots(link) {
     const undated = state.undated ? ` ${count(state.undated, "row")} came before attach, and have no age.` : "";
     hint.textContent = `Click a bar to list its rows, and an episode id to open its step. Double-click a dotted value to change it.${undated}`;
   });
-  return h(".stack", {}, h(".replay-plots", {}, ...plots.map(({ plot }) => plot.element)), hint);
+  return pane(h(".replay-plots.fills", {}, ...plots.map(({ plot }) => fills(plot.element))), hint);
 }
 
 /** @param {Link<ReplayView>} link */
@@ -87,9 +91,9 @@ function createActions(link) {
   const buttons = {
     open: button("Open step", () => link.send("open")),
     deselect: button("Deselect", () => link.send("deselect")),
-    remove: button("Remove", () => link.send("remove"), { title: "No later sample contains these steps" }),
     pin: button("Pin", () => link.send("pin", { pinned: true }), { title: "Never evict these rows' episodes" }),
     unpin: button("Unpin", () => link.send("pin", { pinned: false })),
+    remove: button("Remove", () => link.send("remove"), { className: "rli-button rli-danger", title: "No later sample contains these steps" }),
   };
   const apply = button("Apply", set);
   link.watch("controls", (state) => {
@@ -105,7 +109,7 @@ function createActions(link) {
 function createHistory(link) {
   const undo = button("Undo", () => link.send("undo"), { title: "Take back the latest edit" });
   const outcome = h("span.muted", { role: "status" });
-  const list = h("ul.replay-history", { "aria-label": "Edits, the latest first", tabIndex: 0 });
+  const list = h("ul.replay-history.fills", { "aria-label": "Edits, the latest first", tabIndex: 0 });
   link.watch("history", (state) => {
     if (!state) return;
     undo.disabled = list.hidden = !state.edits.length;
@@ -114,17 +118,18 @@ function createHistory(link) {
       ...state.edits.map(([code, told]) => h("li", {}, h("code", {}, code), h("span.muted.fact", {}, told))),
       ...(state.earlier ? [h("li.muted", {}, `and ${count(state.earlier, "earlier edit")}`)] : []));
   });
-  return h(".stack", {}, h(".row", {}, h("b", {}, "History"), undo, outcome), list);
+  return pane(h(".row", {}, h("b", {}, "History"), undo, outcome), list);
 }
 
 /** @param {Link<ReplayView>} link */
 export function build(link) {
   const empty = h(".empty", {}, "The replay buffer has no rows. Train, add the selected episodes, or run ",
     h("code", {}, "ins.replay.add(data)"), ".");
-  const content = h(".stack", {}, createPlots(link), createRows(link), createActions(link));
+  const [rows, actions, plots] = [createRows(link), createActions(link), createPlots(link)];
   link.watch("plots", (state) => {
-    content.hidden = !state?.rows;
-    empty.hidden = !content.hidden;
+    rows.hidden = actions.hidden = plots.hidden = !state?.rows;
+    empty.hidden = !rows.hidden;
   });
-  return h(".stack", {}, createSettings(link), empty, content, createHistory(link));
+  return pane(createSettings(link),
+    split("columns", 0.62, split("rows", 0.8, pane(empty, rows, actions), createHistory(link)), plots));
 }

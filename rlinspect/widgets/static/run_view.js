@@ -48,7 +48,7 @@ export function build(link) {
   });
 
   return h(".stack", {},
-    h(".row.bar", { role: "group", "aria-label": "Training" },
+    h(".row", { role: "group", "aria-label": "Training" },
       h("label.field", {}, "Iterations", iterations), ...Object.values(buttons), status, progress, facts),
     error);
 }

@@ -1,4 +1,5 @@
 import { button, count, grouped, h, onLeave, picker, textBox } from "./dom.js";
+import { fills, pane } from "./layout.js";
 import { createPlot } from "./plot.js";
 import { oneAtATime } from "./requests.js";
 
@@ -92,7 +93,7 @@ function createBoxBar(link) {
     onblur: onLeave(({ relatedTarget }) => typed && complete() && !edges.includes(relatedTarget) && select()),
   }));
   const result = h("b.boxed", { role: "status" });
-  const hint = h("span.muted", {}, "Drag a box on the map to select the episodes that passed through it.");
+  const hint = h("span.muted", {}, "Click a cell, or drag a box, to select the episodes that passed through it.");
   const onward = [
     button("Open them", () => link.send("show", { view: "episodes" })),
     button("Compare with the rest", () => link.send("show", { view: "compare" })),
@@ -115,6 +116,7 @@ function createMap(link) {
   /** @type {Box} */
   let box = null;
   const plot = createPlot(link, "Map of the steps", {
+    plotly_click: ({ points: [{ x, y }] }) => link.send("box", { x: [x, x], y: [y, y], dragged: true }),
     plotly_selected: (selection) => {
       if (!selection?.range) return;
       link.send("box", { x: selection.range.x, y: selection.range.y, dragged: true });
@@ -156,7 +158,7 @@ function createMap(link) {
     box = state;
     draw();
   });
-  return plot.element;
+  return fills(plot.element);
 }
 
 /** @param {Link<StatesView>} link */
@@ -167,7 +169,7 @@ export function build(link) {
   const code = h("code");
   const empty = h(".empty");
   link.watch("empty", (text) => { empty.textContent = text ?? ""; });
-  const content = h(".stack", {},
+  const content = pane(
     createPickers(link), createSlider(link), createMap(link),
     h(".row", {}, fit, update, counts, code), createBoxBar(link));
   link.watch("map", (state) => {
@@ -176,6 +178,7 @@ export function build(link) {
     if (!state) return;
     counts.textContent = [
       `${count(state.steps, "step")} on the map`,
+      state.finals && count(state.finals, "final state"),
       state.valued < state.steps && `${grouped(state.valued)} with a colour`,
       state.outside && `${grouped(state.outside)} beyond its edges`,
       state.lacking && `${grouped(state.lacking)} without a finite position`,
@@ -183,5 +186,5 @@ export function build(link) {
     update.hidden = !state.behind;
     code.textContent = state.code;
   });
-  return h("div", {}, empty, content);
+  return pane(empty, content);
 }

@@ -1,4 +1,4 @@
-// The exact values of one step, as a tree. See step_values.py for what arrives.
+// The values of one step, as a tree. They are exact on hover, and when copied. See step_values.py for what arrives.
 
 import { unpack } from "./arrays.js";
 import { count, h } from "./dom.js";
@@ -19,13 +19,22 @@ function single(value) {
   return String(value);
 }
 
+// Six digits, as Python's format "g" gives them in the tables.
+function rounded(value) {
+  if (!Number.isFinite(value)) return String(value);
+  const [digits, power] = value.toExponential(5).split("e").map(Number);
+  if (power >= -4 && power < 6) return String(Number(value.toPrecision(6)));
+  return `${digits}e${power < 0 ? "-" : "+"}${String(Math.abs(power)).padStart(2, "0")}`;
+}
+
 /** @param {Cells} cells */
 function reader(cells) {
-  if (cells.texts) return (row) => cells.texts[row];
+  if (cells.texts) return (row) => (cells.texts[row] === null ? null : { text: cells.texts[row], exact: cells.texts[row] });
   const values = unpack(cells);
   const present = cells.present && unpack(cells.present);
   const format = cells.is_bool ? (v) => (v ? "True" : "False") : cells.dtype === "f4" ? single : String;
-  return (row) => (present && !present[row] ? null : format(values[row]));
+  const short = cells.dtype.startsWith("f") && !cells.is_whole ? rounded : format;
+  return (row) => (present && !present[row] ? null : { text: short(values[row]), exact: format(values[row]) });
 }
 
 /** @param {StepValues} payload */
@@ -45,13 +54,13 @@ export function readValues(payload) {
 
 /**
  * `narrow` marks a small whole number.
- * @type {(node: any, path: string[], text: string, narrow: boolean) => void}
+ * @type {(node: any, path: string[], value: {text: string, exact: string}, narrow: boolean) => void}
  */
-function insert(node, [key, ...rest], text, narrow) {
+function insert(node, [key, ...rest], value, narrow) {
   if (!node.children.has(key)) node.children.set(key, { children: new Map() });
   const child = node.children.get(key);
-  if (rest.length) insert(child, rest, text, narrow);
-  else Object.assign(child, { text, narrow });
+  if (rest.length) insert(child, rest, value, narrow);
+  else Object.assign(child, { ...value, narrow });
 }
 
 // A row of a matrix takes one line, and so does a vector of one value or of small whole numbers, such as a mask.
@@ -64,16 +73,24 @@ function fitsOneLine(key, { children }) {
 
 export function createTree() {
   const element = h(".tree", { role: "group", tabIndex: 0, "aria-label": "The values at this step" });
+  element.addEventListener("copy", (event) => {
+    const selection = getSelection();
+    const leaves = [...element.querySelectorAll(".rli-leaf")].filter((leaf) => selection.containsNode(leaf.lastChild.firstChild ?? leaf, true));
+    if (!leaves.length) return;
+    const exact = (leaf) => leaf.lastChild.title;
+    event.clipboardData.setData("text/plain", leaves.length > 1 ? leaves.map((leaf) => `${leaf.firstChild.textContent}\t${exact(leaf)}`).join("\n") : exact(leaves[0]));
+    event.preventDefault();
+  });
   const folds = new Map([["next_obs", false], ["model", false]]);
 
   function draw(node, path) {
     return [...node.children].flatMap(([key, child]) => {
       const name = path ? `${path}/${key}` : key;
       if (fitsOneLine(key, child)) {
-        child.text = `[${[...child.children.values()].map((each) => each.text).join(" ")}]`;
+        for (const form of ["text", "exact"]) child[form] = `[${[...child.children.values()].map((each) => each[form]).join(" ")}]`;
         child.children.clear();
       }
-      const leaf = child.text !== undefined && h(".leaf", {}, h("span.key", {}, key), h("span.value", {}, child.text));
+      const leaf = child.text !== undefined && h(".leaf", {}, h("span.key", {}, key), h("span.value", { title: child.exact }, child.text));
       const branch = child.children.size > 0 && h("details", {
         open: folds.get(name) ?? true,
         ontoggle: (event) => folds.set(name, event.target.open),
@@ -91,13 +108,16 @@ export function createTree() {
       if (rowTime !== at) return;
       const root = { children: new Map() };
       for (const { path, read, narrow } of values.columns) {
-        const text = read(row);
-        if (text === null) continue;
-        if (!over) insert(root, path, text, narrow);
-        else if (path[0] === "next_obs") insert(root, ["obs", ...path.slice(1)], text, narrow);
+        const value = read(row);
+        if (value === null) continue;
+        if (!over) insert(root, path, value, narrow);
+        else if (path[0] === "next_obs") insert(root, ["obs", ...path.slice(1)], value, narrow);
       }
       const agent = episode.agents[values.agent[row]];
-      if (agent !== null) parts.push(h("b.agent", {}, over ? agent : `${agent}, decision ${values.t[row]}`));
+      if (agent) {
+        parts.push(h("b.agent", {}, over ? agent.name : `${agent.name}, decision ${values.t[row]}`));
+        parts.at(-1).style.borderColor = agent.color;
+      }
       parts.push(...draw(root, ""));
     });
     if (over) parts.unshift(h(".muted", {}, "After the last action:"));

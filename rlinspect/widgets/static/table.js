@@ -2,6 +2,7 @@
 
 import { count, grouped, h, movingButton, onLeave, settingBox } from "./dom.js";
 import { keys, refill } from "./keyboard.js";
+import { needsKernel } from "./layout.js";
 
 /**
  * @typedef {object} TableOptions
@@ -47,7 +48,7 @@ export function createTable(link, { noun, placeholder, onpick, onedit, multiple 
     " ": () => pick(active, "toggle"),
     F2: () => editNext(state.rows[active]?.key, -1),
   });
-  const scroller = h(".scroller", { role: "group", tabIndex: 0, "aria-label": `Table of ${noun}s`, onkeydown }, grid);
+  const scroller = h(".scroller.fills", { role: "group", tabIndex: 0, "aria-label": `Table of ${noun}s`, onkeydown }, grid);
   const pagers = [
     movingButton("«", "First page", () => turn(0)),
     movingButton("‹", "Previous page", () => turn(state.page - 1)),
@@ -55,14 +56,23 @@ export function createTable(link, { noun, placeholder, onpick, onedit, multiple 
     movingButton("»", "Last page", () => turn(state.pages - 1)),
   ];
   const position = h("span.muted");
-  const element = h(".table", {}, h(".row", {}, filter, ...tools), error, scroller, h(".row", {}, ...pagers, position));
+  const element = h(".table.fills", {}, needsKernel(h(".row", {}, filter, ...tools)), error, scroller, h(".row.pagers", {}, ...pagers, position));
 
   const hasNext = () => state.start + state.rows.length < state.total;
 
   function pick(index, mode) {
     active = index;
     markActive();
+    reveal(index);
     if (state.rows[index]) onpick(state.rows[index].key, mode);
+  }
+
+  // scrollIntoView would move the notebook too.
+  function reveal(index) {
+    const row = /** @type {HTMLElement} */ (body.children[index]);
+    if (!row) return;
+    const lowest = row.offsetTop + row.offsetHeight - scroller.clientHeight;
+    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), row.offsetTop - head.offsetHeight);
   }
 
   function markActive() {
@@ -79,6 +89,7 @@ export function createTable(link, { noun, placeholder, onpick, onedit, multiple 
     if (!followKeys || event.ctrlKey || event.metaKey) {
       active = index;
       markActive();
+      reveal(index);
     } else {
       pick(index, event.shiftKey ? "range" : "only");
     }
@@ -141,16 +152,16 @@ export function createTable(link, { noun, placeholder, onpick, onedit, multiple 
   function line(row, index) {
     const cells = row.cells.map((text, i) => {
       const column = state.columns[i];
-      const cell = h(column.numeric ? "td.number" : "td", { title: text },
+      const cell = h(column.numeric ? "td.number" : "td", { title: row.exact[column.name] ?? text },
         column.name === "episode_id" && text.length >= 32 ? text.slice(0, 8) : text);
       if (column.editable) {
         cell.classList.add("rli-editable");
-        cell.title = "Double-click or press F2 to change";
+        cell.title += " (double-click or press F2 to change)";
         cell.ondblclick = () => edit(row.key, i);
       }
       return cell;
     });
-    const box = multiple && h("td", {}, h("input", {
+    const box = multiple && h("td.kernel", {}, h("input", {
       type: "checkbox",
       checked: row.selected,
       tabIndex: -1,
@@ -185,7 +196,7 @@ export function createTable(link, { noun, placeholder, onpick, onedit, multiple 
     error.hidden = !state.error;
     error.textContent = state.error;
     if (changed("head", [state.columns, state.sort, state.descending])) {
-      refill(head, [...(multiple ? [h("th")] : []), ...state.columns.map(heading)]);
+      refill(head, [...(multiple ? [h("th.kernel")] : []), ...state.columns.map(heading)]);
     }
     const content = [state.columns, state.rows.map((row) => [row.key, row.cells, row.muted])];
     if (changed("body", content)) body.replaceChildren(...state.rows.map(line));
@@ -193,6 +204,10 @@ export function createTable(link, { noun, placeholder, onpick, onedit, multiple 
       body.children[index].setAttribute("aria-selected", String(row.selected));
       if (multiple) body.children[index].querySelector("input").checked = row.selected;
     });
+    const selected = state.rows.filter((row) => row.selected);
+    if (changed("selected", selected.map((row) => row.key)) && selected.length === 1) {
+      requestAnimationFrame(() => reveal(state.rows.findIndex((row) => row.selected)));
+    }
     active = Math.max(Math.min(active, state.rows.length - 1), 0);
     markActive();
     pagers[0].disabled = pagers[1].disabled = state.start === 0;

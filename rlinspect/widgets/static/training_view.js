@@ -1,4 +1,5 @@
 import { button, count, h, picker, textBox } from "./dom.js";
+import { fills, needsKernel, pane, split } from "./layout.js";
 import { createPlot } from "./plot.js";
 import { frameTable } from "./table.js";
 
@@ -10,7 +11,7 @@ function createIteration(link) {
   const batch = button("", () => link.send("batch"));
   const note = h("span.muted");
   const hint = h(".empty", {}, "Click an iteration to see its episodes and batches.");
-  const content = h(".stack", {},
+  const content = pane(
     h(".row", {}, heading, select, batch, note),
     findings,
     frameTable(link.child("episodes"), { noun: "episode", placeholder: "Filter, such as length < 20", followKeys: false }));
@@ -27,7 +28,7 @@ function createIteration(link) {
     findings.hidden = !state.findings.length;
     findings.replaceChildren(...state.findings.map(([severity, title]) => h(`.problem.${severity}`, {}, title)));
   });
-  return h("div", {}, hint, content);
+  return needsKernel(pane(hint, content));
 }
 
 /** @param {Link<TrainingView>} link */
@@ -49,7 +50,7 @@ export function build(link) {
     empty.textContent = state.empty;
     plot.show(state.figure);
   });
-  return h(".stack", {},
-    h(".row", {}, add.element, figure, remove.element),
-    h(".halves", {}, h("div", {}, empty, plot.element), createIteration(link)));
+  return pane(
+    needsKernel(h(".row", {}, add.element, figure, remove.element)),
+    split("columns", 0.55, pane(empty, fills(plot.element)), createIteration(link)));
 }

@@ -1,0 +1,153 @@
+"""Panels that stand one above another on a time axis, each under a line that names its contents."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..model.columns import Array, Dense
+from .style import COLORS, Figure, Trace, axis, label
+
+# For the values of a discrete action. Among agents the first ones are left to the agents.
+_MORE_COLORS = (
+    *("#a9b8c9", "#55657a", "#d8c08c", "#8a6d3b", "#b5d3a7", "#55783f"),
+    *("#e3b5c4", "#8d4a62", "#c3b5e3", "#5d4b8f", "#9fd5d0", "#2f706a"),
+)
+_LINES_PIXELS, _LANE_PIXELS, _KEY_PIXELS, _GAP_PIXELS = 46, 14, 14, 6
+_KEY_LETTERS = 48
+_SWATCH = "■"
+# Outside the dashboard there is room for more.
+_ROOMY = 1.6
+_MAX_NUMBERED_STEPS = 24
+
+
+class Panel(NamedTuple):
+    # The words above it, each with its colour or none. They have been through `label`.
+    key: list[tuple[str, str]]
+    traces: list[Trace]
+    # The names of its rows, if it has rows in the place of a scale.
+    lanes: Sequence[str] = ()
+
+
+def key_of(lines: Sequence[Trace]) -> list[tuple[str, str]]:
+    return [
+        (f"{'┈ ' * (line['line'].get('dash') == 'dot')}{line['name']}", line["line"]["color"])
+        for line in lines
+    ]
+
+
+def turns_panel(
+    agents: Sequence[Hashable], times: Sequence[Array], colors: Sequence[str], limit: int
+) -> Panel:
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "name": label(agent),
+            "x": (x := own[_evenly(own, limit)]),
+            "y": np.full(len(x), lane, np.uint8),
+            "marker": {"symbol": "square", "size": 7, "color": color},
+            "hovertemplate": "decides<extra>%{fullData.name}</extra>",
+        }
+        for lane, (agent, own, color) in enumerate(zip(agents, times, colors))
+    ]
+    return Panel([("who decides", "")], traces, [label(agent, 12) for agent in agents])
+
+
+def suits_strip(column: Dense) -> bool:
+    values = column.values[column.mask()]
+    return values.dtype.kind in "iub" and int(values.max()) - int(values.min()) < len(
+        _MORE_COLORS
+    ) + len(COLORS)
+
+
+def strip_panel(name: str, by_agent: Mapping[Hashable, tuple[Array, Array]], limit: int) -> Panel:
+    """A row of coloured cells for each agent's times and actions."""
+    palette = (*COLORS, *_MORE_COLORS) if None in by_agent else (*_MORE_COLORS, *COLORS)
+    taken = np.unique(np.concatenate([values for _, values in by_agent.values()]))
+    taken = taken[~np.isnan(taken)].astype(int).tolist()
+    every = range(taken[0], taken[-1] + 1)
+    scale = [
+        [(place + end) / len(every), palette[value % len(palette)]]
+        for place, value in enumerate(every)
+        for end in (0, 1)
+    ]
+    traces = []
+    for lane, (agent, (times, values)) in enumerate(by_agent.items()):
+        kept = _evenly(times, limit)
+        traces.append(
+            {
+                "type": "heatmap",
+                "name": label(name if agent is None else f"{agent}: {name}"),
+                # With one more than there are cells, these are the cells' edges.
+                "x": np.append(times[kept], times[-1] + 1) - 0.5,
+                "y": [lane - 0.45, lane + 0.45],
+                "z": values[kept][None],
+                "zmin": every[0] - 0.5,
+                "zmax": every[-1] + 0.5,
+                "colorscale": scale,
+                "showscale": False,
+                "texttemplate": "%{z}" * (int(times[-1] - times[0]) < _MAX_NUMBERED_STEPS),
+                "textfont": {"size": 9},
+                "hovertemplate": "%{z}<extra>%{fullData.name}</extra>",
+            }
+        )
+    key = [
+        (label(name), ""),
+        *((f"{_SWATCH} {value}", palette[value % len(palette)]) for value in taken),
+    ]
+    return Panel(key, traces, ["" if agent is None else label(agent, 12) for agent in by_agent])
+
+
+def stacked(panels: Sequence[Panel], clock: str) -> Figure:
+    """The layout's `meta.least` is the height that it needs."""
+    keys = [_key_lines(panel.key) for panel in panels]
+    heights = [_LANE_PIXELS * len(panel.lanes) or _LINES_PIXELS for panel in panels]
+    above = [_KEY_PIXELS * len(lines) + _GAP_PIXELS for lines in keys]
+    top = total = sum(heights) + sum(above) or _LINES_PIXELS
+    layout: dict[str, Any] = {
+        "height": int(total * _ROOMY) + 44,
+        "meta": {"least": total + 44},
+        "margin": {"l": 36, "r": 26, "t": 4, "b": 36},
+        "modebar": {"orientation": "v"},
+        "showlegend": False,
+        "hovermode": "x",
+        "xaxis": axis(clock, anchor=f"y{len(panels)}" if len(panels) > 1 else "y"),
+        "annotations": [],
+    }
+    data = []
+    for number, (panel, lines, height, gap) in enumerate(zip(panels, keys, heights, above), 1):
+        suffix, top = str(number) if number > 1 else "", top - gap
+        y_axis = axis("", fixedrange=True, nticks=4, domain=[(top - height) / total, top / total])
+        if count := len(panel.lanes):
+            y_axis |= {"tickvals": list(range(count)), "ticktext": list(panel.lanes)}
+            y_axis |= {"range": [count - 0.5, -0.5], "showgrid": False, "ticks": ""}
+        layout[f"yaxis{suffix}"] = y_axis
+        place = {"xref": "paper", "yref": "paper", "x": 0, "y": top / total, "xshift": 8}
+        anchors = {"xanchor": "left", "yanchor": "bottom", "align": "left", "borderpad": 0}
+        layout["annotations"].append(
+            {"text": "<br>".join(lines), "showarrow": False, **place, **anchors}
+        )
+        data += [{**trace, "yaxis": f"y{suffix}"} for trace in panel.traces]
+        top -= height
+    return {"data": data, "layout": layout}
+
+
+def _key_lines(key: Sequence[tuple[str, str]]) -> list[str]:
+    lines, used = [""], 0
+    for text, color in key:
+        if used and used + len(text) > _KEY_LETTERS:
+            lines, used = [*lines, ""], 0
+        # A strip's colours are too pale or too dark for the number after the swatch.
+        marked, rest = (_SWATCH, text[1:]) if text.startswith(_SWATCH) else (text, "")
+        lines[-1] += (
+            f'<span style="color:{color}">{marked}</span>{rest}  ' if color else f"{text}  "
+        )
+        used += len(text) + 2
+    return lines
+
+
+def _evenly(times: Array, limit: int) -> slice:
+    return slice(None, None, max(-(-len(times) // limit), 1))

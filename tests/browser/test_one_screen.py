@@ -1,0 +1,179 @@
+"""The layout at a laptop's size, and what becomes of the dashboard when its kernel or page goes."""
+
+import base64
+import io
+import re
+import time
+
+import nbformat
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.support.lab import Lab, jupyter_server
+from tests.support.local_ray import ROOT
+from tests.support.recorded import played
+
+SHOW = """
+import rlinspect
+from tests.support.recorded import played
+ins = played("CartPole-v1", 14, render=True)
+ins
+"""
+
+
+def test_the_list_the_episode_its_picture_and_the_cursor_fit_a_laptop(lab):
+    root, page = lab.root, lab.page
+    page.set_viewport_size({"width": 1366, "height": 768})
+    lab.run(SHOW)
+    root.locator("tbody tr").nth(1).click()
+    picture, divider = root.locator(".rli-picture img"), root.get_by_role("separator").nth(1)
+    expect(picture).to_be_visible()
+    root.evaluate("root => root.scrollIntoView()")
+    for part in (
+        ".rli-scroller",
+        ".rli-panel .rli-plot:visible",
+        ".rli-cursor",
+        ".rli-tree",
+        ".rli-export",
+    ):
+        expect(root.locator(part)).to_be_in_viewport(ratio=0.99)
+    expect(picture).to_be_in_viewport(ratio=0.99)
+    expect(root.locator(".rli-constants")).to_have_text("At every step: reward = 1.")
+    expect(root.locator(".rli-panel .annotation", has_text="action")).to_contain_text("■ 0 ■ 1")
+    lab.snap("laptop")
+
+    before, start = picture.bounding_box(), divider.bounding_box()
+    assert min(before["width"], before["height"]) > 200
+    page.mouse.move(start["x"] + 4, start["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(start["x"] - 146, start["y"] + 100, steps=3)
+    page.mouse.up()
+    assert picture.bounding_box()["width"] > before["width"] + 50
+
+    lab.button("Full window").click()
+    assert root.bounding_box() == {"x": 0, "y": 0, "width": 1366, "height": 768}
+    page.keyboard.press("Escape")
+    assert root.bounding_box()["height"] < 700
+
+    value = root.locator(".rli-value").first
+    value.select_text()
+    copy = """value => {
+        const clipboardData = new DataTransfer();
+        value.dispatchEvent(new ClipboardEvent("copy", { clipboardData, bubbles: true }));
+        return clipboardData.getData("text/plain");
+    }"""
+    assert np.float32(value.evaluate(copy)) == lab.value(
+        "ins.selection[0].observations[0, 0].item()"
+    )
+
+    root.get_by_label("As", exact=True).select_option("GIF")
+    expect(root.get_by_label("File name")).to_have_value("episodes.gif")
+    lab.button("Export to").click()
+    expect(root.locator(".rli-export code")).to_have_text("ins.selection.to_video('episodes.gif')")
+    root.get_by_label("File name").fill("episodes")
+    lab.button("Export to").click()
+    expect(root.locator(".rli-export + .rli-failure")).to_contain_text(
+        "episodes.gif exists already"
+    )
+    lab.button("Dismiss").click()
+
+
+def test_a_cell_of_the_map_selects_and_the_goal_is_not_blank(lab):
+    root = lab.root
+    lab.run("""
+import gymnasium as gym, numpy as np
+from tests.support.recorded import played
+env = gym.make("FrozenLake-v1", is_slippery=False)
+space = gym.spaces.MultiDiscrete([4, 4])
+grid = gym.wrappers.TransformObservation(env, lambda cell: np.array([cell % 4, cell // 4]), space)
+# The first reaches the goal, and the second falls into a hole.
+moves = iter([1, 1, 2, 1, 2, 2, 2, 1])
+ins = played(grid, 2, act=lambda _: next(moves))
+ins.dashboard.show("states")
+ins""")
+    plot = root.get_by_label("Map of the steps")
+    expect(root.locator(".rli-map-counts")).to_have_text("8 steps on the map, 2 final states")
+    plot.scroll_into_view_if_needed()
+    area = plot.locator(".nsewdrag").bounding_box()
+    x, y = area["x"] + area["width"] * 7 / 8, area["y"] + area["height"] / 8
+    lab.page.mouse.move(x - 2, y)
+    lab.page.mouse.move(x, y)
+    expect(plot.locator(".hovertext")).to_contain_text("visits 1")
+    lab.page.mouse.click(x, y)
+    expect(root.locator(".rli-boxed")).to_have_text("1 episode selected")
+    assert lab.value("ins.selection[0].episode_return") == 1
+    # A flat drag over the hole and the cell beside it.
+    lab.drag(plot, (0.3, 0.62), (0.7, 0.625))
+    expect(root.locator(".rli-bar code")).to_contain_text("{'obs[0]': (1, 2), 'obs[1]': (1, 1)}")
+    assert lab.value("[episode.episode_return for episode in ins.selection]") == [0]
+
+
+@pytest.fixture
+def own_lab(browser, tmp_path):
+    with jupyter_server(tmp_path) as server:
+        lab = Lab(browser, tmp_path, *server)
+        yield lab
+        lab.page.close()
+
+
+def test_reloading_restarting_and_reopening(own_lab):
+    lab, page, root = own_lab, own_lab.page, own_lab.root
+    lab.run(SHOW)
+    root.locator("tbody tr").nth(1).click()
+    expect(root.locator(".rli-picture img")).to_be_visible()
+    still = page.locator(".jp-RenderedImage img")
+    expect(still).to_be_attached()
+    lab.wait_until_saved(lambda: "image/png" in lab.file.read_text() and has_cart(lab.file))
+    expect(still).to_be_hidden()
+    lab.button("Full window").click()
+
+    lab.reload()
+    root.locator("tbody tr").nth(3).click()
+    expect(root.locator(".rli-episode-heading")).to_contain_text(
+        lab.value("ins.episodes[3].id[:8]")
+    )
+    expect(still).to_be_hidden()
+
+    page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(root.get_by_role("alert")).to_contain_text("Disconnected")
+    expect(root.locator(".rli-badge:visible")).to_have_text("disconnected")
+    lab.snap("disconnected")
+
+    lab.reload()
+    expect(still).to_be_visible()
+    expect(page.get_by_text("To revive it")).to_be_visible()
+    expect(page.get_by_text("model not found")).to_be_attached()
+    expect(page.get_by_text("model not found")).to_be_hidden()
+    page.screenshot(path=ROOT / "test-results/reopened.png")
+
+
+def has_cart(notebook):
+    """Whether its picture has the brown of CartPole's pole, and so the open episode."""
+    outputs = nbformat.read(notebook, 4).cells[-1].outputs
+    (png,) = (each.data["image/png"] for each in outputs if "image/png" in each.get("data", ()))
+    pixels = np.array(Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"))
+    return (pixels == (202, 152, 101)).all(axis=2).any()
+
+
+def test_view_opens_a_running_dashboard_at_the_address_that_it_prints(browser, tmp_path):
+    played("CartPole-v1", 4).save(tmp_path / "my run")
+    with jupyter_server(tmp_path, "rlinspect", "view", "my run") as (address, token):
+        printed = re.search(
+            rf"{address}\S+{token}", wait_for_text(tmp_path / "server.log", "To access")
+        )
+        page = browser.new_page()
+        page.goto(printed[0])
+        page.locator(".rli-root tbody tr").nth(2).click()
+        expect(page.locator(".rli-position")).to_contain_text("step 0 of")
+        page.close()
+    assert not list(tmp_path.glob("*.ipynb"))
+
+
+def wait_for_text(file, text):
+    for _ in range(600):
+        if text in (whole := file.read_text()):
+            break
+        time.sleep(0.1)
+    return whole
