@@ -127,8 +127,7 @@ def overview_figure(
     few = across and np.ptp(np.concatenate(across)) < 8
     layout = {
         "xaxis": axis("iteration at its end", **({"dtick": 1} if few else {})),
-        # The picker above the plot names it.
-        "yaxis": axis(""),
+        "yaxis": axis(name),
         "height": 300,
         "margin": {"l": 30, "r": 26, "t": 22, "b": 32},
         # Along the top, the toolbar would cover the end of the legend.
@@ -140,7 +139,7 @@ def overview_figure(
             "y": 1,
             "yanchor": "bottom",
             "traceorder": "normal",
-            "maxheight": 44,
+            "maxheight": 52,
             "tracegroupgap": 0,
             "font": {"size": 10},
         },

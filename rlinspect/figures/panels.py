@@ -15,11 +15,11 @@ _MORE_COLORS = (
     *("#a9b8c9", "#55657a", "#d8c08c", "#8a6d3b", "#b5d3a7", "#55783f"),
     *("#e3b5c4", "#8d4a62", "#c3b5e3", "#5d4b8f", "#9fd5d0", "#2f706a"),
 )
-_LINES_PIXELS, _LANE_PIXELS, _KEY_PIXELS, _GAP_PIXELS = 46, 14, 14, 6
-_KEY_LETTERS = 48
+_LINES_PIXELS, _LANE_PIXELS, _KEY_PIXELS, _GAP_PIXELS = 40, 14, 14, 6
+_KEY_LETTERS = 100
 _SWATCH = "■"
 # Outside the dashboard there is room for more.
-_ROOMY = 1.6
+_ROOMY = 2
 _MAX_NUMBERED_STEPS = 24
 
 
@@ -102,14 +102,19 @@ def strip_panel(name: str, by_agent: Mapping[Hashable, tuple[Array, Array]], lim
 
 
 def stacked(panels: Sequence[Panel], clock: str) -> Figure:
-    """The layout's `meta.least` is the height that it needs."""
-    keys = [_key_lines(panel.key) for panel in panels]
+    """The layout's `meta` describes the panels, which the dashboard fits to the room that it has."""
+    keys = [[(_marked(text, color), len(text)) for text, color in panel.key] for panel in panels]
     heights = [_LANE_PIXELS * len(panel.lanes) or _LINES_PIXELS for panel in panels]
-    above = [_KEY_PIXELS * len(lines) + _GAP_PIXELS for lines in keys]
+    lines = [_wrapped(key) for key in keys]
+    above = [_KEY_PIXELS * len(own) + _GAP_PIXELS for own in lines]
+    described = [
+        {"key": key, "height": height, "grows": not panel.lanes}
+        for panel, key, height in zip(panels, keys, heights)
+    ]
     top = total = sum(heights) + sum(above) or _LINES_PIXELS
     layout: dict[str, Any] = {
         "height": int(total * _ROOMY) + 44,
-        "meta": {"least": total + 44},
+        "meta": {"panels": described},
         "margin": {"l": 36, "r": 26, "t": 4, "b": 36},
         "modebar": {"orientation": "v"},
         "showlegend": False,
@@ -118,7 +123,7 @@ def stacked(panels: Sequence[Panel], clock: str) -> Figure:
         "annotations": [],
     }
     data = []
-    for number, (panel, lines, height, gap) in enumerate(zip(panels, keys, heights, above), 1):
+    for number, (panel, key, height, gap) in enumerate(zip(panels, lines, heights, above), 1):
         suffix, top = str(number) if number > 1 else "", top - gap
         y_axis = axis("", fixedrange=True, nticks=4, domain=[(top - height) / total, top / total])
         if count := len(panel.lanes):
@@ -128,24 +133,26 @@ def stacked(panels: Sequence[Panel], clock: str) -> Figure:
         place = {"xref": "paper", "yref": "paper", "x": 0, "y": top / total, "xshift": 8}
         anchors = {"xanchor": "left", "yanchor": "bottom", "align": "left", "borderpad": 0}
         layout["annotations"].append(
-            {"text": "<br>".join(lines), "showarrow": False, **place, **anchors}
+            {"text": "<br>".join(key), "showarrow": False, **place, **anchors}
         )
         data += [{**trace, "yaxis": f"y{suffix}"} for trace in panel.traces]
         top -= height
     return {"data": data, "layout": layout}
 
 
-def _key_lines(key: Sequence[tuple[str, str]]) -> list[str]:
+def _marked(text: str, color: str) -> str:
+    # A strip's colours are too pale or too dark for the number after the swatch.
+    marked, rest = (_SWATCH, text[1:]) if text.startswith(_SWATCH) else (text, "")
+    return f'<span style="color:{color}">{marked}</span>{rest}' if color else text
+
+
+def _wrapped(key: Sequence[tuple[str, int]]) -> list[str]:
     lines, used = [""], 0
-    for text, color in key:
-        if used and used + len(text) > _KEY_LETTERS:
+    for text, letters in key:
+        if used and used + letters > _KEY_LETTERS:
             lines, used = [*lines, ""], 0
-        # A strip's colours are too pale or too dark for the number after the swatch.
-        marked, rest = (_SWATCH, text[1:]) if text.startswith(_SWATCH) else (text, "")
-        lines[-1] += (
-            f'<span style="color:{color}">{marked}</span>{rest}  ' if color else f"{text}  "
-        )
-        used += len(text) + 2
+        lines[-1] += f"{text}  "
+        used += letters + 2
     return lines
 
 

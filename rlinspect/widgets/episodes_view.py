@@ -332,9 +332,7 @@ class EpisodesView(View):
         trials: list[Trial] = []
         with self.store.lock:
             known = self.store.facts.get("trials", {})
-            for trial in list(filter(None, dict.fromkeys([*known, *self.store.iterations])))[
-                :MAX_CHOICES
-            ]:
+            for trial in sorted({*known, *self.store.iterations} - {""})[:MAX_CHOICES]:
                 own = known.get(trial, {})
                 values = (
                     f"{n} = {cell_text(v)}" for n, v in own.get("hyperparameters", {}).items()

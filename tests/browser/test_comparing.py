@@ -20,7 +20,7 @@ def test_from_a_box_on_the_map_to_a_comparison_to_a_step(lab):
     root.get_by_role("tab", name="States").click()
     states, counts = root.locator(".rli-states-view"), root.locator(".rli-map-counts")
     expect(states.locator(".heatmaplayer image")).to_be_visible()
-    expect(counts).to_have_text("3,600 steps on the map")
+    expect(counts).to_have_text("3,600 steps on the map, 60 final states")
     states.get_by_label("Colour").select_option("reward")
     expect(states.locator(".cbtitle")).to_have_text("mean reward")
     states.get_by_role("slider").fill("2")
@@ -45,7 +45,7 @@ def test_from_a_box_on_the_map_to_a_comparison_to_a_step(lab):
     expect(compare.locator(".xtitle, .x2title, .x3title").last).to_have_text("info.<i>mood</i>")
     expect(compare.get_by_text("<b>up</b>")).to_be_visible()
     compare.get_by_title("obs[0]").click()
-    lines = compare.locator(".rli-pair")
+    lines = compare.get_by_label("Trajectories of both sides")
     expect(lines.locator(".ytitle")).to_have_text("obs[0]")
     expect(lines.locator(".scatterlayer .trace")).to_have_count(24)
 

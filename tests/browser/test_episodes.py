@@ -26,15 +26,18 @@ def test_train_click_scrub_select_export(lab, tmp_path):
     rows.nth(1).click()
     expect(root.get_by_text("Waiting for the kernel")).to_be_visible()
     seen.touch()
-    expect(root.locator(".rli-panel")).to_contain_text(lab.value("ins.episodes[1].id"))
+    expect(root.locator(".rli-panel")).to_contain_text(lab.value("ins.episodes[1].id[:8]"))
 
     best = lab.value("ins.episodes.summary()['episode_return'].argmax().item()")
     lab.click_point(
-        root.locator(".rli-pair .scatterlayer .trace").first.locator(".point").nth(best)
+        root.get_by_label("Episodes over training")
+        .locator(".scatterlayer .trace")
+        .first.locator(".point")
+        .nth(best)
     )
-    expect(root.locator(".rli-panel")).to_contain_text(lab.value(f"ins.episodes[{best}].id"))
-    for channel in ("obs[3]", "action", "probability[1]", "reward", "state.x"):
-        expect(root.locator(".rli-panel .traces").get_by_text(channel, exact=True)).to_be_visible()
+    expect(root.locator(".rli-panel")).to_contain_text(lab.value(f"ins.episodes[{best}].id[:8]"))
+    for channel in ("obs[3]", "action", "probability[1]", "state.x"):
+        expect(root.locator(".rli-panel .annotation", has_text=channel)).to_be_visible()
 
     before = root.locator(".rli-cursor").bounding_box()["x"]
     # The cursor and the vector values need no kernel, and this one is busy. Pictures do.
@@ -43,19 +46,21 @@ def test_train_click_scrub_select_export(lab, tmp_path):
     lab.run(f"while not pathlib.Path({str(seen)!r}).exists(): time.sleep(0.1)", wait=False)
     root.get_by_role("slider").fill("5")
     expect(root.locator(".rli-position")).to_contain_text("step 5 of")
-    assert float(root.locator(".rli-tree .rli-value").nth(2).inner_text()) == pytest.approx(there)
+    assert float(
+        root.locator(".rli-tree .rli-value").nth(2).get_attribute("title")
+    ) == pytest.approx(there)
     assert root.locator(".rli-cursor").bounding_box()["x"] > before
     seen.touch()
     root.get_by_role("slider").fill("7")
     expect(root.locator(".rli-picture")).to_contain_text("step 7; 400 × 600 × 3")
-    shown = root.locator(".rli-tree .rli-value").nth(2).inner_text()
+    shown = root.locator(".rli-tree .rli-value").nth(2).get_attribute("title")
     assert lab.value(f"bool(ins.selection[0].observations[7, 2] == float({shown!r}))")
     lab.button("Play").click()
     length = lab.value("len(ins.selection[0])")
     expect(root.locator(".rli-position")).to_have_text(f"step {length} of {length}")
 
     lab.drag(root.get_by_label("Episodes over training"), (0.5, 0.01), (1.01, 1.02))
-    count = lab.value("len(ins.episodes.filter('iteration == 2'))")
+    count = lab.value("ins.episodes.to_dataframe().query('iteration == 2')['episode_id'].nunique()")
     expect(root.locator(".rli-selected")).to_contain_text(f"{count} episodes selected")
 
     root.get_by_role("searchbox").press_sequentially("status == 'terminated'")

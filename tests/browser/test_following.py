@@ -30,11 +30,11 @@ job = subprocess.Popen([sys.executable, "-c", {JOB!r}, path], stdin=-1, stderr=s
     header = lab.root.locator(".rli-header")
     expect(header).to_contain_text("30")
     expect(header).to_contain_text("Taxi")
-    expect(header.locator(".rli-badge")).to_have_text("live")
+    expect(header.locator(".rli-badge:visible")).to_have_text("live")
     lab.page.screenshot(path=ROOT / "test-results" / "following_live.png")
 
     lab.value("job.communicate()")
-    expect(header.locator(".rli-badge")).to_have_text("dead")
+    expect(header.locator(".rli-badge:visible")).to_have_text("dead")
     expect(lab.root.locator(".rli-notice")).to_contain_text("The job did not finish. KeyError: 99")
     lab.root.get_by_role("tab", name="Findings").click()
     crash = lab.root.locator(".rli-finding", has_text="crash")

@@ -68,7 +68,7 @@ def test_keys_do_what_the_pointer_does_and_stay_out_of_the_notebook(lab):
     expect(root.get_by_label("Filter the rows")).to_have_value("not pinned")
 
     root.get_by_role("tab", name="States").press("Enter")
-    expect(root.locator(".heatmaplayer image")).to_be_visible()
+    expect(root.locator(".rli-states-view .heatmaplayer image")).to_be_visible()
     root.get_by_label("Map of the steps").press("+")
     expect(root.locator(".rli-map-counts")).to_contain_text("beyond its edges")
     keyboard.press("0")

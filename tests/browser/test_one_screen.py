@@ -160,11 +160,12 @@ def has_cart(notebook):
 def test_view_opens_a_running_dashboard_at_the_address_that_it_prints(browser, tmp_path):
     played("CartPole-v1", 4).save(tmp_path / "my run")
     with jupyter_server(tmp_path, "rlinspect", "view", "my run") as (address, token):
+        # It prints its address once the cell has run, and hides a token that it was given.
         printed = re.search(
-            rf"{address}\S+{token}", wait_for_text(tmp_path / "server.log", "To access")
+            rf"{address}\S+token=", wait_for_text(tmp_path / "server.log", "Control-C")
         )
         page = browser.new_page()
-        page.goto(printed[0])
+        page.goto(printed[0] + token)
         page.locator(".rli-root tbody tr").nth(2).click()
         expect(page.locator(".rli-position")).to_contain_text("step 0 of")
         page.close()

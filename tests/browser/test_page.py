@@ -72,12 +72,14 @@ def test_a_run_has_its_curves_and_findings_and_text_stays_text(opened, tmp_path)
     page.get_by_role("button", name="length").click()
     expect(ids.first).to_have_text("e30")
     page.get_by_role("tab", name="Training").click()
-    expect(page.locator(".rli-training-view .point")).to_have_count(7)
+    expect(page.locator(".rli-training-view .trace").first.locator(".point")).to_have_count(7)
     page.get_by_role("tab", name="Findings").click()
     page.locator(".rli-finding", has_text="non-finite").get_by_role(
         "button", name="Open the step"
     ).click()
-    expect(page.locator(".rli-position")).to_have_text(f"step {ins.check()[0].t} of 9000")
+    expect(page.locator(".rli-position")).to_have_text(
+        f"step {ins.check()[0].steps['t'].iloc[0]} of 9000"
+    )
     expect(page.locator(".rli-tree")).to_contain_text("NaN")
 
 

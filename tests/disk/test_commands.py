@@ -77,7 +77,7 @@ def test_export_goes_by_the_ending_and_shows_progress(folder, tmp_path, capsys, 
 
 def test_view_follows_a_folder(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cli, "_open_lab", lambda path, _: nbformat.read(path, 4).cells[0].source)
+    monkeypatch.setattr(cli, "_open_lab", lambda path, *_: nbformat.read(path, 4).cells[0].source)
     exec(cli.main(["view", "run"]), namespace := {})
     with Job(folder) as job:
         job.write(packet(2, 5))

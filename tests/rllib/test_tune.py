@@ -62,7 +62,7 @@ def test_tune(ray_cluster, tmp_path):
     assert len(ins.learning_curve().groupby(["trial", "iteration"])) == len(ins.batches) == 4
     assert not {"targets-mismatch", "rllib-differs"} & {finding.code for finding in ins.check()}
     drawn = {trace["name"] for trace in ins.dashboard.episodes_overview["figure"]["data"]}
-    names = ins.trials["name"].tolist()
+    names = sorted(ins.trials["name"])
     assert drawn == {label(name) + kind for name in names for kind in ("", " abandoned", " mean")}
     second = ins.dashboard.episodes_trials["trials"][1]
     assert (second["name"], "gamma = 0.8" in second["hyperparameters"]) == (names[1], True)

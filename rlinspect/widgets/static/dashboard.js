@@ -1,5 +1,6 @@
 // The frame around the views: tabs, errors, and the link to the kernel.
 
+import { connect } from "./connection.js";
 import { h } from "./dom.js";
 import { createFeedback } from "./feedback.js";
 import { keepFocusIn, keepKeysIn, keys, refill } from "./keyboard.js";
@@ -28,22 +29,6 @@ function tabButtons({ views, tab }, show) {
   return buttons;
 }
 
-// ipywidgets marks the element when the kernel has restarted or died. Returns a function that stops looking.
-function noticeDisconnection(el, root, live) {
-  const notice = h(".problem.error", { role: "alert" },
-    "Disconnected: the kernel has restarted or stopped, so this is the last state that it sent. Run the cells again for a live dashboard.");
-  const observer = new MutationObserver(() => {
-    const gone = el.classList.contains("jupyter-widgets-disconnected");
-    if (gone && root.popover) root.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
-    live.inert = gone;
-    root.classList.toggle("rli-disconnected", gone);
-    if (gone) root.prepend(notice);
-    else notice.remove();
-  });
-  observer.observe(el, { attributeFilter: ["class"] });
-  return () => observer.disconnect();
-}
-
 export async function mount(model, el, load) {
   const top = h(".top");
   const tabs = h(".tabs", { role: "tablist", "aria-label": "Views" });
@@ -59,8 +44,9 @@ export async function mount(model, el, load) {
   actOnceIn(root);
   el.append(root);
 
-  const still = keepStill(root, (message) => model.send(message));
-  const cleanups = [still.stop, noticeDisconnection(el, root, live)];
+  const connection = connect(model, root, live);
+  const still = keepStill(root, connection.send);
+  const cleanups = [still.stop, connection.close];
   const whenStill = stillWhilePressed(root);
   const listen = (event, listener) => {
     const deferred = (message) => whenStill(() => listener(message));
@@ -85,7 +71,7 @@ export async function mount(model, el, load) {
     setTimeout(() => { waiting.hidden &&= !unanswered.has(id); }, PATIENCE_MS);
     /** @type {DashboardRequest} */
     const message = { id, view, action, arguments: args, follows };
-    model.send(message);
+    connection.send(message);
   });
   listen("msg:custom", ({ answered }) => {
     unanswered.get(answered)?.();

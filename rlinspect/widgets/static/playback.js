@@ -2,7 +2,7 @@
 
 import { button, h, movingButton, picker } from "./dom.js";
 
-const SPEEDS = [1, 2, 5, 10, 20, 50, 200, 1000].map((speed) => [speed, `${speed} steps/s`]);
+const SPEEDS = [1, 2, 5, 10, 20, 50, 200, 1000].map((speed) => [speed, `${speed} ${speed > 1 ? "steps" : "step"}/s`]);
 const MOST_MOVES_A_SECOND = 25;
 
 /** @param {Link<any>} link */

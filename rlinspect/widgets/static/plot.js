@@ -1,6 +1,7 @@
 // A plotly figure that follows its container's size and the notebook's theme.
 
 import { h } from "./dom.js";
+import { leastHeight, restack } from "./panels.js";
 import { isVisible, keysFor, plotKeys } from "./plot_keys.js";
 
 const SHARED = Symbol.for("rlinspect.plotly");
@@ -27,8 +28,11 @@ const CONFIG = {
 
 const LEAST_HEIGHT = 110;
 
+// clientHeight is rounded, and a fraction of a pixel too much would bring a scroll bar.
 function heightOf(layout, element) {
-  return element.classList.contains("rli-fills") ? Math.max(element.clientHeight, layout.meta?.least ?? LEAST_HEIGHT) : layout.height;
+  if (!element.classList.contains("rli-fills")) return layout.height;
+  const least = layout.meta?.panels ? leastHeight(layout, element.clientWidth) : layout.meta?.least;
+  return Math.max(element.clientHeight - 1, least ?? LEAST_HEIGHT);
 }
 
 // These colours suit any theme. The text's is set in CSS, so it follows a change of theme at once.
@@ -51,6 +55,7 @@ function themed(layout, element) {
     if (/^[xy]axis/.test(name)) Object.assign(part, { gridcolor: grid, linecolor: grid });
     if (/^legend/.test(name)) part.bgcolor = clear;
   }
+  if (layout.meta?.panels) restack(result);
   return result;
 }
 

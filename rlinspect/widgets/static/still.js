@@ -35,7 +35,7 @@ async function picture(root) {
   const { offsetWidth: width, offsetHeight: height } = root;
   const holder = document.createElement("div");
   const style = document.createElement("style");
-  style.textContent = [...document.styleSheets].flatMap(rulesOf).join("\n");
+  style.textContent = [...document.styleSheets].flatMap(rulesOf).join("\n") + "* { scrollbar-width: none !important; }";
   holder.append(style, copyOf(root));
   const markup = new XMLSerializer().serializeToString(holder).replace(/[^\t\n\x20-\ud7ff\ue000-\ufffd\u{10000}-\u{10ffff}]/gu, "");
   const image = new Image();

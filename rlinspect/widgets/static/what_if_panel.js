@@ -12,9 +12,8 @@ function createExplanation(link) {
   const bars = createPlot(link, "Each input's share");
   const images = h(".row");
   const element = h(".stack.explanation", {},
-    h(".row", {}, title, target.element,
-      h("span.muted", {}, "Blue raises it, and orange lowers it, against an observation of zeros."),
-      button("Hide", () => link.send("hide"))),
+    h(".row", {}, title, target.element, button("Hide", () => link.send("hide"))),
+    h(".muted.caption", {}, "Blue raises it, and orange lowers it, against an observation of zeros."),
     bars.element, images);
   link.watch("explanation", (state) => {
     element.hidden = !state;
