@@ -25,37 +25,41 @@ _PACKED = struct.Struct("<16s16s?I")
 
 def _env_functions() -> tuple[Callable[..., Any], ...]:
     # Closures, so that they are pickled by value on their way to a subprocess.
-    def before(env: Any, arguments: Mapping[str, Any]) -> BeforeReset:
+    def noted(simulator: Any, arguments: Mapping[str, Any]) -> BeforeReset:
         # Gymnasium makes the generator when it is first asked for, just as the reset would.
-        generator = getattr(simulator_of(env.unwrapped), "np_random", None)
+        generator = getattr(simulator, "np_random", None)
         state = getattr(getattr(generator, "bit_generator", None), "state", None)
         return state, arguments.get("seed"), arguments.get("options")
+
+    def before(env: Any, arguments: Mapping[str, Any]) -> BeforeReset:
+        return noted(simulator_of(env.unwrapped), arguments)
 
     def hook(env: Any) -> None:
         original = env.reset
 
         def reset(**arguments: Any) -> Any:
-            noted = before(env, arguments)
+            earlier = before(env, arguments)
             shown, info = original(**arguments)
-            return shown, {**info, FROM_SUBPROCESS: noted}
+            return shown, {**info, FROM_SUBPROCESS: earlier}
 
         env.reset = reset
 
     def unhook(env: Any) -> None:
         vars(env).pop("reset", None)
 
-    return before, hook, unhook
+    return noted, before, hook, unhook
 
 
-before_reset, _hook, _unhook = _env_functions()
+_noted, before_reset, _hook, _unhook = _env_functions()
 
 
 def reset_row(copier: Copier, noted: BeforeReset) -> Row:
     state, seed, options = noted
     row: Row = {}
     if state is not None and state["bit_generator"] == "PCG64":
-        words = (state["state"][name].to_bytes(16, "little") for name in ("state", "inc"))
-        packed = _PACKED.pack(*words, state["has_uint32"], state["uinteger"])
+        words = state["state"]
+        position, step = words["state"].to_bytes(16, "little"), words["inc"].to_bytes(16, "little")
+        packed = _PACKED.pack(position, step, state["has_uint32"], state["uinteger"])
         row[RESET_GENERATOR] = np.frombuffer(packed, np.uint8)
     if seed is not None:
         copier.copy(seed, RESET_SEED, row)
@@ -96,9 +100,15 @@ def hear_resets(
     """Tell `note` just before each single env's reset. A subprocess tells it through the info."""
     guard = report.guarded("resets", "A reset could not be noted, so its episode has no branches.")
 
-    def around(index: int, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with guard:
-            note(index, before_reset(vector.envs[index], kwargs))
+    def around(
+        index: int, simulator: Any, reset: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        # Entering the guard at each reset would show in the cost of short episodes.
+        try:
+            note(index, _noted(simulator, kwargs))
+        except Exception:
+            with guard:
+                raise
         return reset(*args, **kwargs)
 
     def in_subprocesses(function: Callable[[Any], None]) -> None:
@@ -113,4 +123,5 @@ def hear_resets(
         in_subprocesses(_hook)
         patches.on_undo.append(partial(in_subprocesses, _unhook))
     for index, env in enumerate(getattr(vector, "envs", ())):
-        patches.wrap(env, "reset", partial(around, index))
+        with guard:
+            patches.wrap(env, "reset", partial(around, index, simulator_of(env.unwrapped)))

@@ -13,11 +13,11 @@ from ..model.packet import ACTION, OBS
 from ..model.values import leaves, path_name
 
 # JSON has no infinity.
-_HUGE = 1e308
+UNBOUNDED = 1e308
 
 
 def _plain(bound: Array) -> Any:
-    bound = np.asarray(bound, float).clip(-_HUGE, _HUGE)
+    bound = np.asarray(bound, float).clip(-UNBOUNDED, UNBOUNDED)
     return bound.flat[0].item() if bound.size and (bound == bound.flat[0]).all() else bound.tolist()
 
 

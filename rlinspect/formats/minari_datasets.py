@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ..capture.spaces import UNBOUNDED
 from ..errors import ArgumentError, RLInspectError, RLInspectWarning
 from ..extras import imported
 from ..model.columns import Array
@@ -204,6 +205,9 @@ def _leaf_space(arrays: list[Array], known: Any, root: Any) -> spaces.Space[Any]
         for end in ("low", "high")
     )
     if known["box"]:
+        low, high = (
+            np.where(abs(end) < UNBOUNDED, end, np.copysign(np.inf, end)) for end in (low, high)
+        )
         return spaces.Box(low.astype(dtype), high.astype(dtype), shape, dtype.type)
     if shape:
         return spaces.MultiDiscrete((high - low + 1).astype(int), start=low.astype(int))

@@ -275,6 +275,7 @@ class Dashboard(_Parts):
     def _on_message(self, widget: Any, message: Any, buffers: Any) -> None:
         if "still" in message:
             self._stills.show(message["still"], message["width"])
+            self.send({"answered": "still"})
         else:
             self._on_request(widget, message, buffers)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import warnings
+from functools import partial
 from typing import TypedDict
 
 from ..episodes import Episodes
@@ -56,15 +57,12 @@ class Exporter:
             name += self.kind * (not name.lower().endswith(self.kind))
             if os.path.lexists(local_path(name)):
                 raise ArgumentError(f"{name} exists already. Give another name.")
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", RLInspectWarning)
-            getattr(selection, call)(name)
-        size = "" if self.kind == _MINARI else f", {format_bytes(local_path(name).stat().st_size)}"
-        notes = [str(each.message) for each in caught if each.category is RLInspectWarning]
-        self.code, self._result = (
-            f"{source}.{call}({name!r})",
-            " ".join([f"Written{size}.", *notes]),
-        )
+        write = partial(self._write, selection, call, name, f"{source}.{call}({name!r})")
+        if call == "to_video":
+            # It may need a replay, which waits for the end of a train step.
+            self._dashboard.in_gap("write the video", write)
+        else:
+            write()
 
     def payload(self) -> ExportBar:
         lengths = self._workspace.selected.column("length")
@@ -77,6 +75,14 @@ class Exporter:
             "code": self.code,
             "result": self._result,
         }
+
+    def _write(self, selection: Episodes, call: str, name: str, code: str) -> None:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RLInspectWarning)
+            getattr(selection, call)(name)
+        size = "" if call == "to_minari" else f", {format_bytes(local_path(name).stat().st_size)}"
+        notes = [str(each.message) for each in caught if each.category is RLInspectWarning]
+        self.code, self._result = code, " ".join([f"Written{size}.", *notes])
 
     def _to_variable(self, selection: Episodes, name: str, *, typed: bool) -> str:
         if (shell := running_shell()) is None:

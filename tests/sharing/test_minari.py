@@ -39,6 +39,7 @@ ENVS = {
     "pendulum": lambda: gym.make("Pendulum-v1", max_episode_steps=9),
     "lake": lambda: gym.make("FrozenLake-v1"),
     "nested": nested,
+    "doubles": lambda: gym.wrappers.DtypeObservation(gym.make("CartPole-v1"), np.float64),
     "several": lambda: Drift({"action_space": gym.spaces.MultiDiscrete([2, 3])}),
 }
 

@@ -9,7 +9,7 @@ from rlinspect.figures.replay import reward_figure
 from rlinspect.tables.query import matches
 from rlinspect.widgets.datasets_view import _told_apart
 from tests.support.configs import per_agent, ppo
-from tests.support.dashboards import ask, column, showing, unpacked
+from tests.support.dashboards import ask, column, mid_run, showing, unpacked
 from tests.support.envs import Game
 from tests.support.packets import inspector_of, packet
 from tests.support.recorded import played
@@ -137,3 +137,25 @@ def test_the_magic_exports_named_episodes_and_has_help(capsys):
     assert magic.run("export best", {"best": best}).equals(best.to_dataframe())
     assert magic.run("--help", {}) is magic.run("export -h", {}) is None
     assert capsys.readouterr().out.count("%rlinspect status|check|detach") == 2
+
+
+def test_each_kind_of_export_writes_what_its_line_of_python_does(build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    ins = rlinspect.attach(build(ppo("CartPole-v1")))
+    ins.sample(episodes=1)
+    ins.selection, dashboard = ins.episodes[0], ins.dashboard
+    for kind, _ in dashboard.episodes_export["kinds"][1:]:
+        ask(dashboard, "episodes", "export_kind", kind=kind)
+        name = dashboard.episodes_export["name"]
+        with mid_run(ins):
+            ask(dashboard, "episodes", "export", name=name)
+            assert bool(dashboard.pending) == (kind in (".mp4", ".gif"))
+        dashboard.refresh()
+        assert dashboard.failure is None
+        exec(dashboard.episodes_export["code"].replace("episodes", "again"), {"ins": ins})
+    endings = sorted([".html", ".mp4", ".gif", ".parquet", ".rlinspect", "-v0"])
+    written = [path.name for path in [*tmp_path.glob("*.*"), *tmp_path.glob("minari/*")]]
+    assert sorted(written) == [
+        stem + ending for stem in ("again", "episodes") for ending in endings
+    ]

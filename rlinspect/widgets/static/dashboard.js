@@ -45,7 +45,12 @@ export async function mount(model, el, load) {
   el.append(root);
 
   const connection = connect(model, root, live);
-  const still = keepStill(root, connection.send);
+  const unanswered = new Map();
+  let stillTaken = null;
+  const still = keepStill(root, (picture) => new Promise((resolve) => {
+    stillTaken = resolve;
+    connection.send(picture);
+  }));
   const cleanups = [still.stop, connection.close];
   const whenStill = stillWhilePressed(root);
   const listen = (event, listener) => {
@@ -62,7 +67,6 @@ export async function mount(model, el, load) {
     update();
   };
 
-  const unanswered = new Map();
   const request = (view, action, args = {}) => new Promise((resolve) => {
     const id = Math.random().toString(36).slice(2);
     const follows = unanswered.size > 0;
@@ -74,6 +78,7 @@ export async function mount(model, el, load) {
     connection.send(message);
   });
   listen("msg:custom", ({ answered }) => {
+    if (answered === "still") stillTaken?.();
     unanswered.get(answered)?.();
     unanswered.delete(answered);
     waiting.hidden ||= unanswered.size === 0;

@@ -1,5 +1,7 @@
 // Sends the kernel a picture of the dashboard, for the saved notebook. See still.py.
 
+import { oneAtATime } from "./requests.js";
+
 const QUIET_MS = 1000;
 // While it keeps changing, as it does during training.
 const MOST_MS = 15000;
@@ -47,20 +49,21 @@ async function picture(root) {
   return { still: canvas.toDataURL().split(",")[1], width };
 }
 
-// Returns a function to call on each change, and one that ends it all.
+// `send` resolves when the kernel has the picture. Returns a function to call on each change, and one that ends it all.
 export function keepStill(root, send) {
   let timer = null;
   let since = null;
-  const take = async () => {
+  // A kernel that runs a cell for hours must not find thousands waiting.
+  const take = oneAtATime(async () => {
     since = null;
     // Other front ends would show the picture beside the dashboard.
     if (!root.closest(".jp-OutputArea") || !root.offsetWidth || root.classList.contains("rli-disconnected")) return;
     try {
-      send(await picture(root));
+      await send(await picture(root));
     } catch (error) {
       console.warn("rlinspect could not take the dashboard's picture for the saved notebook.", error);
     }
-  };
+  });
   const changed = () => {
     since ??= Date.now();
     clearTimeout(timer);
