@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .checks import Checker
 from .checks.finding import place_of
@@ -27,19 +28,14 @@ def write_page_of(workspace: Workspace, path: Any, limit: Any) -> None:
 
 def _telling(workspace: Workspace) -> EpisodeSet:
     """The best, the worst, those that findings point to, and the latest."""
-    everything = EpisodeSet(workspace.store)
+    places = filter(None, map(place_of, workspace.checker.at_hand()))
+    ids = [place.episode_id for place in places]
     with workspace.store.lock:
-        ranked = everything.ranked().serials
-        places = filter(None, map(place_of, workspace.checker.at_hand()))
-        pointed = list(everything.indexes([place.episode_id for place in places]).values())
-        parts = (
-            ranked[:_EXTREMES],
-            ranked[::-1][:_EXTREMES],
-            everything.serials[[*pointed, -1][: len(everything)]],
-        )
-    return EpisodeSet(
-        workspace.store, np.array(list(dict.fromkeys(np.concatenate(parts))), np.int64)
-    )
+        everything = EpisodeSet(workspace.store)
+        ranked, serials = everything.ranked().serials, everything.serials
+        pointed = serials[list(everything.indexes(ids).values())]
+    chosen = np.concatenate([ranked[:_EXTREMES], ranked[::-1][:_EXTREMES], pointed, serials[-1:]])
+    return EpisodeSet(workspace.store, pd.unique(chosen))
 
 
 def _write_page(episodes: EpisodeSet, path: Any, limit: Any) -> None:

@@ -227,7 +227,7 @@ class Episodes(Sequence[Episode]):
             def pictures() -> Iterator[Array]:
                 nonlocal left
                 for episode in self:
-                    yield from episode._film(env)
+                    yield from episode._video_frames(env)
                     advance(len(episode) + 1, left := left - len(episode) - 1)
 
             write_video(pictures(), count, path, fps)

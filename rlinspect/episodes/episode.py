@@ -26,8 +26,8 @@ from ..store.index import ENV_CLOCK, PHASES, STATUSES
 from ..store.snapshot import Rows, Snapshot, Steps
 from ..tables.steps import step_table
 from ..tables.timeline import Timeline
-from .films import film_of
 from .step import Step
+from .videos import video_frames
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -268,10 +268,10 @@ class Episode(_Record):
         It shows the recorded frames, or else the image observations, or else a replay as
         `Inspector.render` makes one. With `env`, it is always a replay in that env.
         """
-        write_video(self._film(env), len(self) + 1, path, fps)
+        write_video(self._video_frames(env), len(self) + 1, path, fps)
 
-    def _film(self, env: Any) -> Iterator[Array]:
-        yield from film_of(self, Timeline.of(self._snapshot), env)
+    def _video_frames(self, env: Any) -> Iterator[Array]:
+        yield from video_frames(self, Timeline.of(self._snapshot), env)
 
     def __len__(self) -> int:
         return self._field("length")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -181,12 +182,12 @@ def _is_number(value: Any) -> bool:
 
 def _space(batches: list[Any], root: Any, bounds: Mapping[str, Any]) -> spaces.Space[Any]:
     """The env's own where the recording has its bounds, and otherwise one that holds the values."""
-    parts = zip(*(leaves(batch, root) for batch in batches))
+    arrays: dict[Any, list[Array]] = defaultdict(list)
+    for path, array in (leaf for batch in batches for leaf in leaves(batch, root)):
+        arrays[path].append(array)
     found = {
-        own[0][0][len(root) :]: _leaf_space(
-            [array for _, array in own], bounds.get(path_name(own[0][0])), root
-        )
-        for own in parts
+        path[len(root) :]: _leaf_space(own, bounds.get(path_name(path)), root)
+        for path, own in arrays.items()
     }
     return _joined(nest(found))
 
@@ -198,16 +199,9 @@ def _leaf_space(arrays: list[Array], known: Any, root: Any) -> spaces.Space[Any]
     elif known is None:
         low, high = min(a.min() for a in arrays), max(a.max() for a in arrays)
         known = {"low": min(int(low), 0), "high": int(high), "box": bool(shape) and root == OBS}
-    low, high = (
-        np.broadcast_to(
-            np.array(known[end], float).reshape(shape if np.size(known[end]) > 1 else ()), shape
-        )
-        for end in ("low", "high")
-    )
+    ends = (np.broadcast_to(np.array(known[end], float), shape) for end in ("low", "high"))
+    low, high = (np.where(abs(end) < UNBOUNDED, end, np.copysign(np.inf, end)) for end in ends)
     if known["box"]:
-        low, high = (
-            np.where(abs(end) < UNBOUNDED, end, np.copysign(np.inf, end)) for end in (low, high)
-        )
         return spaces.Box(low.astype(dtype), high.astype(dtype), shape, dtype.type)
     if shape:
         return spaces.MultiDiscrete((high - low + 1).astype(int), start=low.astype(int))

@@ -24,6 +24,7 @@ from .summary import (
     summary_gaps,
     summary_names,
     summary_table,
+    trial_names,
 )
 
 _EPISODES_PER_SNAPSHOT = 256
@@ -152,6 +153,7 @@ class EpisodeSet:
                 variables,
                 absent=lambda name: summary_gaps(self.store, self.positions, name),
                 table=fingerprint(self.serials) if "@" in query else None,
+                trial_ids={name: trial for trial, name in trial_names(self.store).items()},
             )
             return self.narrowed(mask)
 

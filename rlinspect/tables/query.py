@@ -6,7 +6,7 @@ import ast
 import inspect
 import re
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,11 +39,13 @@ def matches(
     *,
     absent: Callable[[str], Array | bool] = lambda _: False,
     table: str | None = None,
+    trial_ids: Mapping[str, str] | None = None,
 ) -> Array:
     """Which rows satisfy `query`. Only the columns that it names are fetched.
 
     Names such as `info.cost` and `obs[0]` need no backticks; `@name` reads from `variables`. In a
     column of floats, NaN is a value except where it is `absent`. `table` is the rows' fingerprint.
+    What the dashboard shows matches too: a short id, and a trial's name, by which `trial_ids` goes.
     """
     rewritten, aliases, unknown = _rewritten(query, names, variables or {})
     columns, gaps, given = {}, {}, {}
@@ -58,8 +60,10 @@ def matches(
     frame = pd.DataFrame(columns, range(length), copy=False)
     try:
         tree = ast.parse(rewritten.strip(), "query", "eval")
-        if "episode_id" in aliases:
-            _lengthen_ids(tree, aliases["episode_id"], frame)
+        for node in _texts_beside(tree, aliases.get("episode_id")):
+            node.value = _whole_id(node.value, frame[aliases["episode_id"]])
+        for node in _texts_beside(tree, aliases.get("trial")):
+            node.value = (trial_ids or {}).get(node.value, node.value)
         result = Conditions(frame, gaps, given, table).truth(tree.body)
     except ArgumentError:
         raise
@@ -117,17 +121,23 @@ def _rewritten(
     return _TOKEN.sub(rename, query), aliases, unknown
 
 
-def _lengthen_ids(tree: ast.AST, alias: str, frame: pd.DataFrame) -> None:
-    """Where the column of ids meets an id as the dashboard shortens it, put the whole one."""
+def _texts_beside(tree: ast.AST, alias: str | None) -> Iterator[Any]:
+    """The constants of text that a column is compared with."""
     for test in (node for node in ast.walk(tree) if isinstance(node, (ast.Compare, ast.Call))):
         nodes = list(ast.walk(test))
         if any(isinstance(node, ast.Name) and node.id == alias for node in nodes):
-            for node in (node for node in nodes if isinstance(node, ast.Constant)):
-                if isinstance(node.value, str) and len(node.value) == SHORT_ID:
-                    ids = frame[alias].dropna().drop_duplicates().astype(str)
-                    alike = ids[ids.str.startswith(node.value)].tolist()
-                    if len(alike) == 1 and short_id(alike[0]) == node.value:
-                        node.value = alike[0]
+            yield from (
+                n for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)
+            )
+
+
+def _whole_id(text: str, ids: pd.Series) -> str:
+    """The one id that the dashboard shortens to this text, or else the text."""
+    if len(text) != SHORT_ID:
+        return text
+    known = ids.dropna().drop_duplicates().astype(str)
+    alike = known[known.str.startswith(text)].tolist()
+    return alike[0] if len(alike) == 1 and short_id(alike[0]) == text else text
 
 
 def _listing(names: Sequence[str]) -> str:

@@ -136,6 +136,12 @@ def summary_table(store: Store, positions: Array, extra: Sequence[str] = ()) -> 
     return pd.DataFrame(table, copy=len(returns) <= _MAX_DENSE_AGENTS)
 
 
+def trial_names(store: Store) -> dict[str, str]:
+    """By id, the names that Tune gave its trials."""
+    known = store.facts.get("trials", {})
+    return {trial: str(own["name"]) for trial, own in known.items() if "name" in own}
+
+
 def trial_table(store: Store) -> pd.DataFrame:
     known = store.facts.get("trials", {})
     rows = []

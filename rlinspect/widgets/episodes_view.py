@@ -17,7 +17,7 @@ from ..store.index import has_trials
 from ..tables.aggregates import AGGREGATE, aggregate_names, figures_in
 from ..tables.episode_set import EpisodeSet
 from ..tables.history import curve_table
-from ..tables.summary import BASE_COLUMNS, require_names, summary_column, summary_names
+from ..tables.summary import BASE_COLUMNS, require_names, summary_column, summary_names, trial_names
 from ..workspace import Workspace
 from .component import Part
 from .episode_panel import EpisodePanel
@@ -111,7 +111,7 @@ class EpisodesView(View):
             keys, page = shown.serials, shown.summary([n for n in self._figures if n in known])
             selected = keys[np.isin(keys, self.workspace.selected.serials)].tolist()
             if "trial" in page:
-                page["trial"] = page["trial"].replace(self._trial_names())
+                page["trial"] = page["trial"].replace(trial_names(self.store))
         extra = [name for name in page if name not in BASE_COLUMNS]
         order = [*_FIRST_COLUMNS, *filter(AGGREGATE.match, extra), *extra, *BASE_COLUMNS]
         page = page[list(dict.fromkeys(order))]
@@ -286,7 +286,7 @@ class EpisodesView(View):
                 *self._kinds(episodes),
                 episodes.serials,
                 curve,
-                self._trial_names(),
+                trial_names(self.store),
             )
             names = (n for n in summary_names(self.store) if not n.startswith("module."))
             others = [n for n in names if n not in (*BASE_COLUMNS, "trial")]
@@ -323,10 +323,6 @@ class EpisodesView(View):
             self._top = int(shown.serials[0]) if len(shown) else None
             self.table = self.rows_of(shown, total)
             self.waiting = max(len(self._matching) - total, 0)
-
-    def _trial_names(self) -> dict[str, str]:
-        known = self.store.facts.get("trials", {})
-        return {trial: str(own["name"]) for trial, own in known.items() if "name" in own}
 
     def _publish_trials(self) -> None:
         trials: list[Trial] = []

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
+import numpy as np
+
 from ..checks import Checker
 from ..checks.finding import place_of
 from ..episodes import Episode, Episodes
@@ -92,7 +94,7 @@ def write_page(
     kept, omitted = _fitting(chosen, episodes.panel, parts, limit - used)
     scripts |= {f"episode-{serial}": packed for serial, packed in kept.items()}
     omitted = omitted and f"To stay within {format_bytes(limit)}, this page leaves out {omitted}."
-    listed = chosen.narrowed(slice(len(kept)))
+    listed = EpisodeSet(chosen.store, np.array(list(kept), np.int64))
     scripts["run"] = _packed(run | _listing(episodes, listed, parts) | {"omitted": omitted})
     page = _PAGE.format(
         policy=_POLICY,
@@ -121,9 +123,8 @@ def _findings(
     view: FindingsView, panel: EpisodePanel, chosen: EpisodeSet, parts: Any
 ) -> Iterator[dict[str, Any]]:
     view.refresh()
-    for index, (shown, finding) in enumerate(
-        zip(parts.findings_findings, view.workspace.checker.at_hand())
-    ):
+    findings = zip(parts.findings_findings, view.workspace.checker.at_hand())
+    for index, (shown, finding) in enumerate(findings):
         view.on_open(index, shown["code"])
         place = place_of(finding)
         step = None
@@ -149,9 +150,9 @@ def _fitting(
 ) -> tuple[dict[int, str], str]:
     """The first episodes that fit in `room` bytes, packed and by serial, and what was left out."""
     kept: dict[int, str] = {}
-    unpictured, panel.picture_format = 0, "webp"
+    total, unpictured, panel.picture_format = len(chosen), 0, "webp"
     with progress_bar("Writing", "episodes") as advance:
-        for serial, episode in zip(chosen.serials.tolist(), Episodes(chosen)):
+        for serial, episode in _each(chosen):
             answers = _steps(episode, panel, parts)
             if len(packed := _packed(answers)) + _ROW_BYTES > room:
                 break
@@ -162,14 +163,20 @@ def _fitting(
                 answers["parts"]["episodes_panel_pictures"] = list(pictures or ())
                 packed = _packed(answers | {"pictures": pictures or {}})
             kept[serial], room = packed, room - len(packed) - _ROW_BYTES
-            advance(1, len(chosen) - len(kept))
-    omitted = [f"the last {len(chosen) - len(kept):,} of {len(chosen):,} episodes"] * (
-        len(kept) < len(chosen)
-    )
-    omitted += [f"the pictures of {unpictured:,} episode{'s' * (unpictured > 1)}"] * bool(
-        unpictured
-    )
+            advance(1, total - len(kept))
+    omitted = []
+    if len(kept) < total:
+        omitted.append(f"the last {total - len(kept):,} of {total:,} episodes")
+    if unpictured:
+        omitted.append(f"the pictures of {unpictured:,} episode{'s' * (unpictured > 1)}")
     return kept, " and ".join(omitted)
+
+
+def _each(chosen: EpisodeSet) -> Iterator[tuple[int, Episode]]:
+    """With its serial. Training may evict one meanwhile."""
+    for serial in chosen.serials.tolist():
+        for episode in Episodes(EpisodeSet(chosen.store, np.array([serial]))):
+            yield serial, episode
 
 
 def _steps(episode: Episode, panel: EpisodePanel, parts: Any) -> dict[str, Any]:

@@ -68,6 +68,7 @@ def test_tune(ray_cluster, tmp_path):
     assert (second["name"], "gamma = 0.8" in second["hyperparameters"]) == (names[1], True)
     ask(ins.dashboard, "episodes", "trial", trial=second["id"])
     assert column(ins.dashboard.episodes_table, "trial") == [names[1]] * 6
+    assert set(ins.episodes.filter(f"trial == {names[1]!r}").summary()["trial"]) == {second["id"]}
     shell = SimpleNamespace(user_ns={"ins": rlinspect.browse(ins.episodes), "sweep": callback})
     with mock.patch("rlinspect.widgets.dashboard.running_shell", return_value=shell):
         assert ins.dashboard.inspector_name() == "sweep.inspector"

@@ -159,3 +159,9 @@ def test_each_kind_of_export_writes_what_its_line_of_python_does(build, tmp_path
     assert sorted(written) == [
         stem + ending for stem in ("again", "episodes") for ending in endings
     ]
+
+
+def test_a_run_without_episodes_or_steps_still_makes_a_page(tmp_path):
+    for packets in ([], [packet(0, 0, ending=0)]):
+        inspector_of(packets).to_html(tmp_path / "run.html")
+        assert ('id="episode-0"' in (tmp_path / "run.html").read_text()) == bool(packets)

@@ -11,7 +11,7 @@ from ..tables.timeline import Timeline
 from . import outer
 
 
-def film_of(episode: Any, timeline: Timeline, env: Any) -> Iterator[Array]:
+def video_frames(episode: Any, timeline: Timeline, env: Any) -> Iterator[Array]:
     """Its recorded frames, or else its first image column, or else a replay. `env` asks for a replay."""
     first = episode.t_started
     sources = picture_sources(timeline, episode.frames, first) if env is None else {}
