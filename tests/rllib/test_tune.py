@@ -65,7 +65,7 @@ def test_tune(ray_cluster, tmp_path):
     names = sorted(ins.trials["name"])
     assert drawn == {label(name) + kind for name in names for kind in ("", " abandoned", " mean")}
     second = ins.dashboard.episodes_trials["trials"][1]
-    assert (second["name"], "gamma = 0.8" in second["hyperparameters"]) == (names[1], True)
+    assert (second["name"], second["hyperparameters"]) == (names[1], "env_config/uid = 2")
     ask(ins.dashboard, "episodes", "trial", trial=second["id"])
     assert column(ins.dashboard.episodes_table, "trial") == [names[1]] * 6
     assert set(ins.episodes.filter(f"trial == {names[1]!r}").summary()["trial"]) == {second["id"]}
