@@ -111,7 +111,10 @@ def test_an_env_that_resets_itself_replays():
 RUNS = {
     "three envs": lambda: ppo(Drift, num_envs_per_env_runner=3, batch=90),
     "remote subprocesses": lambda: ppo(
-        "CartPole-v1", num_env_runners=1, num_envs_per_env_runner=2, gym_env_vectorize_mode="async"
+        "CartPole-v1",
+        num_env_runners=1,
+        num_envs_per_env_runner=2,
+        gym_env_vectorize_mode=gym.VectorizeMode.ASYNC,
     ).training(train_batch_size_per_learner=200),
     "turns": lambda: per_agent(ppo(Tug, {"turns": True}, num_envs_per_env_runner=2), "ab"),
     "old": lambda: old_ppo(Drift, num_envs_per_env_runner=2),

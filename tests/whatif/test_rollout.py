@@ -126,7 +126,7 @@ def test_it_keeps_to_an_action_mask(build, tmp_path):
         "observation_space": gym.spaces.Box(-1, 1, (2,)),
     }
     config = ppo(ActionMaskEnv, {**spaces, "max_episode_len": 10})
-    spec = RLModuleSpec(ActionMaskingTorchRLModule, model_config={"head_fcnet_hiddens": [8]})
+    spec = RLModuleSpec(ActionMaskingTorchRLModule)
     build(config.rl_module(rl_module_spec=spec)).save(str(tmp_path))
     played = rlinspect.rollout(tmp_path, explore=True, max_steps=10)
     allowed = [step.obs["action_mask"][step.action] for episode in played for step in episode]
