@@ -178,3 +178,30 @@ def wait_for_text(file, text):
             break
         time.sleep(0.1)
     return whole
+
+
+def test_trials_have_a_picker_and_a_running_episode_grows_under_the_cursor(lab):
+    root = lab.root
+    lab.page.set_viewport_size({"width": 1366, "height": 768})
+    lab.run("""
+from dataclasses import replace
+from rlinspect.model.events import RunSettings
+from tests.support.packets import inspector_of, packet
+def of(trial, steps):
+    return replace(steps, source=trial, trial=trial)
+ins = inspector_of([
+    *(RunSettings({"name": f"PPO_{n}", "hyperparameters": {"lr": n / 10}}, f"t{n}") for n in (1, 2)),
+    of("t1", packet(0, 5)),
+    of("t2", packet(1, 20, ending=0)),
+])
+ins""")
+    root.get_by_label("Trial", exact=True).select_option("lr = 0.2 (PPO_2)")
+    expect(root.locator("tbody tr")).to_have_count(1)
+    overview = root.get_by_label("Episodes over training")
+    expect(overview.locator(".legendtext")).to_have_text("PPO_2 running")
+    assert overview.bounding_box()["height"] > 220
+    root.locator("tbody tr").click()
+    root.get_by_role("slider").fill("7")
+    lab.run("ins._store.take(of('t2', packet(1, 50, t=20, ending=0)))")
+    expect(root.locator(".rli-position")).to_have_text("step 7 of 70")
+    expect(root.locator(".rli-value").nth(1)).to_have_text("7")
