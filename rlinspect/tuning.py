@@ -56,8 +56,7 @@ class TuneCallback(TrialGatherer):
 
     def _tell(self, state: str) -> None:
         self.inspector._workspace.sweep = state
-        for listener in list(self._store.listeners):
-            listener()
+        self._store.changed()
 
     def __deepcopy__(self, _: Any) -> TuneCallback:
         # A Tuner copies its RunConfig, and a copy would fill an inspector that nobody holds.

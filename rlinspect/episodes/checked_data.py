@@ -9,7 +9,6 @@ import pandas as pd
 
 from .. import formats
 from ..errors import ArgumentError
-from ..formats.minari_datasets import is_minari_dataset
 from ..model.trajectory import EpisodeData
 from ..store.trajectories import env_trajectory, steps_by_agent
 from .collection import Episodes
@@ -20,7 +19,7 @@ from .from_table import table_episodes
 
 def checked_data(item: Any, spaces_of: SpacesOf) -> list[EpisodeData]:
     """The episodes in one thing that `replay.add` or `offline.add` is given, in the env's units."""
-    if isinstance(item, (str, os.PathLike)) or is_minari_dataset(item):
+    if isinstance(item, (str, os.PathLike)):
         item = Episodes(formats.read_store(item))
     if isinstance(item, Episodes):
         return [_recorded(episode, spaces_of) for episode in item]

@@ -11,7 +11,7 @@ from ..model.trajectory import Trajectory
 from ..model.values import to_values
 from ..play.script import Script
 from ..store.index import ENV_CLOCK
-from ..store.trajectories import model_outputs
+from ..store.trajectories import ending_of, model_outputs
 from .episode import AgentEpisode, Episode
 
 
@@ -28,7 +28,7 @@ def script_of(episode: Episode) -> Script:
 
 def _trajectory(record: Episode | AgentEpisode, agent: Any, module: Any) -> Trajectory:
     steps = record._steps
-    ending = int(np.bitwise_or.reduce(steps.segments["ending"]))
+    ending = ending_of(steps)
     return Trajectory(
         record.observations,
         record.actions,

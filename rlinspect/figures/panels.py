@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.columns import Array, Dense
-from .style import COLORS, Figure, Trace, axis, label
+from .style import COLORS, Figure, Trace, axis, label, stepped_scale
 
 # For the values of a discrete action. Among agents the first ones are left to the agents.
 _MORE_COLORS = (
@@ -69,11 +69,7 @@ def strip_panel(name: str, by_agent: Mapping[Hashable, tuple[Array, Array]], lim
     taken = np.unique(np.concatenate([values for _, values in by_agent.values()]))
     taken = taken[~np.isnan(taken)].astype(int).tolist()
     every = range(taken[0], taken[-1] + 1)
-    scale = [
-        [(place + end) / len(every), palette[value % len(palette)]]
-        for place, value in enumerate(every)
-        for end in (0, 1)
-    ]
+    scale = stepped_scale(every, palette)
     traces = []
     for lane, (agent, (times, values)) in enumerate(by_agent.items()):
         kept = _evenly(times, limit)

@@ -13,7 +13,7 @@ from ..store.store import Store
 from ..tables.state_map import BATCH_COLORS, Bins, StateMap, color_names, numeric
 from ..tables.step_columns import column_kinds, decisions_of, require_column, step_count
 from ..tables.steps import within
-from .style import COLORS, Figure, axis, label, note
+from .style import COLORS, Figure, axis, label, note, stepped_scale
 
 # Viridis without its darkest end, which would vanish on a dark page.
 _SCALE = ("#46499c", "#33679a", "#26868e", "#22a585", "#4ec36b", "#9fda3a", "#f6e020")
@@ -96,11 +96,7 @@ def _scale(grid: StateMap, colors: Any) -> dict[str, Any]:
         low, count = actions[0], actions[-1] - actions[0] + 1
         scale: Any = "Turbo"
         if count <= len(COLORS):
-            scale = [
-                [(i + end) / count, COLORS[(low + i) % len(COLORS)]]
-                for i in range(count)
-                for end in (0, 1)
-            ]
+            scale = stepped_scale(range(low, low + count), COLORS)
         ticks = {"tickvals": actions[:: -(-len(actions) // 20)]}
         return {
             "colorscale": scale,

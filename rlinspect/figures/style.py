@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,15 @@ def label(text: object, limit: int = _MAX_LABEL) -> str:
 def agent_color(code: int) -> str:
     """By its code in the store, so that an agent has one colour everywhere."""
     return COLORS[(code - 1) % len(COLORS)]
+
+
+def stepped_scale(values: range, palette: Sequence[str]) -> list[list[Any]]:
+    """A colour scale with one flat colour for each whole number."""
+    return [
+        [(place + end) / len(values), palette[value % len(palette)]]
+        for place, value in enumerate(values)
+        for end in (0, 1)
+    ]
 
 
 def note(text: str) -> dict[str, Any]:

@@ -113,19 +113,11 @@ def _matches(pattern: Path) -> Iterator[Path]:
 
 def _data_in(folder: Path, notify: Notify) -> list[Path]:
     files = _files_in(folder)
-    datasets = [file for file in files if is_metadata(file)]
-    # Minari reads the other files of its datasets, and keeps one for each namespace.
-    homes = {file.parent for file in datasets}
-    files = (
-        [
-            file
-            for file in files
-            if file in datasets
-            or (homes.isdisjoint(file.parents) and file.name != _MINARI_NAMESPACE)
-        ]
-        if datasets
-        else files
-    )
+    if datasets := [file for file in files if is_metadata(file)]:
+        # Minari reads the other files of its datasets, and keeps one for each namespace.
+        homes = {file.parent for file in datasets}
+        rest = {f for f in files if homes.isdisjoint(f.parents) and f.name != _MINARI_NAMESPACE}
+        files = [file for file in files if file in rest or file in datasets]
     others = (file.relative_to(folder) for file in files if not is_named(file, _DATA_NAME))
     tell_unread(notify, folder, others, "give its own path")
     return [file for file in files if is_named(file, _DATA_NAME)]

@@ -22,7 +22,6 @@ from .atomic import replacing
 from .errors import FileError
 from .paths import local_path
 
-ENDINGS = (".mp4", ".gif")
 _USUAL_FPS = 20
 # A GIF's delays are hundredths of a second, and browsers slow down those below two.
 _MAX_FPS = {".mp4": 1000, ".gif": 50}
@@ -36,7 +35,7 @@ def write_video(
 ) -> None:
     """`count` is how many `pictures` will come. Each is fitted to the size of the first."""
     target, fps = local_path(path), _USUAL_FPS if fps is None else fps
-    if (ending := target.suffix.lower()) not in ENDINGS:
+    if (ending := target.suffix.lower()) not in _MAX_FPS:
         raise ArgumentError(f"{target.name} has no ending of a video. Give .mp4 or .gif.")
     if isinstance(fps, bool) or not (
         isinstance(fps, numbers.Real) and 0.1 <= float(fps) <= _MAX_FPS[ending]

@@ -8,11 +8,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..episodes import Episodes
 from ..errors import ArgumentError, DetachedError, UnsupportedError
-from ..formats import read_store
 from ..formats.errors import MissingFileError
-from ..formats.minari_datasets import is_minari_dataset
 from ..rllib.data_argument import listed
 from . import sources
 from .dataset import Dataset, Datasets
@@ -58,7 +55,7 @@ class Offline:
         """
         if units not in (None, "env", "module"):
             raise ArgumentError(f"units={units!r} is not understood. Give 'env' or 'module'.")
-        items = [Episodes(read_store(i)) if is_minari_dataset(i) else i for i in listed(data)]
+        items = listed(data)
         with self._connection.gap:
             datasets = list(self._require().datasets)
             example = datasets[0].episodes[0]

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..rllib.buffers.episodes import BufferTrajectory
 
 # Past this, the history's line names a variable instead of spelling the rows out.
-MAX_CODE = 20_000
+_MAX_CODE = 20_000
 # In the place of a fingerprint: the labels are those of the given episodes' `to_dataframe()`.
 OWN_STEP_TABLE = "episodes"
 
@@ -74,7 +74,7 @@ def select(
         episodes = list(given) if isinstance(given, Episodes) else [given]
         selection.running = [episode.id for episode in episodes if episode.status == "running"]
         code = f"ins.episodes[{[episode.id for episode in episodes]!r}]"
-        selection.code = code if len(code) <= MAX_CODE else "episodes"
+        selection.code = code if len(code) <= _MAX_CODE else "episodes"
     return selection
 
 
@@ -167,6 +167,6 @@ def _as_query(rows: Rows, by_name: Mapping[tuple[str, Hashable], list[BufferTraj
         else:
             parts.append(f"{t[0]} <= t <= {t[-1]}" if t[-1] - t[0] < len(t) else f"t in {t}")
         terms.append(" and ".join(parts))
-        if (length := length + len(terms[-1])) > MAX_CODE:
+        if (length := length + len(terms[-1])) > _MAX_CODE:
             return "rows"
     return repr(" or ".join(terms)) if terms else "rows"

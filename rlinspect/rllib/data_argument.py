@@ -10,12 +10,17 @@ import numpy as np
 import pandas as pd
 
 from ..episodes import Episodes
+from ..formats import read_store
 from ..formats.minari_datasets import is_minari_dataset
 from .recognise import is_rllib_episode
 
 
 def listed(data: Any) -> list[Any]:
-    """The separate things in `data`."""
+    """The separate things in `data`, with each Minari dataset as its `Episodes`."""
+    return [Episodes(read_store(i)) if is_minari_dataset(i) else i for i in _separate(data)]
+
+
+def _separate(data: Any) -> list[Any]:
     if is_minari_dataset(data):
         return [data]
     single = (str, bytes, os.PathLike, pd.DataFrame, Episodes, Mapping, np.ndarray)

@@ -38,7 +38,7 @@ def env_trajectory(steps: Steps) -> Trajectory:
     if not any(column.mask()[-1] for column in seen.values()):
         # An agent that ends unseen stays where it was. A decision still open is no step yet.
         rows[-1] = count - 1
-        count -= not _ending(steps) & (TERMINATED | TRUNCATED)
+        count -= not ending_of(steps) & (TERMINATED | TRUNCATED)
     actions = _batch(steps.after.columns(ACTION), ACTION, np.arange(count))
     return _trajectory(steps, count, _batch(seen, OBS, rows[: count + 1]), actions)
 
@@ -70,7 +70,7 @@ def model_outputs(steps: Steps, count: int) -> dict[str, Any]:
 
 
 def _trajectory(steps: Steps, count: int, observations: Any, actions: Any) -> Trajectory:
-    snapshot, arrivals, ending = steps.snapshot, steps.arrivals(), _ending(steps)
+    snapshot, arrivals, ending = steps.snapshot, steps.arrivals(), ending_of(steps)
     first = {name: field[0].item() for name, field in steps.segments.items()}
     infos = to_values(arrivals.columns(INFO), INFO, len(arrivals))[: count + 1]
     several, rows = first["agent"] != ENV_CLOCK, np.arange(count)
@@ -88,7 +88,7 @@ def _trajectory(steps: Steps, count: int, observations: Any, actions: Any) -> Tr
     )
 
 
-def _ending(steps: Steps) -> int:
+def ending_of(steps: Steps) -> int:
     return int(np.bitwise_or.reduce(steps.segments["ending"]))
 
 

@@ -11,8 +11,10 @@ import numpy as np
 
 from ..capture.episode_rows import ALL, as_reward
 from ..capture.resets import before_reset
+from ..checks.words import indexed
 from ..episodes import Episode
 from ..episodes.scripts import script_of
+from ..episodes.timelines import has_steps
 from ..errors import ArgumentError, UnsupportedError
 from ..model.packet import OBS, REWARD, STATE
 from ..model.values import leaves, path_name
@@ -32,7 +34,7 @@ class Replay:
     """Of one episode. Nothing that it has not verified comes out of it."""
 
     def __init__(self, episode: Episode, restore: Restore | None) -> None:
-        if not len(episode._snapshot.decisions()):
+        if not has_steps(episode):
             raise ArgumentError(f"Episode {episode.id} has no step to return to.")
         self.episode, self.restore, self.script = episode, restore, script_of(episode)
         self.end = episode.t_started + len(episode)
@@ -177,8 +179,7 @@ def _unlike(recorded: Any, actual: Any, root: Any) -> str | None:
             same |= np.isnan(was) & np.isnan(now)
         if not same.all():
             index = tuple(np.argwhere(~same)[0]) if was.shape else ()
-            name = path_name(path) + "".join(f"[{i}]" for i in index)
-            return f"{name} is {now[index]}, and was {was[index]}"
+            return f"{indexed(path_name(path), index)} is {now[index]}, and was {was[index]}"
     return None
 
 

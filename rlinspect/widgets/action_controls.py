@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..capture.spaces import bounds_of
+from ..checks.words import indexed
 from ..errors import UnsupportedError
 from ..model.columns import Path
 from ..model.packet import ACTION
@@ -59,7 +60,7 @@ def _controls(space: Any, path: Path) -> Iterator[Control]:
         # Without a bound, a slider reaches 2 from the other one, or 1 to each side.
         start = low[index] if np.isfinite(low[index]) else min(high[index] - 2, -1)
         yield {
-            "name": path_name(path) + "".join(f"[{i}]" for i in index),
+            "name": indexed(path_name(path), index),
             "low": float(start),
             "high": float(high[index] if np.isfinite(high[index]) else start + 2),
             "whole": space.dtype.kind != "f",

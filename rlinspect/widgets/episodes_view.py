@@ -100,9 +100,9 @@ class EpisodesView(View):
         self._reveal(int(found.serials[0]))
         self.panel.open(Episodes(found)[0], t, agent_id)
 
-    def marks_of(self, episodes: EpisodeSet) -> SelectionMarks:
+    def marks_of(self, episodes: EpisodeSet, metric: str) -> SelectionMarks:
         with self.store.lock:
-            return figure_payload({"x": self._times(episodes), "y": self._values(episodes)})
+            return figure_payload({"x": self._times(episodes), "y": _values(episodes, metric)})
 
     def rows_of(self, shown: EpisodeSet, total: int | None = None) -> TablePage:
         with self.store.lock:
@@ -166,7 +166,7 @@ class EpisodesView(View):
     def on_box(self, x: list[float], y: list[float], traces: list[str]) -> None:
         """Select the episodes in the box, thinned ones too, of the `traces` that the legend shows."""
         with self.store.lock:
-            serials, values = self._matching.serials, self._values(self._matching)
+            serials, values = self._matching.serials, _values(self._matching, self._metric)
             times = self._times(self._matching)
             inside = in_traces(*self._kinds(self._matching), traces)
         inside &= (times >= min(x)) & (times <= max(x)) & (values >= min(y)) & (values <= max(y))
@@ -263,10 +263,6 @@ class EpisodesView(View):
         for episode in Episodes(EpisodeSet(self.store, np.array([serial]))):
             self.panel.open(episode)
 
-    def _values(self, episodes: EpisodeSet) -> Array:
-        values = episodes.column(self._metric)
-        return floats(pd.to_numeric(values, errors="coerce") if values.dtype == object else values)
-
     def _times(self, episodes: EpisodeSet) -> Array:
         return time_axis(self.store.episodes["last_iteration"][episodes.places], episodes.serials)
 
@@ -281,7 +277,7 @@ class EpisodesView(View):
             episodes, curve = self._matching, curve_table(self.store)
             figure = overview_figure(
                 self._metric,
-                self._values(episodes),
+                _values(episodes, self._metric),
                 self.store.episodes["last_iteration"][episodes.places],
                 *self._kinds(episodes),
                 episodes.serials,
@@ -312,7 +308,7 @@ class EpisodesView(View):
         with self.store.lock:
             selected = self.workspace.selected
             marked = selected.narrowed(slice(0, None, max(-(-len(selected) // _MAX_MARKS), 1)))
-            self.marks = self.marks_of(marked)
+            self.marks = self.marks_of(marked, self._metric)
         self._publish_table()
         self.export = self._exporter.payload()
 
@@ -321,8 +317,9 @@ class EpisodesView(View):
             total = len(self._listed)
             shown = self._listed.narrowed(self._table.window(total))
             self._top = int(shown.serials[0]) if len(shown) else None
-            self.table = self.rows_of(shown, total)
-            self.waiting = max(len(self._matching) - total, 0)
+            waiting = len(self._matching) - total
+        self.table = self.rows_of(shown, total)
+        self.waiting = max(waiting, 0)
 
     def _publish_trials(self) -> None:
         trials: list[Trial] = []
@@ -339,6 +336,11 @@ class EpisodesView(View):
                 )
         chosen = next((t["id"] for t in trials if _only(t["id"]) == self._table.query), "")
         self.trials = {"trials": trials, "chosen": chosen}
+
+
+def _values(episodes: EpisodeSet, metric: str) -> Array:
+    values = episodes.column(metric)
+    return floats(pd.to_numeric(values, errors="coerce") if values.dtype == object else values)
 
 
 def _only(trial: str) -> str:

@@ -81,13 +81,14 @@ def write_page(
     episodes, training = EpisodesView(host, workspace), TrainingView(host, workspace)
     training.refresh()
     HeaderView(host, workspace).refresh()
+    overviews, modules = dict(_overviews(episodes, parts)), assets.modules()
     run = {
-        "overviews": dict(_overviews(episodes, parts)),
+        "overviews": overviews,
         "findings": list(_findings(FindingsView(host, workspace), episodes.panel, chosen, parts)),
         "parts": parts.under("header", "training_panels", "findings"),
     }
     scripts = {
-        "modules": _base64(json.dumps(assets.modules()).encode()),
+        "modules": _base64(json.dumps(modules).encode()),
         "plotly": _base64(assets.packed_plotly()),
     }
     used = sum(map(len, [*scripts.values(), assets.styles(), _packed(run)])) + _RESERVE_BYTES
@@ -95,12 +96,15 @@ def write_page(
     scripts |= {f"episode-{serial}": packed for serial, packed in kept.items()}
     omitted = omitted and f"To stay within {format_bytes(limit)}, this page leaves out {omitted}."
     listed = EpisodeSet(chosen.store, np.array(list(kept), np.int64))
-    scripts["run"] = _packed(run | _listing(episodes, listed, parts) | {"omitted": omitted})
+    marks = {metric: episodes.marks_of(listed, metric) for metric in overviews}
+    scripts["run"] = _packed(
+        run | {"table": episodes.rows_of(listed), "marks": marks, "omitted": omitted}
+    )
     page = _PAGE.format(
         policy=_POLICY,
         title=html.escape(title or "rlinspect"),
         styles=assets.styles(),
-        loader=assets.modules()["loader.js"],
+        loader=modules["loader.js"],
         data="\n".join(
             f'<script type="text/plain" id="{n}">{text}</script>' for n, text in scripts.items()
         ),
@@ -134,15 +138,6 @@ def _findings(
             serial = int(chosen.serials[chosen.index(place.episode_id)])
             step = {"key": serial, "cursor": (parts.episodes_panel_episode or {}).get("cursor")}
         yield {"evidence": parts.findings_evidence, "step": step}
-
-
-def _listing(view: EpisodesView, listed: EpisodeSet, parts: Any) -> dict[str, Any]:
-    """The whole table, and where each overview has these episodes."""
-    marks = {}
-    for metric in parts.episodes_overview["metrics"][:_MAX_METRICS]:
-        view.on_metric(metric)
-        marks[metric] = view.marks_of(listed)
-    return {"table": view.rows_of(listed), "marks": marks}
 
 
 def _fitting(

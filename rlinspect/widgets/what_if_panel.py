@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
+from ..checks.words import indexed
 from ..episodes import Episode
 from ..figures.shares import shares_figure
 from ..figures.style import Figure
@@ -156,7 +157,7 @@ def _explanation(t: int, target: Any, shares: dict[Any, Any], steps: dict[Any, A
             if image.shape != values.shape:
                 name = name.replace("obs", "input", 1)
             known = (index for index in np.ndindex(values.shape) if np.isfinite(values[index]))
-            bars |= {name + "".join(f"[{i}]" for i in at): float(values[at]) for at in known}
+            bars |= {indexed(name, at): float(values[at]) for at in known}
     figure = figure_payload(shares_figure(bars, target)) if bars else None
     return {"t": t, "target": target, "bars": figure, "images": images[:_MAX_IMAGES]}
 

@@ -102,8 +102,7 @@ export function createBranchPanel(link, host) {
     for (const [name, each] of Object.entries(buttons)) Object.assign(each, { hidden: !state.buttons[name], title: state.buttons[name] ?? "" });
     code.textContent = state.code;
     note.textContent = state.note;
-    if (!opening) return;
-    pad.focus({ preventScroll: true });
+    if (opening) pad.focus({ preventScroll: true });
   });
   link.watch("outcomes", (figure) => outcomes.show(figure));
 }

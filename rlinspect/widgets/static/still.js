@@ -15,7 +15,7 @@ function rulesOf(sheet) {
   }
 }
 
-// A copy's controls would show their first values, and its panes their tops.
+// A copy's controls would show their first values.
 function copyOf(root) {
   const copy = root.cloneNode(true);
   const originals = root.querySelectorAll("*");
