@@ -75,8 +75,8 @@ class Comparison:
         return as_plotly(self._sides.distributions(columns))
 
     def __repr__(self) -> str:
-        ranking = self.differences.head(10).to_string(index=False, float_format="{:.4g}".format)
-        summary = self.summary().to_string(float_format="{:.4g}".format)
+        ranking = self.differences.head(10).to_string(index=False, float_format="{:.6g}".format)
+        summary = self.summary().to_string(float_format="{:.6g}".format)
         return "\n\n".join(filter(None, [summary, self._verdict(), ranking]))
 
     def _repr_html_(self) -> str:

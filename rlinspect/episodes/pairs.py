@@ -98,8 +98,8 @@ def mean_interval(values: Array, confidence: float) -> tuple[float, float]:
 
 def verdict_on(pairs: pd.DataFrame, names: tuple[str, str]) -> str:
     differences = pairs["difference"].to_numpy()
-    start = f"{names[0]} less {names[1]} is {differences.mean():.4g}"
+    start = f"{names[0]} less {names[1]} is {differences.mean():.6g}"
     if len(pairs) == 1:
         return f"On their one shared seed, {start}."
     low, high = mean_interval(differences, 0.95)
-    return f"On {len(pairs):,} shared seeds, {start} on average (95% interval: {low:.4g} to {high:.4g})."
+    return f"On {len(pairs):,} shared seeds, {start} on average (95% interval: {low:.6g} to {high:.6g})."

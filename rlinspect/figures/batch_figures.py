@@ -132,5 +132,5 @@ def values_figure(module: ModuleBatch) -> Figure | None:
         },
     ]
     return _figure(
-        data, label(f"Explained variance {score:.2f}"), axis("value target"), axis("value")
+        data, label(f"Explained variance {score:.6g}"), axis("value target"), axis("value")
     )

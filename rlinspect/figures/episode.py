@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from ..model.columns import Array, Dense
+from ..tables.cells import rounded_text
 from ..tables.steps import within
 from ..tables.timeline import Timeline
 from .panels import Panel, key_of, stacked, strip_panel, suits_strip, turns_panel
@@ -43,6 +44,8 @@ MAX_AGENTS_SHOWN = len(COLORS)
 _SHARING_AGENTS = 3
 _MAX_LANES = 24
 _MAX_TRACES = 96
+# The times and the values of one channel, for each agent.
+_Courses = dict[Hashable, tuple[Array, Array]]
 
 
 def group_of(name: str) -> str | None:
@@ -118,41 +121,22 @@ def episode_figure(
     if lanes:
         times = [timeline.time[rows_of[agent]] for agent in lanes]
         panels.append(turns_panel(lanes, times, [colors[agent] for agent in lanes], limit))
-    drawn: dict[str, dict[Hashable, tuple[Array, Array]]] = defaultdict(dict)
+    drawn: dict[str, _Courses] = defaultdict(dict)
     for name, agent in series[:_MAX_TRACES]:
         rows, column = rows_of[agent], available[name]
         values = np.where(column.mask()[rows], floats(column.values[rows]), np.nan)
         drawn[name][agent] = timeline.time[rows], values
-    lines: dict[str, list[Trace]] = defaultdict(list)
-    strips: dict[str, Panel] = {}
-    numbers: dict[str, dict[str, int]] = defaultdict(dict)
-    for name, by_agent in drawn.items():
-        group = str(group_of(name))
-        if compact and group == "action" and suits_strip(available[name]):
-            strips[name] = strip_panel(name, by_agent, limit)
-            continue
-        # A probability has one colour, then and now.
-        number = numbers[group].setdefault(
-            name.replace("now.prob", "probability"), len(numbers[group])
-        )
-        for agent, (x, y) in by_agent.items():
-            kept = thin(y, limit)
-            title, color = name, COLORS[number % len(COLORS)]
-            if agent is not None:
-                title, color = f"{agent}: {name}", colors[agent]
-            trace = _line(title, x[kept], y[kept], color)
-            trace["line"]["shape"] = "hv" if group in _STEPPED else "linear"
-            trace["line"]["dash"] = "dot" if within(name, "now") else "solid"
-            # Where colours stand for agents, each channel needs a panel.
-            lines[group if agent is None else name].append(trace)
+    strips = {
+        name: strip_panel(name, by_agent, limit)
+        for name, by_agent in drawn.items()
+        if compact and group_of(name) == "action" and suits_strip(available[name])
+    }
     for group in _PANELS:
         panels += [strip for name, strip in strips.items() if group_of(name) == group]
-        if timeline.agents == [None]:
-            panels += [Panel(key_of(part), part) for part in _parts(group, lines[group]) if part]
-        else:
-            panels += [
-                Panel([(label(n), "")], own) for n, own in lines.items() if group_of(n) == group
-            ]
+        own = {
+            n: courses for n, courses in drawn.items() if group_of(n) == group and n not in strips
+        }
+        panels += _line_panels(group, own, colors, limit)
     if not compact and timeline.agents != [None] and panels:
         panels[0].key.extend((label(agent), colors[agent]) for agent in shown)
     figure = stacked(panels, "step" if timeline.agents == [None] else "env step")
@@ -186,17 +170,41 @@ def pair_figure(
     return stacked(keyed, "step" if agent is None else "env step")
 
 
+def _line_panels(
+    group: str, drawn: dict[str, _Courses], colors: dict[Hashable, str], limit: int
+) -> list[Panel]:
+    lines: dict[str, list[Trace]] = defaultdict(list)
+    numbers: dict[str, int] = {}
+    for name, by_agent in drawn.items():
+        # A probability has one colour, then and now.
+        number = numbers.setdefault(name.replace("now.prob", "probability"), len(numbers))
+        for agent, (x, y) in by_agent.items():
+            kept = thin(y, limit)
+            title, color = name, COLORS[number % len(COLORS)]
+            if agent is not None:
+                title, color = f"{agent}: {name}", colors[agent]
+            trace = _line(title, x[kept], y[kept], color)
+            trace["line"]["shape"] = "hv" if group in _STEPPED else "linear"
+            trace["line"]["dash"] = "dot" if within(name, "now") else "solid"
+            lines[name].append(trace)
+    if list(colors) == [None]:
+        parts = _parts(group, [trace for (trace,) in lines.values()])
+        return [Panel(key_of(part), part) for part in parts if part]
+    # Where colours stand for agents, each channel needs a panel.
+    return [Panel([(label(name), "")], own) for name, own in lines.items()]
+
+
 def _take_turns(timeline: Timeline) -> bool:
     """Whether there are steps at which some of the agents do not decide."""
     return len(timeline.time) < len(timeline.agents) * len(np.unique(timeline.time))
 
 
-def _constant(column: Dense, rows: Array) -> str:
-    """The one value that a column has in all of these rows, as text, or else nothing."""
+def _constant(column: Dense, rows: Array) -> tuple[str, str] | None:
+    """The one value that a column has in all of these rows, rounded and exactly."""
     values = column.values[rows]
     if len(values) < 2 or not column.mask()[rows].all() or (values != values[0]).any():
-        return ""
-    return f"{values[0]:.6g}" if values.dtype.kind == "f" else str(values[0])
+        return None
+    return rounded_text(values[0]), str(values[0])
 
 
 def _parts(group: str, traces: list[Trace]) -> list[list[Trace]]:

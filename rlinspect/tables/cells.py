@@ -22,6 +22,14 @@ def short_id(episode_id: str) -> str:
     return episode_id[:SHORT_ID] if _LONG_ID.fullmatch(episode_id) else episode_id
 
 
+def rounded_text(value: Any) -> str:
+    """A number, or arrays of them, in the six digits that every view shows."""
+    if isinstance(value, (float, np.floating)):
+        return f"{value:.6g}"
+    with np.printoptions(formatter={"float_kind": "{:.6g}".format}):
+        return str(value)
+
+
 def with_gaps(values: Array, present: Array | None) -> Any:
     """A one-dimensional array in which absent values are NA, and whole numbers stay whole."""
     if present is None or present.all():

@@ -49,7 +49,7 @@ class Progress:
         if done:
             mean = self.results[-1].get("env_runners", {}).get("episode_return_mean")
             if mean is not None and not math.isnan(mean):
-                found.append(f"mean return {mean:.4g}")
+                found.append(f"mean return {mean:.6g}")
             found.append(f"{self.seconds / done:.2f} s each")
         return found
 

@@ -16,6 +16,7 @@ from ..figures.style import Figure, as_plotly
 from ..play.policy import Player, Policy
 from ..randomness import kept_random_state
 from ..store.store import Store
+from ..tables.cells import rounded_text
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -95,10 +96,7 @@ def figure_of(branches: Branches) -> Figure:
 
 def _shown(action: Any) -> Hashable:
     """A whole number stays one, and any other action becomes text."""
-    if isinstance(action, (int, np.integer)):
-        return int(action)
-    with np.printoptions(precision=4):
-        return str(action)
+    return int(action) if isinstance(action, (int, np.integer)) else rounded_text(action)
 
 
 def _is_text(actions: pd.Series) -> bool:

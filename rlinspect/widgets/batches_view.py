@@ -16,6 +16,7 @@ from ..workspace import Workspace
 from .component import Part
 from .frame_table import FrameTable
 from .payload import figure_payload, shorten
+from .row_panel import RowPanel
 from .view import Host, View
 
 _ORIGIN = ["episode_id", "t"]
@@ -40,6 +41,7 @@ class BatchesView(View):
     values = Part[Figure]()
     columns: FrameTable
     rows: FrameTable
+    panel: RowPanel
 
     def __init__(self, dashboard: Host, workspace: Workspace) -> None:
         super().__init__(dashboard, workspace)
@@ -50,6 +52,7 @@ class BatchesView(View):
         self._column = "advantages"
         self.columns = FrameTable(self, "columns", self._pick_column)
         self.rows = FrameTable(self, "rows", self._open_row)
+        self.panel = RowPanel(self, workspace)
 
     def available(self) -> bool:
         return self.workspace.attachment is not None or bool(self.store.batches.held)
@@ -60,6 +63,7 @@ class BatchesView(View):
         elif self._batch is not None:
             self._publish_choices()
             self._publish_history()
+        self.panel.follow()
 
     def go_to(self, batch: StoredBatch, module_id: Hashable, row: int) -> None:
         self._number = next((n for n, held in self._held().items() if held is batch), -1)
@@ -84,7 +88,7 @@ class BatchesView(View):
         self._publish_column()
 
     def _open_row(self, key: int) -> None:
-        self.dashboard.show_row(self.rows.frame.iloc[key])
+        self.panel.open_row(self.rows.frame.iloc[key])
 
     def _held(self) -> dict[int, StoredBatch]:
         with self.store.lock:
@@ -93,6 +97,7 @@ class BatchesView(View):
 
     def _show(self, module_id: Hashable) -> None:
         assert self._batch is not None
+        self.panel.close()
         modules = self._batch.modules
         self._module = module = next((m for m in modules if m.module_id == module_id), modules[0])
         columns = describe(module).drop(columns="in_batch")

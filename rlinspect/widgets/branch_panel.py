@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from ..capture.drawing import draw
 from ..episodes import Episode
@@ -36,6 +36,12 @@ class OpenBranch(TypedDict):
     buttons: dict[str, str]
     code: str
     note: str
+
+
+class _Outcome(NamedTuple):
+    # The Python to show, in place of that of the branch.
+    code: str
+    note: str = ""
 
 
 class BranchPanel(Component):
@@ -102,7 +108,7 @@ class BranchPanel(Component):
         self._act("hand back to the policy", lambda branching: branching.finish(explore=False))
 
     def on_sample(self) -> None:
-        def sample(branching: Branching) -> str:
+        def sample(branching: Branching) -> _Outcome:
             branches = self._what_if.branch(
                 self._parent,
                 branching.t,
@@ -112,27 +118,26 @@ class BranchPanel(Component):
                 max_steps=_MAX_STEPS,
             )
             self.outcomes = figure_payload(figure_of(branches))
-            return self._buttons(branching)["sample"]
+            return _Outcome(self._buttons(branching)["sample"])
 
         self._act("sample branches", sample)
 
     def on_add(self) -> None:
-        def add(branching: Branching) -> str:
-            self._added = self._workspace.replay.add(branching.branches()).changed
-            return self._buttons(branching)["add"]
+        def add(branching: Branching) -> _Outcome:
+            added = self._workspace.replay.add(branching.branches()).changed
+            note = f"{added:,} steps were added. The Replay tab can undo that."
+            return _Outcome(self._buttons(branching)["add"], note)
 
         self._act("add the branch to the replay buffer", add)
 
-    def _act(self, label: str, action: Callable[[Branching], str | None]) -> None:
-        """`action` may return the Python to show, in place of that of the branch."""
+    def _act(self, label: str, action: Callable[[Branching], _Outcome | None]) -> None:
         branching = self._branching
 
         def act() -> None:
             if branching is not None and branching is self._branching:
                 with self._what_if.aside():
                     new_luck()
-                    self._added = 0
-                    self._publish(action(branching), self._added)
+                    self._publish(*action(branching) or ())
 
         self._dashboard.in_gap(label, act)
 
@@ -161,7 +166,7 @@ class BranchPanel(Component):
             buttons["add"] = f"{name}.replay.add({self._own_line(branching)})"
         return buttons
 
-    def _publish(self, code: str | None = None, added: int = 0) -> None:
+    def _publish(self, code: str = "", note: str = "") -> None:
         branching = self._branching
         assert branching is not None
         play, own = branching.play, self._own_line(branching)
@@ -185,5 +190,5 @@ class BranchPanel(Component):
                 name: shorten(line, 2000) for name, line in self._buttons(branching).items()
             },
             "code": shorten(code or own, 2000),
-            "note": f"{added:,} steps were added. The Replay tab can undo that." * bool(added),
+            "note": note,
         }

@@ -15,7 +15,7 @@ import pandas as pd
 import traitlets
 
 from ..capture.wrappers import Recorded
-from ..errors import ArgumentError, NotFoundError, RLInspectError, suggestion
+from ..errors import ArgumentError, RLInspectError, suggestion
 from ..model.batch import StoredBatch
 from ..namespace import running_shell, variables
 from ..rllib.gap import Gap
@@ -34,9 +34,10 @@ from .pacing import Pacer, poll
 from .pairs_view import PairsView
 from .payload import shorten
 from .replay_view import ReplayView
+from .row_panel import step_of
 from .run_view import RunView
 from .states_view import StatesView
-from .still import Stills
+from .still import reserve_outputs
 from .training_view import TrainingView
 from .view import View
 
@@ -96,6 +97,8 @@ class Dashboard(_Parts):
     _css = assets.styles()
     # These are state, not answers to requests, because a busy kernel answers none.
     modules, plotly, shell, failure = _trait(), _trait(), _trait(), _trait()
+    # anywidget does not tell the browser its model's id.
+    dashboard_id = _trait()
 
     def __init__(self, workspace: Workspace, inspector: object) -> None:
         super().__init__(modules=assets.modules(), plotly=assets.packed_plotly())
@@ -109,8 +112,8 @@ class Dashboard(_Parts):
         self.views = {view.name: view(self, workspace) for view in VIEWS}
         # Where there are no pairs, the first refresh goes on to the episodes.
         self._tab = PairsView.name
-        self._stills = Stills()
-        self.on_msg(self._on_message)
+        self.dashboard_id = self.model_id
+        self.on_msg(self._on_request)
         workspace.store.listeners.append(self._on_change)
         if workspace.reader is not None:
             poll(self._follow)
@@ -119,7 +122,7 @@ class Dashboard(_Parts):
     def bundle(self, text: str) -> Bundle:
         """What IPython displays: the widget where it can be shown, and `text` elsewhere."""
         self.refresh()
-        self._stills.reserve()
+        reserve_outputs(self.model_id)
         data, metadata = super()._repr_mimebundle_()
         return data | {"text/plain": text}, metadata
 
@@ -144,11 +147,7 @@ class Dashboard(_Parts):
 
     def show_row(self, row: pd.Series) -> None:
         """Open the step that a row of a batch or of the step table names."""
-        if pd.isna(row.get("episode_id")) or pd.isna(row.get("t")):
-            raise NotFoundError(
-                "This row is padding, or came ready-made, so it names no recorded step."
-            )
-        self.show_step(row["episode_id"], int(row["t"]), row.get("agent_id"))
+        self.show_step(*step_of(row))
 
     def show_batch_row(self, batch: StoredBatch, module_id: Hashable, row: int) -> None:
         """Switch to the Batches view, at one row of a batch."""
@@ -271,13 +270,6 @@ class Dashboard(_Parts):
     def _follow(self) -> bool:
         self._catch_up()
         return self.comm is not None and self._workspace.reader is not None
-
-    def _on_message(self, widget: Any, message: Any, buffers: Any) -> None:
-        if "still" in message:
-            self._stills.show(message["still"], message["width"])
-            self.send({"answered": "still"})
-        else:
-            self._on_request(widget, message, buffers)
 
     def _on_request(self, _: Any, request: Request, __: Any) -> None:
         with self.acting():

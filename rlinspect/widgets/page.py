@@ -29,6 +29,7 @@ from .episode_panel import EpisodePanel
 from .episodes_view import EpisodesView
 from .findings_view import FindingsView
 from .header_view import HeaderView
+from .table import PAGE_ROWS
 from .training_view import TrainingView
 from .view import Host
 
@@ -98,7 +99,13 @@ def write_page(
     listed = EpisodeSet(chosen.store, np.array(list(kept), np.int64))
     marks = {metric: episodes.marks_of(listed, metric) for metric in overviews}
     scripts["run"] = _packed(
-        run | {"table": episodes.rows_of(listed), "marks": marks, "omitted": omitted}
+        run
+        | {
+            "table": episodes.rows_of(listed),
+            "page_rows": PAGE_ROWS,
+            "marks": marks,
+            "omitted": omitted,
+        }
     )
     page = _PAGE.format(
         policy=_POLICY,

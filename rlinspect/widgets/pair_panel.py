@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, TypedDict
 
 import numpy as np
@@ -12,12 +12,13 @@ from ..episodes.pairs import diverges_at
 from ..episodes.timelines import timeline_of
 from ..figures.episode import pair_figure
 from ..figures.style import COLORS, Figure
+from ..tables.cells import rounded_text
 from ..tables.pictures import picture_sources
 from ..tables.steps import within
 from ..tables.timeline import Timeline
 from ..workspace import Workspace
 from .component import Component, Part
-from .payload import MAX_CHOICES, cell_text, figure_payload, shorten
+from .payload import MAX_CHOICES, exact_text, figure_payload, shorten
 from .pictures import as_url
 from .view import Host
 
@@ -45,8 +46,8 @@ class PairPlot(TypedDict):
 
 class Moment(TypedDict):
     time: int
-    # Each side's picture, and what it did at that step.
-    sides: list[tuple[str | None, str]]
+    # Each side's picture, and what it did at that step, rounded and exactly.
+    sides: list[tuple[str | None, str, str]]
     # The Python that draws the frames, while there are none and they can be drawn.
     render: str | None
 
@@ -61,16 +62,14 @@ class _Side:
         sources = picture_sources(self.timeline, frames, self.episode.t_started)
         self.frames, self.picture = frames, next(iter(sources.values()), None)
 
-    def did(self, time: int) -> str:
+    def did(self, time: int, text: Callable[[Any], str], limit: int) -> str:
         if time >= self.end:
             return "its turn" if self.episode.status == "running" else f"ended at step {self.end}"
         steps = self.episode[max(time - self.episode.t_started, 0)]
         by_agent = steps if self.episode.agents else {"action": steps}
-        actions = ", ".join(
-            f"{name} {_action_text(step.action)}" for name, step in by_agent.items()
-        )
+        actions = ", ".join(f"{name} {text(step.action)}" for name, step in by_agent.items())
         paid = self.episode.rewards[max(time - self.episode.t_started, 0)]
-        return shorten(f"{actions}; reward {cell_text(paid)}", 120)
+        return shorten(f"{actions}; reward {text(paid)}", limit)
 
 
 class PairPanel(Component):
@@ -141,7 +140,11 @@ class PairPanel(Component):
         self.moment = {
             "time": time,
             "sides": [
-                (None if picture is None else as_url(picture)[0], side.did(time))
+                (
+                    None if picture is None else as_url(picture)[0],
+                    side.did(time, rounded_text, 120),
+                    side.did(time, exact_text, 1500),
+                )
                 for side, picture in zip(self._sides, pictures)
             ],
             "render": "\n".join(f"{name}.render({code})" for code in lacking) or None
@@ -198,8 +201,3 @@ def _most_unlike(timelines: list[Timeline], columns: list[str]) -> str:
 def _summary(episode: Episode) -> str:
     ending = "the env raised" if episode.crash else episode.status
     return f"return {episode.episode_return:.6g}, {len(episode):,} steps, {ending}"
-
-
-def _action_text(action: Any) -> str:
-    with np.printoptions(precision=3, threshold=8):
-        return str(action)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..model.columns import Array
+from ..tables.cells import rounded_text
 
 # The most options that a picker or a list of checkboxes offers.
 MAX_CHOICES = 300
@@ -88,5 +89,5 @@ def cell_text(value: Any) -> str:
     if value is None or value is pd.NA:
         return ""
     if isinstance(value, (float, np.floating)):
-        return "NaN" if math.isnan(value) else f"{value:.6g}"
+        return "NaN" if math.isnan(value) else rounded_text(value)
     return exact_text(value, 60)

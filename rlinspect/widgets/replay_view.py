@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-from ..episodes import Episodes
 from ..errors import ArgumentError, NotFoundError, RLInspectError
 from ..figures import replay as figures
 from ..figures.style import Figure, floats
@@ -23,6 +22,7 @@ from ..workspace import Workspace
 from .component import Part
 from .payload import figure_payload, shorten
 from .replay_targets import NO_EFFECT, PINNING, UNDOING, Effect, Target
+from .row_panel import RowPanel
 from .table import PickMode, Table, TablePage
 from .view import Host, View
 
@@ -78,10 +78,11 @@ class ReplayView(View):
     table = Part[TablePage]()
     controls = Part[ReplayControls]()
     history = Part[EditHistory]()
+    panel: RowPanel
 
     def __init__(self, dashboard: Host, workspace: Workspace) -> None:
         super().__init__(dashboard, workspace)
-        self._table = Table()
+        self._table, self.panel = Table(), RowPanel(self, workspace)
         # The rows that pass the filter, in the order shown, and the buffer's version at the time.
         self._listing: ReplayTable | None = None
         self._identities: Array = np.zeros(0, np.int64)
@@ -108,6 +109,7 @@ class ReplayView(View):
             "earlier": max(len(edits) - _SHOWN_EDITS, 0),
             "outcome": "; ".join(self._outcomes),
         }
+        self.panel.follow()
 
     def on_filter(self, query: str) -> None:
         self._table.query, self._table.start, self._version = query.strip(), 0, -1
@@ -147,13 +149,7 @@ class ReplayView(View):
         with self._looking():
             row = (self._chosen() if key is None else self._row(key)).take(slice(1)).keys()
         for step in row.to_dict("records"):
-            self.workspace.catch_up()
-            if step["episode_id"] not in Episodes(self.store):
-                raise NotFoundError(
-                    f"The recording does not hold the episode {step['episode_id']}: it was added or "
-                    "loaded, came before attach, or was evicted to save memory."
-                )
-            self.dashboard.show_step(step["episode_id"], step["t"], step.get("agent_id"))
+            self.panel.open_row(step)
 
     def on_edit(self, key: str, column: str, text: str) -> None:
         value, part = _parsed(text, column), _ACTION_PART.fullmatch(column)

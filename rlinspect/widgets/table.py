@@ -11,7 +11,7 @@ import pandas as pd
 from ..model.columns import Array
 from .payload import cell_text, exact_text, shorten
 
-PAGE_ROWS = 10
+PAGE_ROWS = 30
 _MAX_COLUMNS = 80
 # "range" takes all rows from the one picked before.
 PickMode = Literal["only", "toggle", "range"]

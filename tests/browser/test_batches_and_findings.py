@@ -27,9 +27,9 @@ def test_from_a_batch_row_and_from_a_finding_to_the_step(lab):
     lab.snap("batches")
     view.locator("tbody").last.locator("tr").nth(1).click()
 
-    panel = root.locator(".rli-panel")
+    panel = root.locator(".rli-panel:visible")
     expect(panel).to_contain_text(lab.value(f"{rows}['episode_id'].iloc[1][:8]"))
-    expect(root.locator(".rli-position")).to_contain_text("step 4 of")
+    expect(panel.locator(".rli-position")).to_contain_text("step 4 of")
     shown = (
         panel.locator(".rli-leaf", has_text="advantage")
         .locator(".rli-value")
@@ -38,9 +38,13 @@ def test_from_a_batch_row_and_from_a_finding_to_the_step(lab):
     assert lab.value(f"bool({rows}['advantages'].iloc[1] == float({shown!r}))")
     expect(panel.locator(".infolayer text", has_text="now.value")).to_be_visible()
 
+    lab.button("In Episodes").click()
+    expect(root.get_by_role("tabpanel", name="Episodes")).to_contain_text("step 4 of")
+    assert lab.value("ins.selection[0].id") == lab.value(f"{rows}['episode_id'].iloc[1]")
+
     lab.button("1 finding").click()
     expect(root.locator(".rli-finding")).to_contain_text("outside-space")
     lab.button("Open the step").click()
     episode_id, t = lab.value("ins.check()[0].steps[['episode_id', 't']].to_numpy().tolist()[0]")
     expect(panel).to_contain_text(episode_id[:8])
-    expect(root.locator(".rli-position")).to_contain_text(f"step {t} of")
+    expect(panel.locator(".rli-position")).to_contain_text(f"step {t} of")

@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-import time
+from contextlib import suppress
 
 import nbformat
 import numpy as np
@@ -80,6 +80,37 @@ def test_the_list_the_episode_its_picture_and_the_cursor_fit_a_laptop(lab):
     lab.button("Dismiss").click()
 
 
+@pytest.mark.parametrize(("view", "cell"), [("batches", 0), ("replay", 1)])
+def test_a_rows_episode_opens_beside_its_table_on_a_laptop(lab, view, cell):
+    lab.page.set_viewport_size({"width": 1366, "height": 768})
+    lab.run(f"""
+import rlinspect
+from tests.replay.buffers import dqn
+config = dqn().environment("CartPole-v1", env_config={{}})
+algo = config.training(num_steps_sampled_before_learning_starts=0).build_algo()
+ins = rlinspect.attach(algo, render=True)
+for _ in range(5):
+    algo.train()
+ins.dashboard.show({view!r})
+ins""")
+    shown = lab.root.locator(f".rli-{view}-view")
+    row = shown.locator("tbody:has(td[title]):visible").last.locator("tr").nth(2)
+    row.locator("td").nth(cell).click()
+    expect(shown.locator(".rli-picture img")).to_be_visible()
+    lab.root.evaluate("root => root.scrollIntoView()")
+    for part in (
+        "tr[aria-selected=true] td:first-child",
+        ".rli-picture img",
+        ".rli-cursor",
+        ".rli-tree",
+    ):
+        expect(shown.locator(f"{part}:visible")).to_be_in_viewport(ratio=0.99)
+    lab.snap(f"{view}-row")
+    lab.button("Close").click()
+    expect(shown.locator(".rli-panel")).to_be_hidden()
+    expect(shown.locator(".barlayer").first).to_be_visible()
+
+
 def test_a_cell_of_the_map_selects_and_the_goal_is_not_blank(lab):
     root = lab.root
     lab.run("""
@@ -124,8 +155,9 @@ def test_reloading_restarting_and_reopening(own_lab):
     root.locator("tbody tr").nth(1).click()
     expect(root.locator(".rli-picture img")).to_be_visible()
     still = page.locator(".jp-RenderedImage img")
-    expect(still).to_be_attached()
-    lab.wait_until_saved(lambda: "image/png" in lab.file.read_text() and has_cart(lab.file))
+    # One save is enough, however soon after the click.
+    lab.save()
+    wait_until(page, lambda: has_cart(lab.file))
     expect(still).to_be_hidden()
     lab.button("Full window").click()
 
@@ -135,6 +167,12 @@ def test_reloading_restarting_and_reopening(own_lab):
         lab.value("ins.episodes[3].id[:8]")
     )
     expect(still).to_be_hidden()
+    # The picture is renewed after a reload too, and while a cell runs.
+    lab.button("Clear").click()
+    expect(root.locator(".rli-picture img")).to_be_hidden()
+    lab.run("import time; time.sleep(600)", wait=False)
+    lab.save()
+    wait_until(page, lambda: has_cart(lab.file) is False)
 
     page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(root.get_by_role("alert")).to_contain_text("Disconnected")
@@ -150,34 +188,41 @@ def test_reloading_restarting_and_reopening(own_lab):
 
 
 def has_cart(notebook):
-    """Whether its picture has the brown of CartPole's pole, and so the open episode."""
-    outputs = nbformat.read(notebook, 4).cells[-1].outputs
-    (png,) = (each.data["image/png"] for each in outputs if "image/png" in each.get("data", ()))
+    """Whether its picture has the brown of CartPole's pole, or None without a picture."""
+    outputs = [each for cell in nbformat.read(notebook, 4).cells for each in cell.outputs]
+    png = next(
+        (each.data["image/png"] for each in outputs if "image/png" in each.get("data", ())), ""
+    )
+    if not png:
+        return None
     pixels = np.array(Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"))
-    return (pixels == (202, 152, 101)).all(axis=2).any()
+    return bool((pixels == (202, 152, 101)).all(axis=2).any())
 
 
 def test_view_opens_a_running_dashboard_at_the_address_that_it_prints(browser, tmp_path):
     played("CartPole-v1", 4).save(tmp_path / "my run")
     with jupyter_server(tmp_path, "rlinspect", "view", "my run") as (address, token):
         # It prints its address once the cell has run, and hides a token that it was given.
-        printed = re.search(
-            rf"{address}\S+token=", wait_for_text(tmp_path / "server.log", "Control-C")
-        )
+        log = tmp_path / "server.log"
         page = browser.new_page()
+        wait_until(page, lambda: "Control-C" in log.read_text())
+        printed = re.search(rf"{address}\S+token=", log.read_text())
         page.goto(printed[0] + token)
         page.locator(".rli-root tbody tr").nth(2).click()
         expect(page.locator(".rli-position")).to_contain_text("step 0 of")
+        expect(page.locator(".jp-RenderedImage img")).to_be_attached()
         page.close()
     assert not list(tmp_path.glob("*.ipynb"))
 
 
-def wait_for_text(file, text):
+def wait_until(page, holds):
     for _ in range(600):
-        if text in (whole := file.read_text()):
-            break
-        time.sleep(0.1)
-    return whole
+        # A notebook may be half written.
+        with suppress(nbformat.reader.NotJSONError):
+            if holds():
+                return
+        page.wait_for_timeout(100)
+    raise TimeoutError
 
 
 def test_trials_have_a_picker_and_a_running_episode_grows_under_the_cursor(lab):

@@ -16,12 +16,12 @@ def test_train_pause_edit_remove_undo_resume(lab):
     expect(view).to_contain_text("The replay buffer has no rows")
 
     lab.button("Train").click()
-    rows = view.locator("tbody tr")
-    expect(rows).to_have_count(10)
+    rows = view.locator(".rli-replay-rows tbody tr")
+    expect(rows).to_have_count(30)
     lab.button("Pause").click()
     expect(status).to_have_text("Paused")
     count = lab.value("len(ins.replay)")
-    expect(view).to_contain_text(f"1–10 of {count:,} rows")
+    expect(view).to_contain_text(f"1–30 of {count:,} rows")
     expect(view.locator(".barlayer .trace")).to_have_count(5)
 
     rows.nth(1).locator("td").nth(3).dblclick()
@@ -36,7 +36,7 @@ def test_train_pause_edit_remove_undo_resume(lab):
     expect(view).to_contain_text("3 rows selected")
     lab.button("Remove").click()
     expect(history.first).to_contain_text("2 <= t <= 4")
-    expect(view).to_contain_text(f"1–10 of {count - 3:,} rows")
+    expect(view).to_contain_text(f"1–30 of {count - 3:,} rows")
     lab.run(
         "def first_episode():\n"
         "    return sorted({(d.start, d.reward) for d in draw(algo, 9000) if d.episode == 0})"
@@ -62,10 +62,11 @@ def test_train_pause_edit_remove_undo_resume(lab):
     assert lab.value("ins.replay.to_dataframe()['reward'][1].item()") == -7.5
 
     rows.nth(3).locator("td").nth(1).click()
-    expect(root.locator(".rli-position")).to_have_text("step 3 of 7")
-    root.get_by_role("tab", name="Replay").click()
+    expect(view.locator(".rli-position")).to_have_text("step 3 of 7")
+    expect(rows.nth(3)).to_have_attribute("aria-selected", "true")
+    lab.button("Close").click()
     lab.click_point(view.get_by_label("How full the buffer is").locator(".point").nth(1))
     expect(view).to_contain_text("1–7 of 7 rows")
     expect(view.get_by_label("Filter the rows")).to_have_value("pinned")
     view.get_by_label("New value").press_sequentially("0.5\n")
-    expect(history.first).to_contain_text('and t == 0", reward=0.5)')
+    expect(history.first).to_contain_text('and t == 3", reward=0.5)')

@@ -64,6 +64,8 @@ def test_buttons_edit_the_selected_rows(build):
     do("edit", key=key(ins, 0), column="terminated", text="true")
     assert column(dashboard.replay_table, "terminated")[0] == "True"
     do("open", key=key(ins, 0))
+    assert dashboard.replay_panel_episode["id"] == ins.episodes[-1].id
+    ask(dashboard, "replay.panel", "among_episodes")
     assert ins.selection[0].id == ins.episodes[-1].id
     dashboard.show("replay")
     do("add", pin=True)

@@ -173,17 +173,11 @@ class Lab:
         assert answer["status"] == "ok", "\n".join(answer["traceback"])
         return json.loads(bytes.fromhex(answer["data"]["text/plain"].strip("'")))
 
-    def wait_until_saved(self, holds):
-        """Save the notebook again and again, until `holds()`."""
-        for _ in range(100):
-            self.page.evaluate(f"{_NOTEBOOK}.context.save()")
-            if holds():
-                return
-            self.page.wait_for_timeout(300)
-        raise TimeoutError(self.file.read_text()[:2000])
+    def save(self):
+        self.page.evaluate(f"{_NOTEBOOK}.context.save()")
 
     def reload(self):
-        self.page.evaluate(f"{_NOTEBOOK}.context.save()")
+        self.save()
         self.page.reload()
         self.page.wait_for_function(_IDLE)
 

@@ -1,6 +1,7 @@
 import { button, h, picker } from "./dom.js";
 import { fills, pane, split } from "./layout.js";
 import { createPlot } from "./plot.js";
+import { withRowPanel } from "./row_panel.js";
 import { frameTable } from "./table.js";
 
 /** @param {Link<BatchesView>} link */
@@ -22,25 +23,28 @@ export function build(link) {
   const open = ({ points: [point] }) => link.child("rows").send("pick", { key: point.customdata });
 
   const empty = h(".empty", {}, "No batches yet. They appear after a train step in which the learner updates.");
+  const columns = frameTable(link.child("columns"), {
+    noun: "column",
+    placeholder: "Filter, such as non_finite > 0",
+    tools: [h("span.muted", {}, "Click one to plot it. Figures cover the rows that are steps.")],
+  });
+  const rows = frameTable(link.child("rows"), {
+    noun: "row",
+    placeholder: "Filter, such as kind == 'step' and rewards < 0",
+    followKeys: false,
+    tools: [hint],
+  });
   const content = pane(
     h(".row", {}, batch.element, newest, module.element, counts),
-    split("columns", 0.66,
-      split("rows", 0.5,
-        frameTable(link.child("columns"), {
-          noun: "column",
-          placeholder: "Filter, such as non_finite > 0",
-          tools: [h("span.muted", {}, "Click one to plot it. Figures cover the rows that are steps.")],
-        }),
-        frameTable(link.child("rows"), {
-          noun: "row",
-          placeholder: "Filter, such as kind == 'step' and rewards < 0",
-          followKeys: false,
-          tools: [hint],
-        })),
-      pane(
+    withRowPanel(link.child("panel"), {
+      rows: split("rows", 0.5, columns, rows),
+      share: 0.66,
+      aside: [columns],
+      plots: pane(
         plot("distribution", "The column's distribution in this batch"),
         plot("history", "The column over training"),
-        plot("values", "Value estimates against their targets", { plotly_click: open }))));
+        plot("values", "Value estimates against their targets", { plotly_click: open })),
+    }));
 
   link.watch("choices", (state) => {
     choices = state;

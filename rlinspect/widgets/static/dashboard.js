@@ -46,11 +46,7 @@ export async function mount(model, el, load) {
 
   const connection = connect(model, root, live);
   const unanswered = new Map();
-  let stillTaken = null;
-  const still = keepStill(root, (picture) => new Promise((resolve) => {
-    stillTaken = resolve;
-    connection.send(picture);
-  }));
+  const still = keepStill(root, model);
   const cleanups = [still.stop, connection.close];
   const whenStill = stillWhilePressed(root);
   const listen = (event, listener) => {
@@ -78,7 +74,6 @@ export async function mount(model, el, load) {
     connection.send(message);
   });
   listen("msg:custom", ({ answered }) => {
-    if (answered === "still") stillTaken?.();
     unanswered.get(answered)?.();
     unanswered.delete(answered);
     waiting.hidden ||= unanswered.size === 0;

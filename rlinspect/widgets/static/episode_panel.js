@@ -13,8 +13,11 @@ function checkbox(text, checked, onchange) {
   return h("label.choice", {}, h("input", { type: "checkbox", checked, onchange: (e) => onchange(e.target.checked) }), text);
 }
 
-/** @param {Link<EpisodePanel>} link */
-export function createEpisodePanel(link) {
+/**
+ * @param {Link<EpisodePanel>} link
+ * @param {HTMLElement[]} [tools] More buttons for its top.
+ */
+export function createEpisodePanel(link, tools = []) {
   /** @type {OpenEpisode} */
   let episode = null;
   /** @type {ReturnType<typeof readValues>} */
@@ -63,7 +66,8 @@ export function createEpisodePanel(link) {
   steps.append(playback.element, agents, split("columns", 0.52,
     pane(whatIf.explanation, chooser, constants, fills(plot.element)),
     split("rows", 0.56, pictureBox, tree.element)));
-  const content = pane(h(".row.apart", {}, heading, whatIf.buttons), whatIf.code, steps, whatIf.branch);
+  const content = pane(whatIf.code, steps, whatIf.branch);
+  const top = h(".row.apart", {}, heading, whatIf.buttons, ...tools);
 
   const covered = () => values?.opening === episode.opening && playback.time >= values.first && playback.time <= (values.last ?? Infinity);
   const pictured = () => !pictures.length || (picture?.time === playback.time && picture.source === source);
@@ -97,7 +101,8 @@ export function createEpisodePanel(link) {
     if (!grown) playback.pause();
     episode = state;
     empty.hidden = Boolean(state) || !remark.hidden;
-    content.hidden = !state;
+    content.hidden = heading.hidden = !state;
+    top.hidden = !state && !tools.length;
     if (!state) return;
     heading.replaceChildren(h("strong", {}, "Episode"), h("code", { title: state.id }, state.short_id), h("span.muted", {}, state.facts.join(" · ")));
     playback.show(grown ? { ...state, cursor: playback.time } : state);
@@ -123,12 +128,13 @@ export function createEpisodePanel(link) {
     const drawn = state.channels.filter(([, on]) => on).map(([name]) => name);
     plotted.textContent = `${drawn.length} of ${count(state.channels.length, "column")}`;
     const { constants: fixed, undrawn } = state.figure.layout.meta;
-    const listed = Object.entries(fixed).map(([name, value]) => `${name} = ${value}`).join(", ");
-    constants.textContent = [
-      listed && `At every step: ${listed}.`,
+    const listed = Object.entries(fixed).flatMap(([name, [rounded, exact]], index) =>
+      [index ? ", " : "At every step: ", h("span", { title: exact }, `${name} = ${rounded}`)]);
+    constants.replaceChildren(...listed, [
+      listed.length && ".",
       drawn.some((name) => name.startsWith("now.")) && "Dotted lines are today's policy.",
       undrawn && `${count(undrawn, "more line")} would not fit.`,
-    ].filter(Boolean).join(" ");
+    ].filter(Boolean).join(" "));
     constants.hidden = !constants.textContent;
     showAgents(state.agents);
     refill(choices, state.channels.map(([name, on]) => checkbox(name, on, (shown) => link.send("tick", { name, shown }))));
@@ -154,5 +160,5 @@ export function createEpisodePanel(link) {
     if (episode.grown) fetchPicture();
   });
 
-  return h(".panel.stack.fills", {}, empty, remark, content);
+  return h(".panel.stack.fills", {}, empty, top, remark, content);
 }

@@ -53,7 +53,7 @@ export function split(kind, share, first, second) {
   });
   const element = h(`.split.${kind}.fills`, {}, fills(first), divider, fills(second));
   set(share);
-  return element;
+  return Object.assign(element, { setShare: set });
 }
 
 // Lifts the root over the whole page. It stays where it is in the notebook, and so keeps its styles.

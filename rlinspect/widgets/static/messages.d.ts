@@ -106,7 +106,7 @@ interface FrameTable {
 
 interface Moment {
   time: number;
-  sides: Array<[string | null, string]>;
+  sides: Array<[string | null, string, string]>;
   render: string | null;
 }
 
@@ -427,6 +427,29 @@ interface BatchChoices {
   traced: boolean;
 }
 
+interface RowPanel {
+  parts: {
+    episode: OpenEpisode;
+    figure: EpisodePlot;
+    picture: Picture;
+    pictures: Array<string>;
+    remark: Remark;
+    values: StepValues;
+  };
+  requests: {
+    agent: { index: number; shown: boolean };
+    among_episodes: Record<string, never>;
+    close: Record<string, never>;
+    picture: { time: number; source: string };
+    tick: { name: string; shown: boolean };
+    values: { time: number };
+    zoom: { span?: [number, number] };
+  };
+  children: {
+    what_if: WhatIfPanel;
+  };
+}
+
 interface BatchesView {
   parts: {
     choices: BatchChoices;
@@ -441,6 +464,7 @@ interface BatchesView {
   children: {
     columns: FrameTable;
     rows: FrameTable;
+    panel: RowPanel;
   };
 }
 
@@ -491,7 +515,9 @@ interface ReplayView {
     sort: { column: string };
     undo: Record<string, never>;
   };
-  children: {};
+  children: {
+    panel: RowPanel;
+  };
 }
 
 interface DatasetsState {

@@ -2,8 +2,6 @@
 
 import { mount } from "./dashboard.js";
 
-const PAGE_ROWS = 10;
-
 const bytes = (id) => Uint8Array.from(atob(document.getElementById(id).textContent), (char) => char.charCodeAt(0));
 const unpacked = (id) => new Response(new Blob([bytes(id)]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 
@@ -23,16 +21,19 @@ function createModel(state, answer) {
   };
 }
 
-/** @param {TablePage} whole */
-function createListing(whole) {
+/**
+ * @param {TablePage} whole
+ * @param {number} pageRows
+ */
+function createListing(whole, pageRows) {
   const place = { sort: null, descending: false, page: 0, chosen: null };
   const table = () => {
     const index = whole.columns.findIndex(({ name }) => name === place.sort);
     const valueOf = (row) => (whole.columns[index].numeric ? Number(row.exact[place.sort] ?? row.cells[index]) || 0 : row.cells[index]);
     const order = (a, b) => (Number(valueOf(a) > valueOf(b)) - Number(valueOf(a) < valueOf(b))) * (place.descending ? -1 : 1);
     const rows = index < 0 ? whole.rows : [...whole.rows].sort(order);
-    const start = place.page * PAGE_ROWS;
-    const shown = rows.slice(start, start + PAGE_ROWS).map((row) => ({ ...row, selected: row.key === place.chosen }));
+    const start = place.page * pageRows;
+    const shown = rows.slice(start, start + pageRows).map((row) => ({ ...row, selected: row.key === place.chosen }));
     return { episodes_table: { ...whole, ...place, start, rows: shown } };
   };
   return (change) => {
@@ -43,7 +44,7 @@ function createListing(whole) {
 }
 
 function createAnswers(run) {
-  const list = createListing(run.table);
+  const list = createListing(run.table, run.page_rows);
   const keys = run.table.rows.map(({ key }) => key);
   const views = [["header", null], ["episodes", "Episodes"], ["training", "Training"], ["findings", "Findings"]];
   let open = null;

@@ -73,10 +73,10 @@ export function createPairPanel(link) {
     render.hidden = !state.render;
     cardRow.classList.toggle("rli-unpictured", !state.sides.some(([url]) => url));
     render.title = state.render ?? "";
-    state.sides.forEach(([url, did], side) => {
+    state.sides.forEach(([url, did, exactly], side) => {
       cards[side].image.hidden = !url;
       if (url) cards[side].image.src = url;
-      cards[side].did.textContent = did;
+      Object.assign(cards[side].did, { textContent: did, title: exactly });
     });
     showStep();
   });

@@ -1,6 +1,7 @@
 import { button, count, grouped, h, picker, settingBox, textBox } from "./dom.js";
 import { fills, pane, split } from "./layout.js";
 import { createPlot } from "./plot.js";
+import { withRowPanel } from "./row_panel.js";
 import { createTable } from "./table.js";
 
 const PLOTS = {
@@ -76,7 +77,9 @@ function createRows(link) {
     const cell = /** @type {Element} */ (event.target).closest("td:nth-child(2)");
     if (!cell || event.shiftKey || event.ctrlKey || event.metaKey) return;
     event.stopPropagation();
-    link.send("open", { key: table.keyOf(cell.parentElement) });
+    const key = table.keyOf(cell.parentElement);
+    link.send("pick", { key, mode: "only" });
+    link.send("open", { key });
   }, { capture: true });
   return table.element;
 }
@@ -130,6 +133,6 @@ export function build(link) {
     rows.hidden = actions.hidden = plots.hidden = !state?.rows;
     empty.hidden = !rows.hidden;
   });
-  return pane(createSettings(link),
-    split("columns", 0.62, split("rows", 0.8, pane(empty, rows, actions), createHistory(link)), plots));
+  const edited = split("rows", 0.8, pane(empty, rows, actions), createHistory(link));
+  return pane(createSettings(link), withRowPanel(link.child("panel"), { rows: edited, share: 0.62, plots }));
 }

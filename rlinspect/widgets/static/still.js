@@ -1,6 +1,5 @@
-// Sends the kernel a picture of the dashboard, for the saved notebook. See still.py.
-
-import { oneAtATime } from "./requests.js";
+// Puts a picture of the dashboard into the notebook, in the output that still.py reserved.
+// It needs no kernel, which may be running a cell for hours.
 
 const QUIET_MS = 1000;
 // While it keeps changing, as it does during training.
@@ -46,29 +45,64 @@ async function picture(root) {
   await image.decode();
   const canvas = Object.assign(document.createElement("canvas"), { width, height });
   canvas.getContext("2d").drawImage(image, 0, 0);
-  return { still: canvas.toDataURL().split(",")[1], width };
+  return { png: canvas.toDataURL().split(",")[1], width };
 }
 
-// `send` resolves when the kernel has the picture. Returns a function to call on each change, and one that ends it all.
-export function keepStill(root, send) {
+function store(notebook, id, { png, width }) {
+  const output = { output_type: "display_data", data: { "image/png": png }, metadata: { rlinspect: id, "image/png": { width } } };
+  for (const { outputs } of notebook.cells) {
+    for (let index = 0; index < (outputs?.length ?? 0); index++) {
+      const { data, metadata } = outputs.get(index);
+      if (metadata.rlinspect === id && data["image/png"] !== png) outputs.set(index, output);
+    }
+  }
+}
+
+// Returns a function to call on each change, and one that ends it all.
+export function keepStill(root, model) {
+  // The document of JupyterLab and Jupyter Notebook. Other front ends have none.
+  const context = model.widget_manager?.context;
   let timer = null;
   let since = null;
-  // A kernel that runs a cell for hours must not find thousands waiting.
-  const take = oneAtATime(async () => {
+  let taking = 0;
+  let savedTooSoon = false;
+  let savingAgain = false;
+  const take = async () => {
+    clearTimeout(timer);
     since = null;
-    // Other front ends would show the picture beside the dashboard.
-    if (!root.closest(".jp-OutputArea") || !root.offsetWidth || root.classList.contains("rli-disconnected")) return;
+    if (!context?.model || !root.offsetWidth || root.classList.contains("rli-disconnected")) return;
+    taking++;
     try {
-      await send(await picture(root));
+      store(context.model, model.get("dashboard_id"), await picture(root));
     } catch (error) {
       console.warn("rlinspect could not take the dashboard's picture for the saved notebook.", error);
     }
-  });
+    taking--;
+  };
   const changed = () => {
     since ??= Date.now();
     clearTimeout(timer);
     timer = setTimeout(take, Math.min(QUIET_MS, since + MOST_MS - Date.now()));
   };
+  // A save does not wait for a picture, so one that came too soon after a change is made again.
+  const onSave = async (_, state) => {
+    if (state === "started") savedTooSoon = since !== null || taking > 0;
+    if (state !== "completed" || !savedTooSoon || savingAgain) return;
+    savingAgain = true;
+    try {
+      await take();
+      if (!context.isDisposed) await context.save();
+    } finally {
+      savingAgain = false;
+    }
+  };
+  context?.saveState?.connect(onSave);
   root.addEventListener("input", changed);
-  return { changed, stop: () => clearTimeout(timer) };
+  return {
+    changed,
+    stop() {
+      clearTimeout(timer);
+      context?.saveState?.disconnect(onSave);
+    },
+  };
 }

@@ -204,6 +204,7 @@ export function createTable(link, { noun, placeholder, onpick, onedit, multiple 
       body.children[index].setAttribute("aria-selected", String(row.selected));
       if (multiple) body.children[index].querySelector("input").checked = row.selected;
     });
+    if (changed("page", [state.page, state.query, state.sort, state.descending])) scroller.scrollTop = 0;
     const selected = state.rows.filter((row) => row.selected);
     if (changed("selected", selected.map((row) => row.key)) && selected.length === 1) {
       requestAnimationFrame(() => reveal(state.rows.findIndex((row) => row.selected)));
