@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+import functools
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ from ..model.packet import (
     Segment,
     ending,
     under,
+    without_repeat,
 )
 from ..model.values import Copier, Row, to_columns
 from .log import Cut, Log, Position
@@ -73,6 +75,12 @@ class _Episode:
     @property
     def env_t(self) -> int:
         return self.env.t + len(self.env.rows) - 1
+
+    def shared(self) -> Row:
+        """What holds for every agent at the latest step."""
+        row = {p: leaf for p, leaf in self.env.rows[-1].items() if p[:1] not in _ENVS_OWN}
+        row[ENV_T] = self.env_t
+        return row
 
     def trajectory(self, agent: Hashable) -> _Trajectory:
         if agent not in self.agents:
@@ -124,8 +132,9 @@ class EpisodeRows(Log):
         episode = _Episode(index, _Trajectory(env_t))
         if self._multi_agent:
             episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
+            shared = episode.shared()
             for agent, obs in shown.items():
-                row = self._arrive(episode, self._told(infos.get(agent), {}), obs)
+                row = self._arrive(shared, self._told(infos.get(agent), {}), obs)
                 episode.trajectory(agent).rows.append(row)
             for agent, t in (agent_ts or {}).items():
                 episode.trajectory(agent).t = t
@@ -154,10 +163,10 @@ class EpisodeRows(Log):
                 copy(seen, MODEL_OBS, trajectory.rows[-1])
             row = copy(action, ACTION, {})
             for key, value in outputs.items():
-                copy(value, MODEL_ACTION if key == "actions" else (*MODEL, key), row)
+                copy(value, _output_path(key), row)
             episode.decided.append((trajectory, row))
 
-    def step(self, index: int, answer: tuple[Any, ...], extras: Row) -> None:
+    def step(self, index: int, answer: Sequence[Any], extras: Row) -> None:
         episode = self._current[index]
         if self._multi_agent:
             with uninterrupted():
@@ -170,30 +179,32 @@ class EpisodeRows(Log):
         episode.env.ending = ending(terminated, truncated)
         episode.env.rows += (row,)
 
-    def _step_agents(self, episode: _Episode, answer: tuple[Any, ...], extras: Row) -> None:
+    def _step_agents(self, episode: _Episode, answer: Sequence[Any], extras: Row) -> None:
         shown, rewards, terminated, truncated, infos = answer
         for trajectory, row in episode.decided:
             row[REWARD], trajectory.owed, trajectory.open = trajectory.owed, 0.0, row
         infos = infos or {}
         extras[REWARD] = float(sum(rewards.values()))
         episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
+        shared = episode.shared()
         over = episode.env.ending = ending(terminated.get(ALL), truncated.get(ALL))
         named = episode.agents if over else (*terminated, *truncated, *infos)
-        for agent in dict.fromkeys((*(a for a in named if a in episode.agents), *shown, *rewards)):
+        for agent in dict.fromkeys((*filter(episode.agents.__contains__, named), *shown, *rewards)):
             trajectory, paid = episode.trajectory(agent), float(rewards.get(agent, 0.0))
             done = ending(terminated.get(agent), truncated.get(agent)) or over
             if trajectory.open is not None:
-                trajectory.open[REWARD] += paid
-                self._told(infos.get(agent), trajectory.open)
+                row = trajectory.open
+                row[REWARD] += paid
+                self._told(infos.get(agent), row)
                 if done or agent in shown:
-                    trajectory.rows.append(self._arrive(episode, trajectory.open, shown.get(agent)))
+                    trajectory.rows.append(self._arrive(shared, row, shown.get(agent)))
                     trajectory.open = None
             else:
                 # After a late attach, pay for a decision that was not recorded is left out.
                 trajectory.owed += paid if trajectory.rows or not trajectory.t else 0.0
                 if agent in shown and not trajectory.rows:
                     row = self._told(infos.get(agent), {})
-                    trajectory.rows.append(self._arrive(episode, row, shown[agent]))
+                    trajectory.rows.append(self._arrive(shared, row, shown[agent]))
             trajectory.ending = trajectory.ending or done
 
     def end_if_all_are_done(self, index: int) -> None:
@@ -250,11 +261,16 @@ class EpisodeRows(Log):
     def _told(self, info: Any, row: Row, *below: str) -> Row:
         return self._copier.copy(info, (*INFO, *below), row) if info else row
 
-    def _arrive(self, episode: _Episode, row: Row, obs: Any) -> Row:
+    def _arrive(self, shared: Row, row: Row, obs: Any) -> Row:
         """Complete an agent's row with what it is shown and with what holds for the whole env."""
-        row.update(item for item in episode.env.rows[-1].items() if item[0][:1] not in _ENVS_OWN)
-        row[ENV_T] = episode.env_t
+        row.update(shared)
         return row if obs is None else self._copier.copy(obs, OBS, row)
+
+
+@functools.lru_cache
+def _output_path(key: str) -> Path:
+    """One tuple for all rows, which then compare by identity and give the collector nothing to do."""
+    return MODEL_ACTION if key == "actions" else (*MODEL, key)
 
 
 def with_ending(answer: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -302,20 +318,5 @@ def shapes(row: Row, root: Path) -> Hashable:
 
 
 def _block(rows: list[Row]) -> Block:
-    columns = to_columns(rows)
-    for view in (MODEL_OBS, MODEL_ACTION):
-        if all(
-            _equal(leaf, row.get(p[1:]))
-            for row in rows
-            for p, leaf in row.items()
-            if under(p, view)
-        ):
-            columns = {path: column for path, column in columns.items() if not under(path, view)}
+    columns = without_repeat(without_repeat(to_columns(rows), MODEL_OBS), MODEL_ACTION)
     return Block.of(columns, len(rows))
-
-
-def _equal(model: Any, env: Any) -> bool:
-    if isinstance(model, tuple) or isinstance(env, tuple):
-        # Images are compressed by now.
-        return type(model) is type(env) and isinstance(model[-1], bytes) and model == env
-    return env is not None and np.array_equal(model, env)

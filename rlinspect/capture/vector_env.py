@@ -100,7 +100,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
     ) -> None:
         ids, idle = self._ids, self._ids.count(None)
         if self._log.started:
-            self._log.add(ids, self._actions, obs, outcomes, extras)
+            self._log.add(ids.copy(), self._actions, obs, outcomes, extras)
         else:
             self._log.start(obs, extras)
         self._log.steps += len(ids) - idle

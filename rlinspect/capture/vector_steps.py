@@ -4,45 +4,57 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from itertools import repeat
+from dataclasses import replace
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.columns import Array, Columns, Path, from_array, ranges
-from ..model.packet import ACTION, OBS, REWARD, TERMINATED, TRUNCATED, Block, Segment
+from ..model.columns import Array, Column, Columns, Dense, Path, from_array, ranges
+from ..model.packet import (
+    ACTION,
+    MODEL_OBS,
+    OBS,
+    REWARD,
+    TERMINATED,
+    TRUNCATED,
+    Block,
+    Segment,
+    under,
+)
 from ..model.values import Copier, Row, leaves, to_columns
 from .log import Cut, Log, Position
 
 Leaves = dict[Path, Array]
 
+OUTCOME_TYPES = np.float64, np.bool_, np.bool_
 # What a logged env step takes beside its observation.
 _STEP_OVERHEAD = 400
-OUTCOME_TYPES = np.float64, np.bool_, np.bool_
-# How many entries of `_by_call` one call has.
-_PER_CALL = 5
+# Calls become columns once their observations take this much, which the processor's cache still
+# holds. Doing so more often costs more than it saves, and small observations wait for the cut.
+_PART_BYTES = 2_000_000
 
 
-class Layout(NamedTuple):
-    """Where a block's rows come from. A place counts call by call, and in a call env by env."""
+class Calls(NamedTuple):
+    """The latest calls, with an entry for each in every field."""
 
-    rows: int
-    # The block's rows that a step led to, and the places of those steps.
-    led: Array
-    steps: Array
-    # For each place, whether the env took a step there.
-    stepped: Array
+    ids: Sequence[Sequence[str | None]]
+    extras: Sequence[Sequence[Row | None]]
+    actions: Sequence[Any]
+    obs: Sequence[Any]
+    rewards: Sequence[bytes]
+    terminated: Sequence[bytes]
+    truncated: Sequence[bytes]
+    more: Sequence[Any]
 
-    def spread(self, arrays: Leaves, rows: Array, *, complete: bool = True) -> Columns:
-        """Columns with these values in `rows`. If `complete`, the other rows are never read."""
-        present = np.zeros(self.rows, bool)
-        present[rows] = True
-        columns = {}
-        for path, values in arrays.items():
-            spaced = np.zeros((self.rows, *values.shape[1:]), values.dtype)
-            spaced[rows] = values
-            columns[path] = from_array(spaced, None if complete else present)
-        return columns
+
+class _Part(NamedTuple):
+    """Some calls, with a row for each place. A place counts call by call, and in one env by env."""
+
+    ids: list[str | None]
+    extras: list[Row | None]
+    outcomes: list[bytes]
+    block: Block
 
 
 class _Origin(NamedTuple):
@@ -78,10 +90,11 @@ def given(values: Sequence[Any]) -> Array:
     return np.fromiter(map(operator.is_not, values, repeat(None)), bool, len(values))
 
 
-def gather(batches: Sequence[Any], path: Path, places: Array) -> Leaves:
-    """Pick places out of one batch for each call."""
-    stacked = stack(batches, path)
-    return {leaf: a.reshape(-1, *a.shape[2:]).take(places, axis=0) for leaf, a in stacked}
+def by_place(batches: Sequence[Any], path: Path) -> Leaves:
+    """One batch for each call, end to end."""
+    if len(batches) == 1:
+        return {leaf: np.asarray(values) for leaf, values in leaves(batches[0], path)}
+    return {leaf: a.reshape(-1, *a.shape[2:]) for leaf, a in stack(batches, path)}
 
 
 class VectorSteps(Log):
@@ -92,7 +105,6 @@ class VectorSteps(Log):
 
     def __init__(self, copier: Copier, num_envs: int, first_env_index: int = 0) -> None:
         super().__init__()
-        self.calls = 0
         self._copier, self._num_envs, self._first_env_index = copier, num_envs, first_env_index
         self._origin: _Origin | None = None
         self._clear()
@@ -111,7 +123,9 @@ class VectorSteps(Log):
     ) -> None:
         """Begin from a reset of all envs, or with `t` in the middle of their episodes."""
         obs_bytes = sum(np.asarray(leaf).nbytes for _, leaf in leaves(obs, OBS))
-        self._call_bytes = 2 * obs_bytes + _STEP_OVERHEAD * self._num_envs
+        self._calls_per_part = max(_PART_BYTES // (obs_bytes + 1), 1)
+        self._call_bytes = obs_bytes + _STEP_OVERHEAD * self._num_envs
+        self._shown = obs
         t = np.zeros(self._num_envs, np.int64) if t is None else t
         self._origin = _Origin(obs, extras, t, running or {}, np.zeros(self._num_envs, bool))
 
@@ -122,43 +136,52 @@ class VectorSteps(Log):
         obs: Any,
         outcomes: Sequence[Array],
         extras: Sequence[Row | None],
+        more: Any = None,
     ) -> None:
         """Log a step. An env that was reset instead has None for its episode's id.
 
-        `outcomes` has the rewards, terminations and truncations, in `OUTCOME_TYPES`.
+        `outcomes` has the rewards, terminations and truncations, in `OUTCOME_TYPES`. `more` is for
+        `_more_columns`.
         """
-        # Slices overwrite what an interrupted call has left.
-        place = self.calls * self._num_envs
-        self._ids[place:], self._extras[place:] = ids, extras
         rewards, terminated, truncated = outcomes
-        self._by_call[self.calls * _PER_CALL :] = (
-            actions,
-            obs,
-            rewards.tobytes(),
-            terminated.tobytes(),
-            truncated.tobytes(),
+        latest = self._latest
+        latest.append(
+            (
+                ids,
+                extras,
+                actions,
+                obs,
+                rewards.tobytes(),
+                terminated.tobytes(),
+                truncated.tobytes(),
+                more,
+            )
         )
-        self.calls += 1
         self._copier.nbytes += self._call_bytes
+        if len(latest) >= self._calls_per_part:
+            self._make_part()
 
     def add_reset(self, reset: Array, obs: Any, extras: Sequence[Row | None]) -> None:
         """Log that the envs marked in `reset` began anew, while the others stood still."""
         assert self._origin is not None
-        last_obs, last_extras = self._origin.obs, self._origin.extras
-        if self.calls:
-            last_obs = self._by_call[(self.calls - 1) * _PER_CALL + 1]
-            last_extras = self._extras[(self.calls - 1) * self._num_envs :]
+        last_obs, last_extras = self._shown, self._origin.extras
+        if self._latest:
+            _, last_extras, _, last_obs, *_ = self._latest[-1]
+        elif self._parts:
+            last_extras = self._parts[-1].extras[-self._num_envs :]
         for (_, now), (_, last) in zip(leaves(obs, OBS), leaves(last_obs, OBS)):
             now[~reset] = last[~reset]
         extras = [new if anew else old for anew, new, old in zip(reset, extras, last_extras)]
         nothing = [np.zeros(self._num_envs, dtype) for dtype in OUTCOME_TYPES]
-        self._stood_still[self.calls] = ~reset
+        self._stood_still[self._calls_in_parts + len(self._latest)] = ~reset
         self.add([None] * self._num_envs, None, obs, nothing, extras)
 
     def cut(self, *, last: bool) -> Cut:
         if self._origin is None:
             return Cut((), (), ())
-        blocks, segments = self._cut(self._origin) if self.calls else ((), ())
+        if self._latest:
+            self._make_part()
+        blocks, segments = self._cut(self._origin) if self._parts else ((), ())
         self._clear()
         return Cut(blocks, segments, () if last else tuple(self._origin.running.values()))
 
@@ -174,33 +197,53 @@ class VectorSteps(Log):
             found[self._first_env_index + index] = Position(int(origin.t[index]), start)
         return found
 
-    def _more_columns(self, layout: Layout, obs: Leaves, actions: Leaves) -> Columns:  # noqa: ARG002
-        """What a subclass has logged beside the env's own values."""
+    def _more_columns(self, calls: Calls, before: Sequence[Any]) -> Columns:  # noqa: ARG002
+        """By place, what a subclass has logged. `before` is what the envs showed before each step."""
         return {}
 
-    def _clear(self) -> None:
-        # Flat lists, because each object that is kept slows the garbage collector down.
-        self._ids: list[str | None] = []
-        self._extras: list[Row | None] = []
-        self._by_call: list[Any] = []
-        self._stood_still: dict[int, Array] = {}
-        self.calls = 0
+    def _joined(self, blocks: list[Block]) -> Block:
+        """The first has the origin's observations, and each other one a part."""
+        return Block.join(blocks)
 
-    def _logged(self, entry: int) -> list[Any]:
-        return self._by_call[entry : self.calls * _PER_CALL : _PER_CALL]
+    def _clear(self) -> None:
+        self._latest: list[tuple[Any, ...]] = []
+        self._parts: list[_Part] = []
+        self._calls_in_parts = 0
+        self._stood_still: dict[int, Array] = {}
+
+    def _make_part(self) -> None:
+        calls = Calls(*zip(*self._latest))
+        filler = next((batch for batch in calls.actions if batch is not None), None)
+        taken = [filler if batch is None else batch for batch in calls.actions]
+        actions = {} if filler is None else by_place(taken, ACTION)
+        own = by_place(calls.obs, OBS) | actions
+        columns = {path: from_array(values) for path, values in own.items()}
+        columns |= self._more_columns(calls, [self._shown, *calls.obs[:-1]])
+        ids, extras = list(chain.from_iterable(calls.ids)), list(chain.from_iterable(calls.extras))
+        outcomes = list(map(b"".join, (calls.rewards, calls.terminated, calls.truncated)))
+        part = _Part(ids, extras, outcomes, Block(columns, len(ids)))
+        count = len(calls.ids)
+        # Images are far smaller now.
+        grown = part.block.nbytes + _STEP_OVERHEAD * len(ids) - self._call_bytes * count
+        # No call comes between these, so neither does a Ctrl-C.
+        self._parts += (part,)
+        self._latest, self._shown = [], calls.obs[-1]
+        self._calls_in_parts += count
+        self._copier.nbytes += grown
 
     def _cut(self, origin: _Origin) -> tuple[tuple[Block, ...], tuple[Segment, ...]]:
-        num_envs, size = self._num_envs, self.calls * self._num_envs
-        stepped = given(self._ids[:size])
+        num_envs, count = self._num_envs, self._calls_in_parts
+        logged_ids = list(chain.from_iterable(part.ids for part in self._parts))
+        stepped = given(logged_ids)
         outcomes: list[Array] = [
-            np.frombuffer(b"".join(self._logged(entry)), dtype)
-            for entry, dtype in enumerate(OUTCOME_TYPES, 2)
+            np.frombuffer(b"".join(part.outcomes[entry] for part in self._parts), dtype)
+            for entry, dtype in enumerate(OUTCOME_TYPES)
         ]
         rewards, terminated, truncated = outcomes
         # Env by env, each place at which it showed something new. The origin's places are negative.
-        moved = np.ones((self.calls + 1, num_envs), bool)
+        moved = np.ones((count + 1, num_envs), bool)
         for call, still in self._stood_still.items():
-            if call < self.calls:
+            if call < count:
                 moved[call + 1] = ~still
         envs, calls = np.nonzero(moved.T)
         places = (calls - 1) * num_envs + envs
@@ -212,7 +255,7 @@ class VectorSteps(Log):
         lengths, owners, lasts = stops - starts, envs[starts], places[stops]
         t = np.where(places[starts] < 0, origin.t[owners], 0)
         endings = terminated[lasts] * TERMINATED | truncated[lasts] * TRUNCATED
-        ids = [self._ids[place] or "" for place in places[starts + 1].tolist()]
+        ids = [logged_ids[place] or "" for place in places[starts + 1].tolist()]
         going_on = (endings == 0) & np.append(envs[1:] != envs[:-1], True)[stops]
 
         moves = moved.sum(axis=0)
@@ -221,18 +264,17 @@ class VectorSteps(Log):
         t_now[owners[going_on]] = (t + lengths)[going_on]
         running = {env: episode_id for env, episode_id in origin.running.items() if idle[env]}
         running |= {int(owners[i]): ids[i] for i in np.flatnonzero(going_on)}
-        extras = self._extras[size - num_envs : size]
+        extras = self._parts[-1].extras[-num_envs:]
         ended = np.where(idle, origin.ended, (terminated | truncated)[places[np.cumsum(moves) - 1]])
-        self._origin = _Origin(self._logged(1)[-1], extras, t_now, running, ended)
+        self._origin = _Origin(self._shown, extras, t_now, running, ended)
         if not ids:
             return (), ()
 
         firsts = np.cumsum(lengths + 1) - (lengths + 1)
         rows, led = places[ranges(starts, lengths + 1)], ranges(firsts + 1, lengths)
-        layout = Layout(len(rows), led, rows[led], stepped)
         paid = np.zeros(len(rows))
-        paid[led] = rewards[layout.steps]
-        block = Block.of(self._columns(origin, layout, rows + num_envs, paid), len(rows))
+        paid[led] = rewards[rows[led]]
+        block = self._block(origin, rows + num_envs, led, paid)
         returns = np.add.reduceat(paid, firsts)
         fields = owners + self._first_env_index, firsts, lengths, t, returns, endings
         return (block,), tuple(
@@ -240,15 +282,31 @@ class VectorSteps(Log):
             for episode_id, env, *rest in zip(ids, *(field.tolist() for field in fields))
         )
 
-    def _columns(self, origin: _Origin, layout: Layout, rows: Array, rewards: Array) -> Columns:
-        """`rows` are places counted from the origin."""
-        obs = gather([origin.obs, *self._logged(1)], OBS, rows)
-        taken = self._logged(0)
-        filler = next(batch for batch in taken if batch is not None)
-        actions = gather([filler if a is None else a for a in taken], ACTION, layout.steps)
-        columns = {path: from_array(values) for path, values in obs.items()}
-        columns |= layout.spread(actions, layout.led) | {REWARD: from_array(rewards)}
-        extras = [*origin.extras, *self._extras]
+    def _block(self, origin: _Origin, rows: Array, led: Array, rewards: Array) -> Block:
+        """`rows` are places counted from the origin. A step led to those of them that `led` lists."""
+        first = {path: from_array(values) for path, values in by_place([origin.obs], OBS).items()}
+        whole = self._joined([Block(first, self._num_envs), *(part.block for part in self._parts)])
+        columns: Columns = {}
+        for path, column in whole.columns.items():
+            if under(path, OBS):
+                columns[path] = column.take(rows)
+            else:
+                # What the module saw belongs to the row that its step began with.
+                targets = led - 1 if under(path, MODEL_OBS) else led
+                columns[path] = _spread(column, rows[led], targets, len(rows))
+        columns[REWARD] = from_array(rewards)
+        extras = [*origin.extras, *chain.from_iterable(part.extras for part in self._parts)]
         if any(extras):
             columns |= to_columns([extras[row] for row in rows.tolist()])
-        return columns | self._more_columns(layout, obs, actions)
+        return Block.of(columns, len(rows))
+
+
+def _spread(column: Column, places: Array, targets: Array, rows: int) -> Column:
+    """The values at `places`, in the rows `targets`. Place 0 is the origin's, which has none."""
+    picks = np.zeros(rows, np.intp)
+    picks[targets] = places
+    spread = column.take(picks)
+    # The other rows are never read, so they need no mask.
+    if isinstance(spread, Dense) and spread.mask()[targets].all():
+        return replace(spread, present=None)
+    return spread

@@ -25,6 +25,8 @@ _IMAGE_HEADER = struct.Struct("<4s3I")
 _ZSTD = pa.Codec("zstd", 3)
 # On a game's screen this level saves another third. On larger images it would take milliseconds.
 _THOROUGH_ZSTD, _MAX_THOROUGH_BYTES = pa.Codec("zstd", 9), 128_000
+# On a stack of screens as floats, this level is a fifth faster and no larger.
+_FLOAT_ZSTD = pa.Codec("zstd", 2)
 _LARGEST_EXACT_FLOAT = 2**53
 _BYTES_PER_SLICE = 1_000_000
 # Arrow's default allocator keeps freed blocks to itself, and the process would outgrow `memory`.
@@ -45,7 +47,7 @@ def encode(codec: Codec, value: Any) -> bytes:
         return pickle.dumps(value, protocol=4)
     header = _IMAGE_HEADER.pack(value.dtype.str.encode(), *(*value.shape, 0)[:3])
     thorough = value.dtype == np.uint8 and value.nbytes <= _MAX_THOROUGH_BYTES
-    zstd = _THOROUGH_ZSTD if thorough else _ZSTD
+    zstd = _THOROUGH_ZSTD if thorough else _FLOAT_ZSTD if value.dtype.kind == "f" else _ZSTD
     return header + zstd.compress(np.ascontiguousarray(value).view(np.uint8), asbytes=True)
 
 
@@ -151,9 +153,13 @@ def dense(values: Array, present: Array | None = None, listed: bool = False) -> 
 
 
 def blobs(codec: Codec, encoded: Sequence[bytes | None]) -> Blobs:
-    # Arrow's builder leaves spare capacity that it does not report; concatenating drops it.
-    built = pa.array(encoded, pa.large_binary(), memory_pool=_POOL)
-    return Blobs(codec, pa.concat_arrays([built], _POOL))
+    # Arrow's builder is slow to start, and leaves spare capacity that it does not report.
+    offsets = np.cumsum([0, *(len(blob or b"") for blob in encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(filter(None, encoded)))]
+    if None in encoded:
+        present = [blob is not None for blob in encoded]
+        buffers[0] = pa.py_buffer(np.packbits(present, bitorder="little"))
+    return Blobs(codec, pa.Array.from_buffers(pa.large_binary(), len(encoded), buffers))
 
 
 def from_array(values: Array, present: Array | None = None) -> Column:
@@ -190,6 +196,30 @@ def common_dtype(arrays: Sequence[Array]) -> np.dtype[Any] | None:
         if any(max(int(a.max()), -int(a.min())) > _LARGEST_EXACT_FLOAT for a in whole):
             return None
     return common
+
+
+def same_values(one: Array, other: Array) -> bool:
+    """NaN equals itself here."""
+    if one.dtype.kind == "f" and one.dtype == other.dtype and one.itemsize <= 8:
+        # Comparing the bits takes a tenth of the time.
+        bits = f"u{one.itemsize}"
+        return np.array_equal(one.view(bits), other.view(bits))
+    return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
+
+
+def repeats(column: Column, other: Column) -> bool:
+    """Whether `other` has the same value in each row in which `column` has one."""
+    rows = np.flatnonzero(column.mask())
+    if not other.mask()[rows].all():
+        return False
+    column, other = column.take(rows), other.take(rows)
+    if isinstance(column, Dense):
+        return isinstance(other, Dense) and same_values(column.values, other.values)
+    return (
+        column.layout == other.layout
+        and isinstance(other, Blobs)
+        and column.blobs.equals(other.blobs)
+    )
 
 
 def concat(pieces: Sequence[Column | int]) -> Column:

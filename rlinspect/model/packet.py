@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .columns import Array, Columns, Path, concat
+from .columns import Array, Columns, Path, concat, repeats
 
 OBS: Path = ("obs",)
 ACTION: Path = ("action",)
@@ -54,6 +54,16 @@ _COLUMN_OVERHEAD = 400
 
 def under(path: Path, root: Path) -> bool:
     return path[: len(root)] == root
+
+
+def without_repeat(columns: Columns, view: Path) -> Columns:
+    """Leave out MODEL_OBS or MODEL_ACTION, if it says nothing but what the env's own columns do."""
+    model = {path[1:]: column for path, column in columns.items() if under(path, view)}
+    if model.keys() == {path for path in columns if under(path, view[1:])} and all(
+        repeats(column, columns[path]) for path, column in model.items()
+    ):
+        return {path: column for path, column in columns.items() if not under(path, view)}
+    return columns
 
 
 def ending(terminated: object, truncated: object) -> int:

@@ -7,6 +7,7 @@ import enum
 import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import compress, count, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,11 +112,40 @@ class Copier:
         self.nbytes = 0
         self._notify = notify
         self._known: dict[Hashable, set[Path]] = defaultdict(set)
+        # What has passed `_walk` as it is: arrays by path, and dicts of scalars by path and keys.
+        self._plain_arrays: dict[Path, tuple[tuple[int, ...], np.dtype[Any]]] = {}
+        self._flat_dicts: dict[tuple[Any, ...], list[Path]] = {}
 
     def copy(self, value: Any, path: Path, row: Row) -> Row:
         """Add `value` to `row` under `path`, and return the row."""
+        # The usual values come first, since this runs several times at each step.
+        kind = type(value)
+        if kind in _SCALARS and path in self._known[path[0]]:
+            self.nbytes += _LEAF_BYTES
+            row[path] = value
+            return row
+        if kind is dict:
+            paths = self._flat_dicts.get((path, *value))
+            if paths and _SCALARS.issuperset(map(type, value.values())):
+                self.nbytes += _LEAF_BYTES * len(paths)
+                row.update(zip(paths, value.values()))
+                return row
+        elif kind is np.ndarray and self._plain_arrays.get(path) == (value.shape, value.dtype):
+            self.nbytes += _LEAF_BYTES + value.nbytes
+            row[path] = value.copy()
+            return row
         self._walk(value, path, row, ())
+        if kind is dict:
+            self._note_if_flat(value, path)
+        elif kind is np.ndarray and type(row.get(path)) is np.ndarray:
+            self._plain_arrays[path] = value.shape, value.dtype
         return row
+
+    def _note_if_flat(self, value: dict[Any, Any], path: Path) -> None:
+        if len(self._flat_dicts) < MAX_KEYS and _SCALARS.issuperset(map(type, value.values())):
+            paths = [(*path, key) for key in value if type(key) is str]
+            if len(paths) == len(value) and self._known[path[0]].issuperset(paths):
+                self._flat_dicts[(path, *value)] = paths
 
     def _walk(self, value: Any, path: Path, row: Row, parents: tuple[int, ...]) -> None:
         known = self._known[path[0]]
@@ -239,13 +269,16 @@ def exact_array(scalars: Sequence[Any]) -> Array | None:
 
 def to_columns(rows: Sequence[Row | None]) -> Columns:
     """Turn rows made by a `Copier` into columns."""
+    indexes, filled = list(compress(count(), rows)), list(filter(None, rows))
     found: dict[Path, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    for index, row in enumerate(rows):
-        if row:
-            for path, leaf in row.items():
-                places, items = found[path]
-                places.append(index)
-                items.append(leaf)
+    start = 0
+    # Neighbours mostly have the same paths, and are then taken apart with no Python for each.
+    for paths, alike in groupby(map(tuple, filled)):
+        run = slice(start, start := start + len(list(alike)))
+        for path, items in zip(paths, zip(*map(dict.values, filled[run]))):
+            places, own = found[path]
+            places += indexes[run]
+            own += items
     return {path: _column(places, items, len(rows)) for path, (places, items) in found.items()}
 
 
@@ -260,7 +293,8 @@ def _column(places: list[int], items: list[Any], length: int) -> Column:
             np.zeros((length, *stacked.shape[1:]), stacked.dtype),
             np.zeros(length, bool),
         )
-        values[places], present[places] = stacked, True
+        rows = np.array(places)
+        values[rows], present[rows] = stacked, True
         return dense(values, present, _Listed in kinds)
     codecs = {item.codec if isinstance(item, _Encoded) else "object" for item in items}
     codec: Codec = codecs.pop() if len(codecs) == 1 else "object"
@@ -273,6 +307,9 @@ def _column(places: list[int], items: list[Any], length: int) -> Column:
 
 def _stack(items: list[Any], kinds: set[type]) -> Array | None:
     if kinds.isdisjoint({_Encoded, _Listed, np.ndarray, dict}):
+        # This is the faster way, where the type is known.
+        if len(kinds) == 1 and kinds <= _SCALARS - {int}:
+            return np.fromiter(items, next(iter(kinds)), len(items))
         return exact_array(items)
     if kinds not in ({_Listed}, {np.ndarray}):
         return None

@@ -2,6 +2,7 @@
 
 import copy
 from functools import partial
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
+from rlinspect.capture import vector_steps
 from tests.support.envs import Ledger, Spaces, assert_matches_log, ledger, logs_of, picture
 from tests.support.interrupts import interrupt_at
 
@@ -39,11 +41,13 @@ def play(env, mode, calls):
 @given(
     lengths=st.lists(st.lists(st.integers(1, 5), min_size=1, max_size=3), min_size=1, max_size=3),
     moves=st.lists(st.sampled_from(["step"] * 5 + ["read", "reset", "reset one"]), max_size=30),
+    part_bytes=st.sampled_from([1, 100, 10**6]),
 )
-def test_any_mix_of_steps_resets_and_reads_is_recorded_exactly(mode, lengths, moves):
+def test_any_mix_of_steps_resets_and_reads_is_recorded_exactly(mode, lengths, moves, part_bytes):
     env = rlinspect.record(vector(mode, lengths, copy=False), state=lambda env: env.t)
     ins, envs = env.inspector, env.unwrapped.envs
-    env.reset()
+    with patch.object(vector_steps, "_PART_BYTES", part_bytes):
+        env.reset()
     for number, move in enumerate(["step", *moves]):
         if move == "step":
             advance(env, mode, np.full(env.num_envs, number % 3))

@@ -10,9 +10,11 @@ import tree
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 
 import rlinspect
+from rlinspect.capture import vector_steps
 from tests.support.configs import OLD_RAY, dqn, ppo
 from tests.support.envs import Ledger, Spaces, assert_matches_log, env_log, ledger, picture
 
@@ -293,3 +295,48 @@ def test_vector_entry_point(build):
         assert episode.to_dataframe()["t"].iloc[-1] == theirs[episode.id].t - 1
     with pytest.raises(rlinspect.UnsupportedError, match="single envs"):
         ins.foreach_env(str)
+
+
+class Screen(gym.Env):
+    """Each pixel has the step's number."""
+
+    observation_space = spaces.Box(-99, 99, (10, 10, 1), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, config=None):
+        self.t = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.t = -1
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.t += 1
+        return np.full((10, 10, 1), self.t, np.float32), 0.0, self.t == 7, False, {}
+
+
+class NegateFifth(ConnectorV2):
+    def __call__(self, *, episodes, batch, **_):
+        for episode in episodes:
+            if episode.t == 5:
+                episode.set_observations(new_data=-abs(episode.get_observations(-1)), at_indices=-1)
+        return batch
+
+
+@pytest.mark.parametrize(("num_envs", "part_bytes"), [(1, 1), (2, 1), (2, 2500)])
+def test_images_that_the_module_saw_otherwise_at_only_some_steps(
+    build, monkeypatch, num_envs, part_bytes
+):
+    monkeypatch.setattr(vector_steps, "_PART_BYTES", part_bytes)
+    runners = {
+        "env_to_module_connector": lambda *_: NegateFifth(),
+        "num_envs_per_env_runner": num_envs,
+    }
+    algo = build(ppo(Screen, model={"conv_filters": [[1, 10, 10]]}, **runners))
+    ins = rlinspect.attach(algo)
+    algo.env_runner.sample(num_timesteps=21 * num_envs)
+    assert len(ins.episodes) == 3 * num_envs
+    for episode in ins.episodes:
+        assert [episode.observations[t].mean() for t in range(8)] == list(range(8))
+        seen = episode.to_dataframe(["model.obs"])["model.obs"]
+        assert [seen[t].mean() for t in range(7)] == [0, 1, 2, 3, 4, -5, 6]

@@ -148,3 +148,15 @@ def test_a_rare_large_array_is_not_repeated_for_the_rows_without_it():
     assert joined.columns["info", "grid"].nbytes < 4 * grid.nbytes
     steps = inspector_of([rare, packet(1, 500)]).episodes.to_dataframe()
     assert [np.sum(cell) for cell in steps["info.grid"].dropna()] == [1000, 1000]
+
+
+def test_a_key_or_an_array_that_was_plain_may_change_its_kind():
+    reused = np.zeros(2)
+    infos = [{"a": 1.5}, {"a": 2.5}, {"a": [1, 2]}, {"a": {"b": 3}}, {"a": 4.5}]
+    assert round_trip(infos) == (infos, [])
+    copier, rows = Copier(print), []
+    for value in (reused, reused, np.zeros((9, 9), np.uint8), reused):
+        reused += 1
+        rows.append(copier.copy(value, INFO, {}))
+    sums = [value.sum() for value in to_values(to_columns(rows), INFO, 4)]
+    assert sums == [2, 4, 0, 8]

@@ -40,23 +40,20 @@ class MultiAgentLog(RowLog):
         self.started = True
 
     def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None:
+        weights = weights_seq_no(self._runner)
         for index, episode in enumerate(ongoing_episodes(self._runner)):
             if episode.is_done or not episode.is_reset:
                 self._rows.leave(index)
                 continue
+            modules, agents = modules_of(episode), episode.agent_episodes
             decisions: dict[Hashable, Decision] = {}
             for agent, action in actions[index].items():
-                outputs = {
-                    key: by_env[index][agent]
-                    for key, by_env in (model_outputs or {}).items()
-                    if key != "actions_for_env" and agent in by_env[index]
-                }
-                decisions[agent] = Decision(
-                    action,
-                    modules_of(episode).get(agent),
-                    episode.agent_episodes[agent].get_observations(-1),
-                    {**outputs, "weights_seq_no": weights_seq_no(self._runner)},
-                )
+                outputs = {"weights_seq_no": weights}
+                for key, by_env in (model_outputs or {}).items():
+                    if key != "actions_for_env" and agent in by_env[index]:
+                        outputs[key] = by_env[index][agent]
+                seen = agents[agent].observations.data[-1]
+                decisions[agent] = Decision(action, modules.get(agent), seen, outputs)
             self._rows.decide(index, episode.id_, decisions)
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
@@ -65,7 +62,7 @@ class MultiAgentLog(RowLog):
             if starting[index]:
                 self._begin(index, result[0][index], infos[index], extras)
             else:
-                self._rows.step(index, tuple(part[index] for part in result), extras)
+                self._rows.step(index, [part[index] for part in result], extras)
                 # RLlib ends such an episode, whatever "__all__" says.
                 self._rows.end_if_all_are_done(index)
         return starting.count(False)

@@ -1,10 +1,9 @@
-"""Feeds the steps of a SingleAgentEnvRunner to `VectorSteps`, with the module's view of them."""
+"""Feeds the steps of a SingleAgentEnvRunner to `ModuleSteps`, with the module's view of them."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from itertools import chain, compress, repeat
 from typing import Any
 
 import numpy as np
@@ -12,33 +11,22 @@ import numpy as np
 from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs, is_bare
-from ...capture.vector_steps import OUTCOME_TYPES, Layout, Leaves, VectorSteps, gather, given, stack
-from ...model.columns import Array, Columns
-from ...model.packet import INFO, MODEL, MODEL_ACTION, MODEL_OBS, WEIGHTS_SEQ_NO
+from ...capture.vector_steps import OUTCOME_TYPES
+from ...model.columns import Array
+from ...model.packet import INFO
 from ...model.values import Copier, Row
 from .internals import ongoing_episodes, weights_seq_no
 from .log import RunnerLog
+from .module_steps import ModuleSteps
 from .runner_envs import users_vector
 
 _ARRAY = np.ndarray
 
 
-class _ModuleSteps(VectorSteps):
-    def _clear(self) -> None:
-        super()._clear()
-        # By place, what the module saw. By call, what it put out and with which weights.
-        self.seen: list[Any] = []
-        self.outputs: list[dict[str, Any] | None] = []
-        self.weights_seq_no: list[int] = []
-
-    def _more_columns(self, layout: Layout, obs: Leaves, actions: Leaves) -> Columns:
-        return _columns(self, layout, obs, actions)
-
-
 class SingleAgentLog(RunnerLog):
     def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
         super().__init__(runner, copier, probe, envs)
-        self._steps = _ModuleSteps(copier, runner.env.num_envs)
+        self._steps = ModuleSteps(copier, runner.env.num_envs)
         # The rewards and flags of Gymnasium's own vector envs always have the same types.
         self._typed_outcomes = is_bare(users_vector(runner))
 
@@ -68,19 +56,20 @@ class SingleAgentLog(RunnerLog):
         seen = []
         for episode in ongoing_episodes(self._runner):
             observations = episode.observations.data
-            ids.append(episode.id_ if observations else None)
-            seen.append(observations[-1] if observations else None)
+            if observations:
+                ids.append(episode.id_)
+                seen.append(observations[-1])
+            else:
+                ids.append(None)
         if self._probe.active:
             infos = list(infos)
             self._probe.look(self._envs, [episode_id is None for episode_id in ids], infos)
-        obs, outcomes, steps = result[0], result[1:4], self._steps
+        obs, outcomes = result[0], result[1:4]
         if not self._typed_outcomes:
             outcomes = list(map(np.asarray, outcomes, OUTCOME_TYPES))
-        steps.seen[steps.calls * len(ids) :] = seen
-        steps.outputs[steps.calls :] = (self._outputs,)
-        steps.weights_seq_no[steps.calls :] = (weights_seq_no(self._runner),)
         obs = obs.copy() if type(obs) is _ARRAY else copy.deepcopy(obs)
-        steps.add(ids, self._actions, obs, outcomes, infos)
+        view = seen, self._outputs, weights_seq_no(self._runner)
+        self._steps.add(ids, self._actions, obs, outcomes, infos, view)
         return len(ids) - ids.count(None)
 
     def cut(self, *, last: bool) -> Cut:
@@ -107,37 +96,3 @@ class SingleAgentLog(RunnerLog):
         running = {env: episode.id_ for env, episode in enumerate(episodes) if episode.is_reset}
         self._start(observations, extras, t, running)
         return len(running)
-
-
-def _same(model: Leaves, env: Leaves, rows: Array) -> bool:
-    return model.keys() == {MODEL + path for path in env} and all(
-        np.array_equal(model[MODEL + path], values[rows], equal_nan=values.dtype.kind == "f")
-        for path, values in env.items()
-    )
-
-
-def _columns(log: _ModuleSteps, layout: Layout, obs: Leaves, actions: Leaves) -> Columns:
-    """What the module saw and put out, less what equals the env's `obs` and `actions`."""
-    led, num_envs = layout.led, len(layout.stepped) // log.calls
-    seen = stack(list(compress(log.seen, layout.stepped.tolist())), MODEL_OBS)
-    places = (np.cumsum(layout.stepped) - 1)[layout.steps]
-    model_obs = {path: values.take(places, axis=0) for path, values in seen}
-    columns = {} if _same(model_obs, obs, led - 1) else layout.spread(model_obs, led - 1)
-    calls, envs = np.divmod(layout.steps, num_envs)
-    by_call = [outputs or {} for outputs in log.outputs[: log.calls]]
-    for key in dict.fromkeys(chain.from_iterable(by_call)):
-        if key == "actions_for_env":
-            continue
-        batches: list[Any] = list(map(dict.get, by_call, repeat(key)))
-        has = given(batches)
-        batches, covered = list(compress(batches, has.tolist())), has[calls]
-        picks = ((np.cumsum(has) - 1)[calls] * num_envs + envs)[covered]
-        if key == "actions":
-            outputs = gather(batches, MODEL_ACTION, picks)
-            if _same(outputs, actions, covered):
-                continue
-        else:
-            stacked = stack(list(chain.from_iterable(batches)), (*MODEL, key))
-            outputs = {path: values.take(picks, axis=0) for path, values in stacked}
-        columns |= layout.spread(outputs, led[covered], complete=bool(covered.all()))
-    return columns | layout.spread({WEIGHTS_SEQ_NO: np.array(log.weights_seq_no)[calls]}, led)

@@ -1,0 +1,88 @@
+"""A vector env's steps, with what the module saw and put out where that is not the env's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress, repeat
+from typing import Any
+
+import numpy as np
+
+from ...capture.vector_steps import Calls, Leaves, VectorSteps, by_place, given, stack
+from ...model.columns import Array, Columns, Dense, from_array, same_values
+from ...model.packet import (
+    MODEL,
+    MODEL_ACTION,
+    MODEL_OBS,
+    OBS,
+    WEIGHTS_SEQ_NO,
+    Block,
+    under,
+    without_repeat,
+)
+
+
+class ModuleSteps(VectorSteps):
+    """A call's `more` is what the module saw in the envs that stepped, its outputs or None, and the
+    number of its weights.
+    """
+
+    def _more_columns(self, calls: Calls, before: Sequence[Any]) -> Columns:
+        stepped = given(list(chain.from_iterable(calls.ids)))
+        if not stepped.any():
+            return {}
+        seen, outputs, weights = zip(*calls.more)
+        columns: Columns = {WEIGHTS_SEQ_NO: Dense(np.repeat(weights, self._num_envs))}
+        model_obs = dict(stack(list(chain.from_iterable(seen)), MODEL_OBS))
+        if not _same(model_obs, by_place(before, OBS), stepped):
+            columns |= _with_gaps(model_obs, stepped)
+        by_call = [own or {} for own in outputs]
+        for key in dict.fromkeys(chain.from_iterable(by_call)):
+            if key == "actions_for_env":
+                continue
+            batches: list[Any] = list(map(dict.get, by_call, repeat(key)))
+            has = given(batches)
+            batches, covered = list(compress(batches, has.tolist())), has.repeat(self._num_envs)
+            if key == "actions":
+                values = by_place(batches, MODEL_ACTION)
+            else:
+                values = dict(stack(list(chain.from_iterable(batches)), (*MODEL, key)))
+            columns |= _with_gaps(values, covered)
+        return columns
+
+    def _joined(self, blocks: list[Block]) -> Block:
+        whole = Block.join(blocks)
+        if any(under(path, MODEL_OBS) for path in whole.columns):
+            whole = Block.join(list(self._each_with_model_obs(blocks, whole)))
+        return Block(without_repeat(whole.columns, MODEL_ACTION), whole.rows)
+
+    def _each_with_model_obs(self, blocks: list[Block], whole: Block) -> Iterator[Block]:
+        """In a part with steps that lacks them, the module saw just what the env showed."""
+        shown = {MODEL + path: column for path, column in whole.columns.items() if under(path, OBS)}
+        start = -self._num_envs
+        for block in blocks:
+            columns, rows = block.columns, np.arange(start, start + block.rows)
+            if WEIGHTS_SEQ_NO in columns and not any(under(path, MODEL_OBS) for path in columns):
+                columns = columns | {path: column.take(rows) for path, column in shown.items()}
+            yield Block(columns, block.rows)
+            start += block.rows
+
+
+def _same(model: Leaves, env: Leaves, places: Array) -> bool:
+    """`model` has a row for each of the marked places."""
+    everywhere = places.all()
+    return model.keys() == {MODEL + path for path in env} and all(
+        same_values(model[MODEL + path], values if everywhere else values[places])
+        for path, values in env.items()
+    )
+
+
+def _with_gaps(arrays: Leaves, present: Array) -> Columns:
+    if present.all():
+        return {path: from_array(values) for path, values in arrays.items()}
+    columns = {}
+    for path, values in arrays.items():
+        spaced = np.zeros((len(present), *values.shape[1:]), values.dtype)
+        spaced[present] = values
+        columns[path] = from_array(spaced, present)
+    return columns
