@@ -10,7 +10,9 @@ from tests.support.local_ray import keep_ray_local, local_ray
 
 found = pkgutil.iter_modules([str(Path(__file__).parent)])
 known = [
-    module.name for module in found if module.name not in ("__main__", "measure", "side_by_side")
+    module.name
+    for module in found
+    if module.name not in ("__main__", "measure", "side_by_side", "workloads")
 ]
 if unknown := set(sys.argv[1:]) - set(known):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(known)}.")

@@ -5,19 +5,15 @@ import tempfile
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
-from ray.rllib.algorithms.ppo import PPOConfig
+import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rlinspect
 from benchmarks.measure import show
 from benchmarks.side_by_side import side_by_side
+from benchmarks.workloads import WORKLOADS
 
 DISK = "RLlib's own recording to disk"
-
-
-def cartpole(num_envs):
-    config = PPOConfig().environment("CartPole-v1").debugging(seed=0, log_sys_usage=False)
-    return config.env_runners(num_env_runners=0, num_envs_per_env_runner=num_envs)
 
 
 def sampler(algo, steps):
@@ -53,13 +49,15 @@ class LoggingToRerun(RLlibCallback):
     def __init__(self):
         import rerun
 
-        self.stream, self.scalars = rerun.RecordingStream("benchmark"), rerun.Scalars
+        self.rerun, self.stream = rerun, rerun.RecordingStream("benchmark")
         self.stream.memory_recording()
 
     def on_episode_step(self, *, episode, env_index, **_):
-        self.stream.set_time("step", sequence=episode.t)
+        self.stream.set_time("step", sequence=episode.env_steps())
         for name, value in last_step(episode).items():
-            self.stream.log(f"{env_index}/{name}", self.scalars(value))
+            for agent, own in value.items() if isinstance(value, dict) else [("", value)]:
+                kind = self.rerun.Tensor if np.ndim(own) > 1 else self.rerun.Scalars
+                self.stream.log(f"{env_index}/{name}{agent}", kind(own))
 
 
 CALLBACKS = {
@@ -69,14 +67,17 @@ CALLBACKS = {
 }
 
 
-def jobs(num_envs, steps):
-    algo = cartpole(num_envs).build_algo()
-    sample = sampler(algo, steps)
+def jobs(workload):
+    algo = workload.config().build_algo()
+    sample = sampler(algo, workload.steps)
 
     @contextmanager
     def attached():
-        with rlinspect.attach(algo):
+        with rlinspect.attach(algo) as ins:
             yield sample
+            status = ins.status
+        assert status.held_steps >= workload.steps, status
+        assert not status.errors, status
 
     @contextmanager
     def with_callback(kind):
@@ -87,9 +88,9 @@ def jobs(num_envs, steps):
     @contextmanager
     def to_disk():
         with tempfile.TemporaryDirectory() as folder:
-            config = cartpole(num_envs).offline_data(output=folder, output_max_rows_per_file=25)
+            config = workload.config().offline_data(output=folder, output_max_rows_per_file=25)
             writing = config.env_runners(batch_mode="complete_episodes").build_algo()
-            yield sampler(writing, steps)
+            yield sampler(writing, workload.steps)
             writing.stop()
 
     others = {name: partial(with_callback, kind) for name, kind in CALLBACKS.items()}
@@ -97,11 +98,13 @@ def jobs(num_envs, steps):
 
 
 def run():
-    for num_envs, steps, target in ((1, 1000, 1.02), (16, 4000, 1.04)):
-        rounds = {"plain": 7, "rlinspect": 9, **dict.fromkeys(CALLBACKS, 3), DISK: 1}
-        ratios, seconds = side_by_side(partial(jobs, num_envs, steps), rounds)
-        show(f"{num_envs} envs: steps a second", f"{steps / seconds:,.0f}")
-        show(f"{num_envs} envs: the same again (control)", f"{ratios.pop('plain'):.3f}")
+    for title, workload in WORKLOADS.items():
+        rounds = {"plain": 5, "rlinspect": 11, **dict.fromkeys(CALLBACKS, 1)}
+        # It needs whole episodes, which would make the other envs' samples far longer.
+        rounds |= {DISK: 1} if title.startswith("CartPole, 1") else {}
+        ratios, seconds = side_by_side(partial(jobs, workload), rounds)
+        show(f"{title}: steps a second", f"{workload.steps / seconds:,.0f}")
+        show(f"{title}: the same again (control)", f"{ratios.pop('plain'):.3f}")
         for name, ratio in ratios.items():
-            goal = f"at most {target}" if name == "rlinspect" else ""
-            show(f"{num_envs} envs: {name}", f"{ratio:.3f}", goal)
+            goal = f"at most {workload.target}" if name == "rlinspect" else ""
+            show(f"{title}: {name}", f"{ratio:.3f}", goal)

@@ -13,14 +13,15 @@ import pandas as pd
 
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
-from benchmarks.sampling import KeepingDicts, KeepingEpisodes, cartpole
+from benchmarks.sampling import KeepingDicts, KeepingEpisodes
+from benchmarks.workloads import WORKLOADS
 from rlinspect.model.packet import Packet
 from rlinspect.store.store import Store
 from tests.support.dashboards import ask
 
 
 def recorded_packets():
-    algo = cartpole(1).build_algo()
+    algo = WORKLOADS["CartPole, 1 env"].config().build_algo()
     ins, packets = rlinspect.attach(algo), []
     ins._store.take = packets.append
     for _ in range(5):
@@ -31,7 +32,7 @@ def recorded_packets():
 
 def memory_of_alternatives(steps=4000):
     """Each figure is what Python frees when the callback lets go of its steps."""
-    algo = cartpole(16).build_algo()
+    algo = WORKLOADS["CartPole, 16 envs"].config().build_algo()
     for name, keeping in (("dicts", KeepingDicts()), ("RLlib's episodes", KeepingEpisodes())):
         algo.env_runner._callbacks.append(keeping)
         tracemalloc.start()
@@ -50,17 +51,14 @@ def memory_of_alternatives(steps=4000):
 
 
 def filled(packets, steps):
-    """An inspector holding about `steps` steps, and the CPU seconds that taking them in took."""
-    store, seconds = Store(4 * 10**9), 0.0
+    """An inspector holding about `steps` steps."""
+    store = Store(4 * 10**9)
     for iteration, pickled in enumerate(itertools.cycle(packets)):
         if store.recorded_steps >= steps:
-            return rlinspect.Inspector(store), seconds
+            return rlinspect.Inspector(store)
         packet = pickle.loads(pickled)
         segments = [segment._replace(episode_id=uuid.uuid4().hex) for segment in packet.segments]
-        pickled = pickle.dumps(dataclasses.replace(packet, segments=segments, iteration=iteration))  # noqa: PLW2901
-        started = time.process_time()
-        store.take(pickle.loads(pickled))
-        seconds += time.process_time() - started
+        store.take(dataclasses.replace(packet, segments=segments, iteration=iteration))
     raise AssertionError
 
 
@@ -113,7 +111,7 @@ def browsing(small, large):
 
 def run():
     packets = recorded_packets()
-    ins, seconds = filled(packets, 10**6)
+    ins = filled(packets, 10**6)
     status = ins.status
     length = status.held_steps / status.held_episodes
     show(
@@ -122,6 +120,5 @@ def run():
         "at most 80",
     )
     memory_of_alternatives()
-    show("steps a second that the driver takes in", f"{status.held_steps / seconds:,.0f}")
     export(ins)
-    browsing(filled(packets, 10**5)[0], filled(packets, 10**7)[0])
+    browsing(filled(packets, 10**5), filled(packets, 10**7))
