@@ -1,6 +1,6 @@
 // Elements are built from nodes and strings, never from markup, so users' text stays text.
 
-import { keys } from "./keyboard.js";
+import { focusNear, keys } from "./keyboard.js";
 
 /**
  * @template {string} Spec
@@ -87,7 +87,7 @@ export function settingBox(spec, label, apply, { needsEnter = false, ...properti
 
 // A blur handler that ignores a switch to another window, after which the user types on.
 export function onLeave(action) {
-  return (event) => document.activeElement !== event.target && action(event);
+  return (event) => focusNear(event.target) !== event.target && action(event);
 }
 
 export function fact(name, value) {

@@ -9,10 +9,15 @@ export function keys(actions) {
   };
 }
 
+// marimo puts the dashboard in a shadow tree, into which the document does not see.
+export function focusNear(element) {
+  return element.getRootNode().activeElement ?? document.activeElement;
+}
+
 // Replaces an element's children. Of the new controls, the one in the focused one's place gets the focus.
 export function refill(element, children) {
   const controls = () => [...element.querySelectorAll("button, input, summary")];
-  const focused = controls().indexOf(document.activeElement);
+  const focused = controls().indexOf(focusNear(element));
   element.replaceChildren(...children);
   controls()[focused]?.focus({ preventScroll: true });
 }
@@ -31,10 +36,10 @@ export function keepFocusIn(root) {
   let path = [];
   root.addEventListener("focusin", (event) => { path = event.composedPath(); });
   root.addEventListener("focusout", () => setTimeout(() => {
-    if (!root.contains(document.activeElement)) path = [];
+    if (!root.contains(focusNear(root))) path = [];
   }));
   new MutationObserver(() => {
-    if (!path.length || usable(path[0]) || ![path[0], document.body].includes(document.activeElement)) return;
+    if (!path.length || usable(path[0]) || ![path[0], document.body].includes(focusNear(root))) return;
     const around = path.find(usable);
     if (!around.hasAttribute("tabindex")) around.tabIndex = -1;
     around.focus({ preventScroll: true });
