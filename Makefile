@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each test process starts a Ray of its own, which takes about 2 GB.
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install lab test lint messages bench examples zoo compat
+.PHONY: install lab test lint messages bench docs examples zoo compat
 
 install: .venv/installed
 
@@ -35,6 +35,10 @@ node_modules/.package-lock.json: package.json package-lock.json
 bench: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
+
+docs: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[docs]'
+	$(BIN)/python -m docs.build_site
 
 examples: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[examples]'

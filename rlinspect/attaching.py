@@ -40,6 +40,18 @@ def attach(
         sample_rate: The share of episodes to record, chosen on the runners.
         path: A folder, or a URI that pyarrow.fs takes, to write the recording to as it grows.
         disk: The most that the folder may take. Past it, old episodes are thinned.
+
+    Returns:
+        The inspector. In a notebook it shows as the dashboard.
+
+    Raises:
+        ArgumentError: `algo` is no built Algorithm, or an option is not understood.
+        UnsupportedError: The env cannot give the state or the frames that were asked for.
+
+    Examples:
+        >>> ins = rlinspect.attach(algo, memory="200MB", state=lambda env: env.state)
+        >>> algo.train()
+        >>> ins.episodes.best(5).to_dataframe()
     """
     options = checked_options(
         "attach",

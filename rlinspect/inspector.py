@@ -83,24 +83,57 @@ class Inspector:
     def add_batch_column(
         self, name: str, fn: Callable[[Any], Any] | None = None, *, default: Any = 0.0
     ) -> None:
-        """Give the loss `batch[name]`: `info[name]` or `fn(info)`, of the info that the action returned.
+        """Put a value from the infos into the train batches, where the loss finds it as `batch[name]`.
 
-        Steps that lack the key get `default`.
+        Each row gets the value from the info that its action returned.
+
+        Args:
+            name: The column's name. Without `fn` it is also the info's key, where dots reach into
+                nested infos.
+            fn: Turns an info into a number, or into an array of fixed shape.
+            default: The value for a step whose info lacks the key, or for which `fn` returns None.
+
+        Raises:
+            UnsupportedError: The algorithm trains on ready-made batches, as offline ones do.
+
+        Examples:
+            >>> ins.add_batch_column("cost")
+            >>> ins.add_batch_column("risk", lambda info: info["cost"] ** 2)
         """
         with self._live("add_batch_column").reshaping() as shaping:
             shaping.add_column(name, fn, default)
 
     def remove_batch_column(self, name: str) -> None:
-        """Undo `add_batch_column`."""
+        """Stop adding a column to the train batches.
+
+        Args:
+            name: The name that `add_batch_column` was given.
+
+        Examples:
+            >>> ins.add_batch_column("cost")
+            >>> ins.remove_batch_column("cost")
+        """
         with self._live("remove_batch_column").reshaping() as shaping:
             shaping.remove_column(name)
 
     def set_reward(self, fn: Callable[..., float] | None) -> None:
-        """Train on `fn(reward, info)`, or with None on the env's reward again.
+        """Train on another reward than the env's.
 
-        `fn` also gets those of `obs`, `action`, `next_obs`, `agent_id` and `module_id` that it names as
-        keyword-only parameters, as in `lambda reward, info, *, action: reward - abs(action[0])`.
-        Recorded episodes and RLlib's metrics keep the env's reward.
+        Recorded episodes and RLlib's metrics keep the env's reward. A checkpoint does not have the
+        function.
+
+        Args:
+            fn: Gets `reward` and `info`, and returns the new reward. It also gets those of `obs`,
+                `action`, `next_obs`, `agent_id` and `module_id` that it names as keyword-only
+                parameters. None goes back to the env's reward.
+
+        Raises:
+            UnsupportedError: The algorithm trains on ready-made batches, as offline ones do.
+
+        Examples:
+            >>> ins.set_reward(lambda reward, info: reward - info["cost"])
+            >>> ins.set_reward(lambda reward, info, *, obs: reward - abs(obs[0]))
+            >>> ins.set_reward(None)
         """
         with self._live("set_reward").reshaping() as shaping:
             shaping.set_reward(fn)
@@ -108,18 +141,26 @@ class Inspector:
     def predict(
         self, data: Any = None, *, policy: Any = None, env: Any = None, episode: Any = None
     ) -> pd.DataFrame:
-        """For each step, what a policy says: `value`, `q[i]`, `prob[i]`, or `mean[i]` and `std[i]`.
+        """Ask a policy what it makes of some steps. This changes nothing in training.
 
         Args:
-            data: An `Episode`, `Episodes`, one agent's record, or a step table, edited or not. A table
-                needs only its `obs` columns, and the result has its index.
+            data: An `Episode`, `Episodes`, one agent's record, or a step table, edited or not. A
+                table needs only its `obs` columns, and the result has its index.
             policy: As `rollout` takes it, and by default the current weights. Opening a checkpoint
                 runs its code, so give only one that you trust.
             env: As `rollout` takes it, where a `policy` needs one and the inspector knows of none.
             episode: Another name for `data`.
 
-        >>> steps = ins.episodes[0].to_dataframe()
-        >>> ins.predict(steps.assign(**{"obs[2]": 0.0}))
+        Returns:
+            A row for each step, with those of `value`, `q[i]`, `prob[i]`, `mean[i]` and `std[i]`
+            that the module can give.
+
+        Raises:
+            UnsupportedError: The module cannot run on these steps.
+
+        Examples:
+            >>> steps = ins.episodes[0].to_dataframe()
+            >>> ins.predict(steps.assign(**{"obs[2]": 0.0}))
         """
         return self._workspace.what_if.predict(episode if data is None else data, policy, env)
 
@@ -132,14 +173,23 @@ class Inspector:
         policy: Any = None,
         env: Any = None,
     ) -> Any:
-        """Each observation input's share in a step's action or `"value"`, by integrated gradients.
+        """Find each observation input's share in a step's action or value, by integrated gradients.
 
-        The shares add up to how far the output is from that of an observation of zeros. For a discrete
-        action, that output is the log-probability of the action taken, and for a continuous one its
-        mean. `policy` and `env` are as in `predict`, so a checkpoint's code is run.
+        The shares add up to how far the output is from that of an observation of zeros.
+
+        Args:
+            episode: An episode, or one agent's part of it.
+            t: The step.
+            target: "action" explains the log-probability of the discrete action that was taken, or
+                the mean of a continuous one. "value" explains the critic's value.
+            policy: As in `predict`, so a checkpoint's code is run.
+            env: As in `predict`.
 
         Returns:
             The shares in the observation's shape. With several agents, a dict of those who decide.
+
+        Examples:
+            >>> ins.explain(ins.episodes.worst()[0], 3, target="value")
         """
         return self._workspace.what_if.explain(episode, t, target, policy, env)
 
@@ -180,8 +230,9 @@ class Inspector:
         Raises:
             UnsupportedError: The replay went another way than the recording.
 
-        >>> ins.branch(ins.episodes.worst()[0], 12, [0])
-        >>> ins.branch(ins.episodes.worst()[0], 12, n=50, explore=True).outcomes()
+        Examples:
+            >>> ins.branch(ins.episodes.worst()[0], 3, [0])
+            >>> ins.branch(ins.episodes.worst()[0], 3, n=20, explore=True).outcomes()
         """
         sources = {"policy": policy, "env": env, "restore": restore}
         return self._workspace.what_if.branch(
@@ -195,11 +246,37 @@ class Inspector:
         restore: Callable[[Any, Any], None] | None = None,
         env: Any = None,
     ) -> Any:
-        """An episode's T + 1 frames, drawn after the fact by replaying it as `branch` does."""
+        """Draw an episode's frames after the fact, by replaying it as `branch` does.
+
+        Args:
+            episode: Any whole episode of this env.
+            restore: Sets the unwrapped env to a recorded `state`, for an env that cannot be
+                replayed.
+            env: As `rollout` takes it, where the inspector cannot make the env itself.
+
+        Returns:
+            The T + 1 frames of an episode of T steps, as a sequence of RGB arrays.
+
+        Raises:
+            UnsupportedError: The env cannot draw, or the replay went another way than the
+                recording.
+
+        Examples:
+            >>> frames = ins.render(ins.episodes.worst()[0])
+            >>> frames[-1].shape
+        """
         return self._workspace.what_if.render(episode, env=env, restore=restore)
 
     def check(self) -> Findings:
-        """Look for the classic silent bugs in all that was recorded. Findings come worst first."""
+        """Look in all that was recorded for the reasons why a run does not learn.
+
+        Returns:
+            The findings, the worst first, with likely causes before their symptoms.
+
+        Examples:
+            >>> for finding in ins.check():
+            ...     print(finding.code, finding.title)
+        """
         self._workspace.catch_up()
         with progress_bar("Checking") as advance:
             return self._workspace.checker.run(advance)
@@ -211,36 +288,76 @@ class Inspector:
         code: str | None = None,
         severity: str = "warning",
     ) -> Callable[[pd.DataFrame], Any]:
-        """Add a check: a function from a step table to its offending rows, or to a mask of them.
+        """Add a check of your own. This works as a decorator too.
 
-        Its name becomes the code, and its docstring the advice. This works as a decorator too.
+        Args:
+            fn: Gets a step table of new steps, and returns the offending rows, a mask of them, or
+                None. Its docstring becomes the finding's advice.
+            code: What the finding is called, by default the function's name. It replaces an earlier
+                check of yours with that code.
+            severity: "error", "warning" or "note".
+
+        Returns:
+            `fn` itself.
+
+        Examples:
+            >>> ins.add_check(lambda steps: steps["info.cost"] > 5, code="costly")
         """
         self._workspace.checker.add(OwnCheck(fn, code, severity))
         self._store.changed()
         return fn
 
     def mute(self, code: str) -> None:
-        """Leave the findings with this code out of `check()` and the dashboard. It is saved too."""
+        """Leave a check's findings out of `check()` and the dashboard. A saved recording remembers it.
+
+        Args:
+            code: The findings' code.
+
+        Examples:
+            >>> ins.mute("constant-observation")
+        """
         self._workspace.checker.set_muted(code, muted=True)
 
     def unmute(self, code: str) -> None:
-        """Undo `mute`. The check has kept looking meanwhile."""
+        """Bring a muted check's findings back. It has kept looking meanwhile.
+
+        Args:
+            code: The code that `mute` was given.
+
+        Examples:
+            >>> ins.unmute("constant-observation")
+        """
         self._workspace.checker.set_muted(code, muted=False)
 
     def set_success(self, column: str | None) -> None:
         """Tell the check `reward-hacking` what success is, where no info such as `success` does.
 
-        `column` is a figure for an episode in which more is better, such as `"max.state.x"`. An info
-        by itself stands for its last value, and None goes back to the info that says success.
+        Args:
+            column: A figure for an episode in which more is better. An info by itself stands for
+                its last value, and None goes back to the info that says success.
+
+        Examples:
+            >>> ins.set_success("max.obs[0]")
         """
         self._workspace.catch_up()
         self._workspace.checker.set_success(column)
 
     def learning_curve(self, column: str | None = None) -> pd.DataFrame:
-        """Returns and lengths by the iteration in which episodes finished, evicted ones included.
+        """Follow the returns, or any other figure of the episodes, over training.
 
-        With a `column`, such as `"sum.info.cost"` or `"module_return.main"`, it has that column's `mean`
-        instead. A scalar info's last value and sum cover evicted episodes, and others the held ones.
+        Returns, lengths, and a scalar info's sum and last value cover evicted episodes too. Other
+        figures cover the episodes that are held.
+
+        Args:
+            column: A column of the summary, or a figure such as "sum.info.cost".
+
+        Returns:
+            A row for each phase and each iteration in which episodes finished. It has their returns
+            and lengths, or with a `column` its `mean`.
+
+        Examples:
+            >>> ins.learning_curve()
+            >>> ins.learning_curve("sum.info.cost")
         """
         self._workspace.catch_up()
         with self._store.lock:
@@ -264,7 +381,20 @@ class Inspector:
             return trial_table(self._store)
 
     def foreach_env(self, fn: Callable[[Any], Any]) -> list[Any]:
-        """Call `fn(unwrapped_env)` on each training env of each runner, and list the results."""
+        """Call a function on each training env of each runner, between two train steps.
+
+        Args:
+            fn: Gets the unwrapped env. With remote runners it must be picklable.
+
+        Returns:
+            Its results, in one flat list.
+
+        Raises:
+            UserFunctionError: `fn` raised. No runner is harmed.
+
+        Examples:
+            >>> ins.foreach_env(lambda env: env.gravity)
+        """
         return self._live("foreach_env").foreach_env(fn)
 
     @property
@@ -284,24 +414,75 @@ class Inspector:
         until: Callable[[Inspector], object] | str | None = None,
         background: bool = False,
     ) -> Run:
-        """Train for `iterations`, or until `until` holds or the run is stopped."""
+        """Call `algo.train()` again and again, in a run that can be paused and stepped.
+
+        Args:
+            iterations: How many iterations to add. Without it, the run lasts until something stops
+                it.
+            until: A function of the inspector, or a finding's code. It is asked after each
+                iteration, and a true result ends the run.
+            background: Whether to train on a thread and return at once, so that the notebook stays
+                free.
+
+        Returns:
+            The run, with its `results` and the `reason` why it ended.
+
+        Raises:
+            DetachedError: There is no live algorithm.
+
+        Examples:
+            >>> ins.train(2, until="non-finite").reason
+            >>> run = ins.train(background=True)
+            >>> run.stop()
+        """
         return self._workspace.attached("train").trainer.train(
             iterations, until=self._stop_condition(until), background=background
         )
 
     def sample(self, steps: int | None = None, *, episodes: int | None = None) -> Any:
-        """Sample `steps` env steps or `episodes` whole episodes, on all runners in parallel.
+        """Sample on all runners in parallel, for a training loop of your own.
 
-        Returns RLlib's episodes, or on its old stack a batch.
+        With no argument, it samples what one of RLlib's training steps would.
+
+        Args:
+            steps: How many env steps to share among the runners.
+            episodes: How many whole episodes to sample instead. RLlib resets the envs first.
+
+        Returns:
+            RLlib's episodes, or on its old API stack a batch.
+
+        Examples:
+            >>> ins.learn(ins.sample(200))
         """
         return self._workspace.attached("sample").trainer.sample(steps, episodes)
 
     def learn(self, episodes: Any = None) -> dict[str, Any]:
-        """One update on these episodes, or on a draw from the replay buffer. Returns RLlib's metrics."""
+        """Make one update, and send the new weights to the runners.
+
+        Args:
+            episodes: What `sample` returned. Without it, the update is on a draw from the replay
+                buffer.
+
+        Returns:
+            RLlib's metrics, laid out as `algo.train()` returns them.
+
+        Examples:
+            >>> ins.learn(ins.sample())["learners"]
+        """
         return self._workspace.attached("learn").trainer.learn(episodes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole recording to one file, which `rlinspect.load` opens."""
+        """Write the whole recording to one file, which `rlinspect.load` opens without Ray.
+
+        Args:
+            path: The file. One that exists is replaced only once the new one is whole.
+
+        Raises:
+            FileError: The file cannot be written.
+
+        Examples:
+            >>> ins.save("run.rlinspect")
+        """
         workspace = self._workspace
         workspace.catch_up()
         save_recording(
@@ -315,9 +496,16 @@ class Inspector:
     def to_html(self, path: str | os.PathLike[str], *, limit: int | str = "25MB") -> None:
         """Write one file that shows the run in a browser, with no Python and no network.
 
-        It has the curves, the findings and the selected episodes. With none selected, it has the three
-        best, the three worst, the latest and those that findings point to. What does not fit in `limit`
-        is left out, and both the page and a warning say so.
+        It has the curves, the findings and the selected episodes. With none selected, it has the
+        three best, the three worst, the latest and those that findings point to.
+
+        Args:
+            path: The file.
+            limit: The most that it may take: bytes, or a size such as "5MB". What does not fit is
+                left out, and both the page and a warning say so.
+
+        Examples:
+            >>> ins.to_html("run.html")
         """
         self._workspace.catch_up()
         write_page_of(self._workspace, path, limit)
@@ -325,7 +513,11 @@ class Inspector:
     def detach(self) -> None:
         """Take every hook out of the algorithm or the envs, and stop writing or following.
 
-        The recording stays readable.
+        The recording stays readable. Leaving a `with` block does the same.
+
+        Examples:
+            >>> ins.detach()
+            >>> ins.episodes.summary()
         """
         self._workspace.detach()
 

@@ -45,10 +45,21 @@ class _ReadEpisodes(Episodes):
 
 
 def read(path: Paths) -> Episodes:
-    """The episodes in a file, folder, glob or list of them, or in a Minari dataset.
+    """Read offline data. Nothing in a file is ever run as code.
 
-    It reads RLlib's offline formats, step tables in Parquet, and the folders of Minari datasets.
-    In a notebook the result shows as the dashboard. Nothing in a file is ever run as code.
+    Args:
+        path: A file, folder or glob, or a list of them, in one of RLlib's offline formats or as
+            step tables in Parquet. A Minari dataset or its folder works too.
+
+    Returns:
+        The episodes. In a notebook they show as the dashboard.
+
+    Raises:
+        FileError: A file is missing, damaged or of no known format.
+
+    Examples:
+        >>> ins.episodes.write("output")
+        >>> rlinspect.read("output").summary()
     """
     if isinstance(path, (str, os.PathLike)):
         if not is_remote(path) and Folder.at(path).is_recording():
@@ -60,13 +71,24 @@ def read(path: Paths) -> Episodes:
 
 
 def load(path: Paths, *, follow: bool = False, memory: int | str = "1GB") -> Inspector:
-    """A recording, as an inspector with no algorithm.
+    """Open a recording. This needs no Ray, and never runs code from it.
 
     Args:
         path: A file that `save` wrote, a folder or URI that `path=` wrote, or a list of those,
             which then stand side by side as trials.
-        follow: Each read sees what a running job has written by then, and the dashboard updates.
+        follow: Whether each read sees what a running job has written by then. The dashboard then
+            updates by itself.
         memory: The most that a folder's summaries, batches and the steps last read may take.
+
+    Returns:
+        An inspector with no algorithm.
+
+    Raises:
+        FileError: The recording is missing, damaged, or from a later version of rlinspect.
+
+    Examples:
+        >>> ins.save("run.rlinspect")
+        >>> rlinspect.load("run.rlinspect").check()
     """
     budget = parse_memory(memory)
     several = isinstance(path, Iterable) and not isinstance(path, (str, bytes))
@@ -116,9 +138,17 @@ def _labels(folders: list[Folder]) -> list[str]:
 
 
 def browse(episodes: Episodes | Comparison) -> Inspector:
-    """An inspector, and so a dashboard, of these episodes alone, as they are now.
+    """Open a dashboard of some episodes alone, as they are now.
 
-    The two sides of a comparison become two trials, and those with seeds get the Pairs view.
+    Args:
+        episodes: Any `Episodes`, or a `Comparison`. Its two sides become two trials, and those with
+            seeds get the Pairs view.
+
+    Returns:
+        An inspector with no algorithm.
+
+    Examples:
+        >>> rlinspect.browse(ins.episodes.worst(10))
     """
     if isinstance(episodes, _ReadEpisodes):
         return episodes._inspector

@@ -55,9 +55,12 @@ def record(
         ArgumentError: `env` is none of those kinds, or an option is not understood.
         UnsupportedError: The env cannot give the state or the frames that were asked for.
 
-    >>> env = rlinspect.record(gym.make("CartPole-v1"))
-    >>> PPO("MlpPolicy", env).learn(10_000)
-    >>> env.inspector.episodes.worst(5).to_dataframe()
+    Examples:
+        >>> import gymnasium as gym
+        >>> from stable_baselines3 import PPO
+        >>> env = rlinspect.record(gym.make("CartPole-v1"))
+        >>> PPO("MlpPolicy", env).learn(2048)
+        >>> env.inspector.episodes.worst(5).to_dataframe()
     """
     given = checked_options(
         "record",

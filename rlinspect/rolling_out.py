@@ -55,8 +55,10 @@ def rollout(
         ArgumentError: An argument is not understood, or the env is not known without `env=`.
         FileError: The checkpoint is missing, or does not open.
 
-    >>> old, new = (rlinspect.rollout(path, seeds=range(20)) for path in checkpoints)
-    >>> new.compare(old, ("new", "old")).pairs
+    Examples:
+        >>> checkpoint = algo.save()
+        >>> algo.train()
+        >>> rlinspect.rollout(algo).compare(rlinspect.rollout(checkpoint), ("new", "old")).pairs
     """
     listed = checked_seeds(seeds)
     require_count(1 if max_steps is None else max_steps, "max_steps")

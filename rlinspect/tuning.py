@@ -18,9 +18,16 @@ _TITLE = "Tune trials"
 
 
 class TuneCallback(TrialGatherer):
-    """Records every trial of a Tuner, for `RunConfig(callbacks=[cb])`. It takes `attach`'s options.
+    """Records every trial of a Tuner. Its `inspector` has them all, with a `trial` column.
 
-    With `path`, each trial writes its own folder there from its own process.
+    Args:
+        **attach_options: Those of `attach`. With `path`, each trial writes its own folder there from
+            its own process.
+
+    Examples:
+        >>> from ray import tune
+        >>> callback = rlinspect.TuneCallback(sample_rate=0.2)
+        >>> run_config = tune.RunConfig(callbacks=[callback])
     """
 
     _writer: Writer | None

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import zipfile
 
 import nbformat
@@ -101,15 +99,3 @@ def test_bad_paths(tmp_path, capsys, command, message):
     with pytest.raises(SystemExit):
         cli.main([command, str(tmp_path / "file" / "below")])
     assert message in capsys.readouterr().err
-
-
-def test_the_wheel_has_all_that_the_package_reads(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=ROOT,
-        check=True,
-    )
-    names = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
-    needed = [*ROOT.glob("rlinspect/widgets/static/*"), ROOT / "rlinspect/py.typed"]
-    assert {path.relative_to(ROOT).as_posix() for path in needed} <= names
-    assert {f"rlinspect/notebooks/{path.name}" for path in ROOT.glob("notebooks/*.ipynb")} <= names

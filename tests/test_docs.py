@@ -1,23 +1,25 @@
 """The tutorials and the docs' examples run."""
 
-import re
 import subprocess
 import sys
 from types import SimpleNamespace
 
+import gymnasium as gym
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
-from nbclient import NotebookClient
-from traitlets.config import Config
+from ray.rllib.algorithms.bc import BCConfig
 
 import rlinspect
 from rlinspect.checks import checker, rewards
 from rlinspect.formats import parquet_files, reading
 from rlinspect.widgets import dashboard, episodes_view
-from tests.support.lab import kernel_sockets
+from tests.support import readers_runs
 from tests.support.local_ray import ROOT
 from tests.support.packets import inspector_of, packet
+from tests.support.pages import examples
+from tests.support.tutorials import execute
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
@@ -26,22 +28,71 @@ def test_notebook(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells), "Clear the outputs."
     assert any("assert " in cell.source for cell in notebook.cells if cell.cell_type == "code")
-    with kernel_sockets() as sockets:
-        config = Config(KernelManager={"transport": "ipc", "ip": str(sockets / "kernel")})
-        resources = {"metadata": {"path": tmp_path}}
-        NotebookClient(notebook, timeout=500, resources=resources, config=config).execute()
+    execute(notebook, tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert not [output for output in outputs if "rlinspect failed" in output.get("text", "")]
 
 
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/any-env.md"])
-def test_first_example(page, tmp_path):
+def test_any_env_needs_no_more_than_it_says(tmp_path):
     check = "assert df['episode_id'].nunique() == 5 and 'obs[3]' in df"
-    subprocess.run([sys.executable, "-c", examples(page)[0] + check], cwd=tmp_path, check=True)
+    script = "\n".join(examples("docs/any-env.md")) + check
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def run_examples(page, names, but=()):
+    """`but` has a piece of each example that cannot run here."""
+    blocks = examples(f"docs/{page}.md")
+    wanted = [block for block in blocks if not any(piece in block for piece in but)]
+    assert 0 < len(wanted) == len(blocks) - len(but)
+    for block in wanted:
+        exec(compile(block, page, "exec"), names)
+
+
+def test_the_pages_on_a_live_run(build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    algo = build(readers_runs.on_policy(tmp_path))
+    ins = rlinspect.attach(algo, state=lambda env: {"x": env.state[0], "y": env.state[2]})
+    for name in ("early", "late"):
+        ins.train(3)
+        algo.save(str(tmp_path / "checkpoints" / name))
+    ins.episodes.write("output")
+    cannot_run = {
+        "checks": ["cumulative-reward", "until="],
+        "tables": ["snapshot_3"],
+        "what-if": ["cloneState"],
+    }
+    pages = ["not-learning", "worse-checkpoint", "batches", "comparing", "formats", "sharing"]
+    for page in [*pages, *cannot_run]:
+        names = {"rlinspect": rlinspect, "algo": algo, "ins": ins, "BCConfig": BCConfig}
+        run_examples(page, names, cannot_run.get(page, ()))
+
+
+def test_the_page_on_replay(build, tmp_path):
+    ins = rlinspect.attach(build(readers_runs.off_policy(tmp_path)))
+    ins.train(3)
+    before = len(ins.replay)
+    run_examples("replay", {"ins": ins, "pd": pd, "demonstrations": ins.episodes.best(1)})
+    assert len(ins.replay) == before - 70 + 2
+
+
+def test_the_page_on_a_crash(tmp_path, monkeypatch, capsys):
+    class Breaking(gym.Wrapper):
+        def step(self, action):
+            if action:
+                raise RuntimeError("a fuse blew")
+            return super().step(action)
+
+    monkeypatch.chdir(tmp_path)
+    env = rlinspect.record(Breaking(gym.make("CartPole-v1")), path="runs/first")
+    env.reset()
+    env.step(0)
+    with pytest.raises(RuntimeError):
+        env.step(1)
+    env.close()
+    run_examples("crashed", {"rlinspect": rlinspect})
+    assert "a fuse blew" in capsys.readouterr().out
+    assert (tmp_path / "crash.html").exists()
 
 
 def test_contributings_check_view_and_reader(monkeypatch, tmp_path):

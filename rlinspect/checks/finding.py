@@ -122,7 +122,15 @@ class Finding:
         return frame_of(steps).take(np.sort(places)).reset_index(drop=True)
 
     def plot(self) -> go.Figure:
-        """The evidence: the numbers that the rule went by, or the first offending episode."""
+        """Draw the evidence: the numbers that the rule went by, or the first offending episode.
+
+        Returns:
+            A plotly figure.
+
+        Examples:
+            >>> for finding in ins.check():
+            ...     figure = finding.plot()
+        """
         figure = figure_of(self)
         figure["layout"] |= {"title": {"text": label(self.title, 90)}, "height": 360}
         figure["layout"]["margin"] |= {"t": 80}

@@ -48,28 +48,89 @@ class Batch:
         return sum(module.block.rows for module in self._stored.modules)
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
-        """One row for each batch row, with its episode, step and kind. Images come only when named."""
+        """Make a table of what the loss saw.
+
+        Args:
+            columns: Groups or single columns. Images come only when they are named.
+
+        Returns:
+            One row for each batch row, with RLlib's tensors, the `episode_id` and `t` that it came
+            from, and its `kind`: step, bootstrap or padding.
+
+        Examples:
+            >>> rows = ins.batches[-1].to_dataframe()
+            >>> rows.query("kind == 'step'").nlargest(5, "advantages")
+        """
         names = None if columns is None else column_names(columns)
         tables = [batch_table(module, names) for module in self._stored.modules]
         return pd.concat(tables, ignore_index=True)
 
     def describe(self, module_id: Hashable = None) -> pd.DataFrame:
-        """Each column's shape, type and spread. `in_batch` is false for what RLlib only computed."""
+        """Sum up each column of the batch.
+
+        Args:
+            module_id: Which module's part, if there are several.
+
+        Returns:
+            A row for each column, with its shape, type and spread. `in_batch` is false for what
+            RLlib computed and did not put in the batch.
+
+        Examples:
+            >>> ins.batches[-1].describe()
+        """
         return describe(self._module(module_id))
 
     def explained_variance(self, module_id: Hashable = None) -> float | None:
-        """How well the value estimates fit their targets, or None if the batch has no targets."""
+        """Measure how well the value estimates fit their targets.
+
+        Args:
+            module_id: Which module's part, if there are several.
+
+        Returns:
+            1 for a perfect fit, and 0 for one no better than the mean. None if the batch has no
+            targets.
+
+        Examples:
+            >>> ins.batches[-1].explained_variance()
+        """
         return explained_variance(self._module(module_id))
 
     def plot(self, column: str, module_id: Hashable = None) -> go.Figure:
-        """A histogram of one column, over the rows that are steps."""
+        """Draw a histogram of one column, over the rows that are steps.
+
+        Args:
+            column: A numeric column, as `describe` lists it.
+            module_id: Which module's part, if there are several.
+
+        Returns:
+            A plotly figure.
+
+        Raises:
+            ArgumentError: The batch has no such column.
+
+        Examples:
+            >>> ins.batches[-1].plot("advantages")
+        """
         module = self._module(module_id)
         if (figure := distribution_figure(module, column)) is None:
             raise _no_column(column, value_columns(module))
         return as_plotly(figure)
 
     def plot_values(self, module_id: Hashable = None) -> go.Figure:
-        """Value estimates against their targets."""
+        """Draw the value estimates against their targets.
+
+        Args:
+            module_id: Which module's part, if there are several.
+
+        Returns:
+            A plotly figure.
+
+        Raises:
+            UnsupportedError: The batch has no value targets, as with DQN and SAC.
+
+        Examples:
+            >>> ins.batches[-1].plot_values()
+        """
         if (figure := values_figure(self._module(module_id))) is None:
             raise UnsupportedError(
                 "This batch has no value targets. For DQN and SAC, plot('td_error')."
@@ -114,12 +175,33 @@ class Batches(Sequence[Batch]):
         return Batch(self._held[key])
 
     def statistics(self) -> pd.DataFrame:
-        """Each column's mean, spread and extremes by iteration and module, since attaching."""
+        """Sum up the batches since attaching, also those that are no longer held.
+
+        Returns:
+            Each column's mean, spread and extremes, by iteration and module.
+
+        Examples:
+            >>> ins.batches.statistics().query("column == 'advantages'")
+        """
         with self._store.lock:
             return statistics_table(self._store.batches)
 
     def plot(self, column: str, module_id: Hashable = None) -> go.Figure:
-        """How one column moved over training."""
+        """Draw how one column moved over training.
+
+        Args:
+            column: A numeric column, as `statistics` lists it.
+            module_id: Which module's, if there are several.
+
+        Returns:
+            A plotly figure.
+
+        Raises:
+            ArgumentError: The batches have no such column.
+
+        Examples:
+            >>> ins.batches.plot("value_targets")
+        """
         table = self.statistics()
         if column not in set(table["column"]):
             raise _no_column(column, table["column"].unique())

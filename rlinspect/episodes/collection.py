@@ -77,11 +77,18 @@ class Episodes(Sequence[Episode]):
             return self._narrowed(np.array(list(dict.fromkeys(self._indexes(keys))), np.intp))
 
     def summary(self, extra: Iterable[str] | None = None) -> pd.DataFrame:
-        """One row for each episode, with the last value of each scalar info.
+        """Make a table of the episodes.
 
         Args:
-            extra: More columns, each `sum.`, `mean.`, `min.`, `max.`, `first.` or `last.` and then a
-                numeric column of the step table, as in `summary(["sum.info.cost", "max.obs[0]"])`.
+            extra: More columns, each `sum.`, `mean.`, `min.`, `max.`, `first.` or `last.` and then
+                a numeric column of the step table.
+
+        Returns:
+            One row for each episode, with its length, its return and the last value of each scalar
+            info.
+
+        Examples:
+            >>> ins.episodes.summary(["sum.info.cost", "max.obs[0]"])
         """
         with self._store.lock:
             summary = self._set.summary(() if extra is None else column_names(extra, "extra"))
@@ -89,13 +96,34 @@ class Episodes(Sequence[Episode]):
             return summary
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
-        """One row for each step. `columns` picks groups, such as `["obs", "reward"]`."""
+        """Make the step table of these episodes.
+
+        Args:
+            columns: Groups or single columns. By default it has all but the images.
+
+        Returns:
+            One row for each step: the env showed `obs`, received `action`, and answered with
+            `reward`, `next_obs`, `terminated`, `truncated` and `info.*`.
+
+        Examples:
+            >>> ins.episodes.best(5).to_dataframe(["obs", "info.cost"])
+        """
         snapshot = self._store.snapshot_with_gaps(self._set.serials)
         self._warn_of_missing_steps()
         return step_table(snapshot, columns)
 
     def to_parquet(self, path: str | os.PathLike[str]) -> None:
-        """Write the step table as one Parquet file, without holding all of it in memory."""
+        """Write the step table without its images, and without holding all of it in memory.
+
+        Args:
+            path: The Parquet file, which `rlinspect.read` and pandas open.
+
+        Raises:
+            FileError: The file cannot be written.
+
+        Examples:
+            >>> ins.episodes.to_parquet("steps.parquet")
+        """
         left = int(self._set.column("length").sum())
         with progress_bar("Writing") as advance:
 
@@ -107,7 +135,23 @@ class Episodes(Sequence[Episode]):
         self._warn_of_missing_steps()
 
     def filter(self, query_or_function: str | Callable[[Episode], object]) -> Episodes:
-        """The episodes that satisfy a pandas query over the summary, or a function of an `Episode`."""
+        """Narrow the episodes down.
+
+        Args:
+            query_or_function: A pandas query over the summary, in which figures such as
+                `sum.info.cost` work too and `@name` reads a variable. Or a function of an
+                `Episode`.
+
+        Returns:
+            The episodes that satisfy it, in their order.
+
+        Raises:
+            ArgumentError: The query is not understood, or names no column.
+
+        Examples:
+            >>> ins.episodes.filter("length > 20 and sum.info.cost > 1")
+            >>> ins.episodes.filter(lambda episode: episode.actions.mean() > 0.5)
+        """
         if isinstance(query_or_function, str):
             return Episodes(self._set.matching(query_or_function, callers_variables()))
         if not callable(query_or_function):
@@ -119,32 +163,79 @@ class Episodes(Sequence[Episode]):
         return Episodes(EpisodeSet(self._store, np.array(chosen, np.int64)))
 
     def best(self, n: int = 1, by: str = "episode_return") -> Episodes:
-        """The `n` whole, finished episodes with the highest value, the highest first.
+        """Find the whole, finished episodes with the highest value.
 
-        `by` is a numeric column of the summary, or a figure such as `"sum.info.cost"`. Episodes that
-        have no such value are left out.
+        Args:
+            n: How many.
+            by: A numeric column of the summary, or a figure such as "sum.info.cost". Episodes that
+                have no such value are left out.
+
+        Returns:
+            Up to `n` episodes, the highest first.
+
+        Examples:
+            >>> ins.episodes.best(5, by="max.obs[0]")
         """
         return Episodes(self._set.ranked(_name(by)).narrowed(slice(_count(n))))
 
     def worst(self, n: int = 1, by: str = "episode_return") -> Episodes:
-        """As `best`, with the lowest value first."""
+        """Find the whole, finished episodes with the lowest value.
+
+        Args:
+            n: How many.
+            by: As in `best`.
+
+        Returns:
+            Up to `n` episodes, the lowest first.
+
+        Examples:
+            >>> ins.episodes.worst()[0].plot()
+        """
         # One order for both ends, so that they do not overlap where values tie.
         return Episodes(self._set.ranked(_name(by)).narrowed(slice(None, -_count(n) - 1, -1)))
 
     def matchups(self) -> pd.DataFrame:
-        """For each `module` and `opponent` that met: `episodes`, `wins`, `draws` and `losses`.
+        """Count who beat whom in self-play.
 
         A module wins a whole, finished episode if its agents' returns add up to more than its
-        opponent's. Each pair has two rows, one from each side.
+        opponent's.
+
+        Returns:
+            A row for each `module` and `opponent` that met, with `episodes`, `wins`, `draws` and
+            `losses`. Each pair has two rows, one from each side.
+
+        Examples:
+            >>> ins.episodes.matchups()
         """
         return self._set.matchups()
 
     def between(self, module: Hashable, opponent: Hashable) -> Episodes:
-        """The episodes behind one row of `matchups()`."""
+        """Find the games behind one row of `matchups()`.
+
+        Args:
+            module: One module's id.
+            opponent: The other's.
+
+        Returns:
+            The whole, finished episodes in which both played.
+
+        Examples:
+            >>> ins.episodes.between("main", "random").worst(5, by="module_return.main")
+        """
         return Episodes(self._set.between(module, opponent))
 
     def check(self, *own: Callable[[pd.DataFrame], Any]) -> Findings:
-        """Run the checks of env data on these episodes, and any functions as `add_check` takes them."""
+        """Run the checks of env data on just these episodes.
+
+        Args:
+            *own: More checks for this call, as `Inspector.add_check` takes them.
+
+        Returns:
+            The findings, the worst first.
+
+        Examples:
+            >>> ins.episodes.filter("iteration > 1").check()
+        """
         checker = Checker(self._store, self._set.serials)
         for function in own:
             checker.add(OwnCheck(function))
@@ -152,7 +243,19 @@ class Episodes(Sequence[Episode]):
             return checker.run(advance)
 
     def compare(self, other: Episodes, names: tuple[str, str] = ("A", "B")) -> Comparison:
-        """These episodes beside others, with the columns that differ most ranked first."""
+        """Put these episodes beside others, to see what differs.
+
+        Args:
+            other: The other side, which may be of another recording.
+            names: What the two sides are called in tables and plots.
+
+        Returns:
+            The comparison. For two rollouts, it also pairs the episodes by their seeds.
+
+        Examples:
+            >>> best, worst = ins.episodes.best(5), ins.episodes.worst(5)
+            >>> best.compare(worst, ("best", "worst")).differences
+        """
         if not isinstance(other, Episodes):
             raise ArgumentError(
                 f"compare() takes other Episodes, and was given a {type(other).__name__}. "
@@ -170,7 +273,22 @@ class Episodes(Sequence[Episode]):
         iteration: int | tuple[int, int] | None = None,
         agent: Hashable = None,
     ) -> go.Figure:
-        """A density map of the steps over two columns, coloured by visits or by another column."""
+        """Map where the agent goes.
+
+        Args:
+            x: The numeric column of the step table that runs across.
+            y: The one that runs up.
+            color: "visits", "action", "value", or a numeric column whose mean each cell shows.
+            iteration: Count only this iteration's steps, or those from the first to the last of a
+                pair.
+            agent: Count only this agent's steps.
+
+        Returns:
+            A plotly heatmap.
+
+        Examples:
+            >>> ins.episodes.plot_states("obs[0]", "obs[2]", color="action")
+        """
         return as_plotly(
             states_figure(
                 self._set.sample(),
@@ -190,17 +308,50 @@ class Episodes(Sequence[Episode]):
         iteration: int | tuple[int, int] | None = None,
         agent: Hashable = None,
     ) -> Episodes:
-        """The episodes with a step or their final state in a box, such as `{"obs[0]": (-1, 0)}`."""
+        """Find the episodes that visit a region.
+
+        Args:
+            box: The lowest and the highest value, for any number of the step table's columns.
+            iteration: Count only this iteration's steps, or those from the first to the last of a
+                pair.
+            agent: Count only this agent's steps.
+
+        Returns:
+            The episodes with a step or their final state in the box, edges included.
+
+        Examples:
+            >>> ins.episodes.passing_through({"obs[0]": (-1, 0), "obs[2]": (0.1, 0.3)})
+        """
         serials = passing_through(self._set.parts(), box, iteration=iteration, agent=agent)
         return Episodes(EpisodeSet(self._store, serials))
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write RLlib's episode Parquet, which its offline algorithms train on."""
+        """Write RLlib's episode Parquet, which its offline algorithms train on.
+
+        Args:
+            path: The folder for it.
+
+        Raises:
+            FileError: It cannot be written.
+
+        Examples:
+            >>> ins.episodes.best(50).write("best")
+        """
         write_episodes(self._set.snapshot(), path)
         self._warn_of_missing_steps()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write just these episodes as a recording, which `rlinspect.load` opens."""
+        """Write just these episodes as a recording, with no batches.
+
+        Args:
+            path: The file, which `rlinspect.load` opens.
+
+        Raises:
+            FileError: The file cannot be written.
+
+        Examples:
+            >>> ins.episodes.worst(5).save("worst.rlinspect")
+        """
         with self._store.lock:
             serials, last = self._set.serials, self._set.column("iteration").max(initial=0)
         title = f"{len(serials):,} episodes"
@@ -210,15 +361,34 @@ class Episodes(Sequence[Episode]):
     def to_html(self, path: str | os.PathLike[str], *, limit: int | str = "25MB") -> None:
         """Write one file that shows these episodes in a browser, with no Python and no network.
 
-        It has their findings and the run's curves too. What does not fit in `limit` is left out, and
-        both the page and a warning say so.
+        It has their findings and the run's curves too.
+
+        Args:
+            path: The file.
+            limit: The most that it may take: bytes, or a size such as "5MB". What does not fit is
+                left out, and both the page and a warning say so.
+
+        Examples:
+            >>> ins.episodes.best(3).to_html("best.html")
         """
         outer.write_page(self._set, path, limit)
 
     def to_video(
         self, path: str | os.PathLike[str], *, fps: float | None = None, env: Any = None
     ) -> None:
-        """Write these episodes one after another, as `Episode.to_video` writes one."""
+        """Write these episodes one after another, as `Episode.to_video` writes one.
+
+        Args:
+            path: A file that ends in .mp4 or .gif.
+            fps: Frames a second, by default 20.
+            env: As `rollout` takes it, to draw a replay in that env.
+
+        Raises:
+            ArgumentError: There is no episode, or the ending is another.
+
+        Examples:
+            >>> ins.episodes.worst(2).to_video("worst.gif")
+        """
         if not len(self):
             raise ArgumentError("There is no episode to make a video of. Widen the filter.")
         left = count = int(self._set.column("length").sum()) + len(self)
@@ -233,21 +403,44 @@ class Episodes(Sequence[Episode]):
             write_video(pictures(), count, path, fps)
 
     def to_minari(self, dataset_id: str) -> Any:
-        """Write a local Minari dataset with an id such as "cartpole/best-v0", and return it.
+        """Write a dataset to Minari's local folder. This needs the extra `minari`.
 
         Each agent's part of a multi-agent episode becomes an episode.
+
+        Args:
+            dataset_id: An id that is not taken, such as "cartpole/best-v0".
+
+        Returns:
+            The `MinariDataset`.
+
+        Examples:
+            >>> ins.episodes.best(10).to_minari("cartpole/best-v0")
         """
         dataset = write_minari(self._set.snapshot(), self._store.facts, dataset_id)
         self._warn_of_missing_steps()
         return dataset
 
     def pin(self) -> Episodes:
-        """Keep these episodes from eviction."""
+        """Keep these episodes from eviction. Pinned ones may take 60% of `memory`.
+
+        Returns:
+            These episodes.
+
+        Examples:
+            >>> ins.episodes.worst(3).pin()
+        """
         self._store.set_pinned(self._set.serials, pinned=True)
         return self
 
     def unpin(self) -> Episodes:
-        """Let these episodes be evicted again."""
+        """Let these episodes be evicted again.
+
+        Returns:
+            These episodes.
+
+        Examples:
+            >>> ins.episodes.filter("pinned").unpin()
+        """
         self._store.set_pinned(self._set.serials, pinned=False)
         return self
 

@@ -36,7 +36,18 @@ class Comparison:
         return pair_table(self._episodes, self._sides.steps, self.names)
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """The confidence interval for the mean of `pairs["difference"]`, by Student's t."""
+        """Tell how sure the difference between two rollouts is, by Student's t.
+
+        Args:
+            confidence: The interval's level, between 0 and 1.
+
+        Returns:
+            The lowest and the highest likely mean of `pairs["difference"]`.
+
+        Examples:
+            >>> greedy, exploring = rlinspect.rollout(algo), rlinspect.rollout(algo, explore=True)
+            >>> low, high = greedy.compare(exploring).interval(0.9)
+        """
         return mean_interval(self.pairs["difference"].to_numpy(), confidence)
 
     @property
@@ -49,14 +60,30 @@ class Comparison:
         return self._sides.differences
 
     def summary(self) -> pd.DataFrame:
-        """One row for each side: its size, its mean return and length, and the share that terminated.
+        """Sum up both sides.
 
-        The last three cover only whole, finished episodes, and are NaN for a side that has none.
+        Returns:
+            One row for each side: its size, its mean return and length, and the share that
+            terminated. The last three cover only whole, finished episodes, and are NaN for a side
+            that has none.
+
+        Examples:
+            >>> ins.episodes.best(5).compare(ins.episodes.worst(5)).summary()
         """
         return self._sides.summary()
 
     def for_agent(self, agent_id: Hashable) -> Comparison:
-        """The same comparison over one agent's steps. Without this, agents are pooled."""
+        """Compare just one agent's steps. Without this, agents are pooled.
+
+        Args:
+            agent_id: The env's name for the agent.
+
+        Returns:
+            The same comparison for that agent.
+
+        Examples:
+            >>> ins.episodes.best(5).compare(ins.episodes.worst(5)).for_agent("a").differences
+        """
         return Comparison(
             Sides(*self._sides.steps, self.names, agent=agent_id), self._episodes, self._stores
         )
@@ -64,14 +91,33 @@ class Comparison:
     def plot_trajectories(
         self, y: str | None = None, x: str = "t", *, lines: int = DEFAULT_LINES
     ) -> go.Figure:
-        """A column over time, or over another column, for up to `lines` episodes of each side.
+        """Draw some episodes of each side as lines.
 
-        Without `y`, it draws the numeric column that differs most.
+        Args:
+            y: A numeric column of the step table. By default, the one that differs most.
+            x: The column to draw it over. With another than "t", the lines are paths.
+            lines: The most episodes to draw of each side.
+
+        Returns:
+            A plotly figure.
+
+        Examples:
+            >>> ins.episodes.best(5).compare(ins.episodes.worst(5)).plot_trajectories("obs[2]")
         """
         return as_plotly(self._sides.trajectories(y, x, lines))
 
     def plot_distributions(self, columns: str | Iterable[str] | None = None) -> go.Figure:
-        """Both sides' histograms. Without `columns`, of the actions and infos that differ most."""
+        """Draw both sides' histograms.
+
+        Args:
+            columns: Columns of the step table. By default, the actions and infos that differ most.
+
+        Returns:
+            A plotly figure.
+
+        Examples:
+            >>> ins.episodes.best(5).compare(ins.episodes.worst(5)).plot_distributions(["action"])
+        """
         return as_plotly(self._sides.distributions(columns))
 
     def __repr__(self) -> str:

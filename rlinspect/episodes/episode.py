@@ -76,7 +76,17 @@ class _Record:
         return self._optional(self._frame_columns(), FRAME)
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
-        """One row for each step. `columns` picks groups, such as `["obs", "reward"]`."""
+        """Make the episode's step table.
+
+        Args:
+            columns: Groups or single columns. By default it has all but the images.
+
+        Returns:
+            One row for each step, or with several agents for each decision.
+
+        Examples:
+            >>> ins.episodes[0].to_dataframe(["obs", "reward"])
+        """
         return step_table(self._steps.snapshot, columns)
 
     def __getitem__(self, t: int) -> Any:
@@ -91,7 +101,17 @@ class _Record:
         return self._step(operator.index(t) % count)
 
     def plot(self, columns: Iterable[str] | None = None) -> go.Figure:
-        """Observations, actions, rewards, infos and states on one time axis."""
+        """Draw observations, actions, rewards, infos and states on one time axis.
+
+        Args:
+            columns: Groups or single columns. By default it draws a few of each kind.
+
+        Returns:
+            A plotly figure.
+
+        Examples:
+            >>> ins.episodes[0].plot(["obs[2]", "action"])
+        """
         timeline = Timeline.of(self._steps.snapshot, columns)
         shown = default_channels(timeline) if columns is None else list(channels(timeline))
         return as_plotly(episode_figure(timeline, shown, self._agents_shown()))
@@ -181,7 +201,18 @@ class AgentEpisode(_Record):
         return len(self._steps)
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
-        """One row for each of the agent's decisions."""
+        """Make the agent's step table.
+
+        Args:
+            columns: Groups or single columns. By default it has all but the images.
+
+        Returns:
+            One row for each of the agent's decisions.
+
+        Examples:
+            >>> for agent in ins.episodes[0].agents.values():
+            ...     print(agent.to_dataframe(["action", "reward"]))
+        """
         table = super().to_dataframe(columns)
         return table[table["agent_id"] == self.agent_id].reset_index(drop=True)
 
@@ -263,10 +294,18 @@ class Episode(_Record):
     def to_video(
         self, path: str | os.PathLike[str], *, fps: float | None = None, env: Any = None
     ) -> None:
-        """Write an MP4 or a GIF, by the ending, with a frame for each step and 20 a second by default.
+        """Write a video with a frame for each step.
 
         It shows the recorded frames, or else the image observations, or else a replay as
-        `Inspector.render` makes one. With `env`, it is always a replay in that env.
+        `Inspector.render` makes one.
+
+        Args:
+            path: A file that ends in .gif, or in .mp4, which needs the extra `video`.
+            fps: Frames a second, by default 20.
+            env: As `rollout` takes it. With it, the video is always a replay in that env.
+
+        Examples:
+            >>> ins.episodes.worst()[0].to_video("worst.gif", fps=10)
         """
         write_video(self._video_frames(env), len(self) + 1, path, fps)
 

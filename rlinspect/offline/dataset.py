@@ -67,9 +67,14 @@ class Datasets(Sequence[Dataset]):
         return named[str(key)]
 
     def to_dataframe(self) -> pd.DataFrame:
-        """One row for each dataset. `share` is its part of the steps drawn for training.
+        """Make a table of the datasets.
 
-        The returns are those of whole, finished episodes.
+        Returns:
+            One row for each. `share` is its part of the steps drawn for training, and the returns
+            are those of its whole, finished episodes.
+
+        Examples:
+            >>> ins.offline.datasets.to_dataframe()
         """
         total, rows = sum(dataset.steps for dataset in self), []
         for dataset in self:

@@ -42,16 +42,25 @@ class Offline:
         return Datasets(self._known)
 
     def add(self, data: Any, *, name: str | None = None, units: str | None = None) -> Datasets:
-        """Train on `data` too. Every step is drawn equally often, whichever dataset it is in.
+        """Train on more data. Every step is drawn equally often, whichever dataset it is in.
 
         Args:
             data: A file, folder or glob in any of RLlib's formats, `Episodes`, RLlib episodes, a
-                step table, a Minari dataset, or a list of these. A file that is in use already is read
-                again, and adding a folder leaves such files in the datasets that have them.
+                step table, a Minari dataset, or a list of these. A file that is in use already is
+                read again, and adding a folder leaves such files in the datasets that have them.
             name: What `datasets` and `remove` call it. By default, its path.
             units: "env" if its actions are as the env received them, "module" if they are as the
-                module chose them. By default a file is taken as the config's own files are, and
-                all else as the env's.
+                module chose them. By default a file is taken as the config's own files are, and all
+                else as the env's.
+
+        Returns:
+            The datasets as they now are.
+
+        Raises:
+            ArgumentError: The data has no steps, or does not fit the spaces. Nothing is changed.
+
+        Examples:
+            >>> ins.offline.add("d.json")
         """
         if units not in (None, "env", "module"):
             raise ArgumentError(f"units={units!r} is not understood. Give 'env' or 'module'.")
@@ -77,7 +86,17 @@ class Offline:
             return self._change(datasets)
 
     def remove(self, data: Any) -> Datasets:
-        """Stop training on `data`: a path, a dataset or its name, some episodes, or a list of these."""
+        """Stop training on some data. Its files stay, and so must one dataset.
+
+        Args:
+            data: A path, a dataset or its name, some episodes, or a list of these.
+
+        Returns:
+            The datasets as they now are.
+
+        Examples:
+            >>> ins.offline.remove(ins.offline.datasets[0].episodes.worst(2))
+        """
         with self._connection.gap:
             datasets = list(self._require().datasets)
             for item in listed(data):
@@ -85,11 +104,32 @@ class Offline:
             return self._change(datasets)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Note the datasets in a folder, since a checkpoint knows only the config's."""
+        """Note the datasets, since a checkpoint knows only the config's.
+
+        Args:
+            path: The folder for the note, such as one beside the checkpoint.
+
+        Examples:
+            >>> ins.offline.save("datasets")
+        """
         save_datasets(self.datasets, path)
 
     def load(self, path: str | os.PathLike[str]) -> Datasets:
-        """Train on just the datasets that `save` noted in this folder."""
+        """Train on just the datasets that `save` noted.
+
+        Args:
+            path: The folder that `save` was given.
+
+        Returns:
+            The datasets as they now are.
+
+        Raises:
+            FileError: The folder or one of its datasets is missing or damaged.
+
+        Examples:
+            >>> ins.offline.save("datasets")
+            >>> ins.offline.load("datasets")
+        """
         with self._connection.gap:
             return self._require()._change(load_datasets(path, self._feed.column_names))
 

@@ -70,19 +70,60 @@ class Replay:
         return self._history.edits
 
     def to_dataframe(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
-        """One row for each step that is not removed. `columns` picks groups, such as `["reward"]`."""
+        """Make a table of the buffer. Looking changes no priority and no random state.
+
+        Args:
+            columns: Groups or single columns. By default it has all but the images.
+
+        Returns:
+            One row for each step that is not removed, with the step table's columns and `priority`,
+            `times_sampled`, `pinned` and `copy`.
+
+        Examples:
+            >>> ins.replay.to_dataframe().nlargest(5, "priority")
+        """
         with self._buffer.in_gap(), interruptible():
             return self._buffer.table().frame(columns)
 
     def remove(self, rows: Any) -> Edit:
-        """Keep these steps out of every later sample. Running `Episodes` lose their later steps too."""
+        """Keep some steps out of every later sample.
+
+        Args:
+            rows: Rows of `to_dataframe()`, a query over it, or `Episodes`. Running ones lose their
+                later steps too.
+
+        Returns:
+            The edit, with how many rows it `changed`.
+
+        Raises:
+            ArgumentError: `rows` is not understood. The buffer is unchanged.
+
+        Examples:
+            >>> ins.replay.remove("reward > 100")
+        """
         with self._editing() as contents:
             chosen = self._select(rows)
             change = edits.remove(contents, chosen.rows, chosen.running)
             return self._record(f"remove({chosen.code})", change._replace(stale=chosen.evicted))
 
     def update(self, rows: Any, **values: Any) -> Edit:
-        """Set `reward`, `action`, `terminated` or `priority`: to one value, or one for each row."""
+        """Change what the learner gets for some steps. `ins.episodes` keeps what the env did.
+
+        Args:
+            rows: Rows of `to_dataframe()`, a query over it, or `Episodes`.
+            **values: Any of `reward`, `action`, `terminated` and `priority`. Each is one value, or
+                one for each row.
+
+        Returns:
+            The edit, with how many rows it `changed`.
+
+        Raises:
+            ArgumentError: A value is not finite, or lies outside its space. The buffer is
+                unchanged.
+
+        Examples:
+            >>> ins.replay.update("terminated", reward=-10)
+        """
         with self._editing() as contents:
             chosen = self._select(rows)
             checked = checked_values(values, chosen, contents, contents.units())
@@ -94,9 +135,23 @@ class Replay:
             )
 
     def add(self, data: Any, *, priority: float | None = None, pin: bool = False) -> Edit:
-        """Add `Episodes`, RLlib episodes, a step table or a path. Pinned data outlives eviction.
+        """Add steps to the buffer, such as demonstrations.
 
-        What `ins.sample()` returned goes in just as it would in `train()`, and not into the history.
+        Args:
+            data: `Episodes`, RLlib's episodes, a step table, a Minari dataset or a path, in the
+                env's units. What `ins.sample()` returned goes in as it would in `train()`, and not
+                into the history.
+            priority: By default, the buffer's highest so far.
+            pin: Whether to keep the data from eviction.
+
+        Returns:
+            The edit, with how many rows it `changed`.
+
+        Raises:
+            ArgumentError: The data does not fit the env's spaces. The buffer is unchanged.
+
+        Examples:
+            >>> ins.replay.add(ins.episodes.best(2), pin=True)
         """
         items = listed(data)
         chunks = list(filter(self._buffer.contents().is_chunk, items))
@@ -122,15 +177,45 @@ class Replay:
             return self._record_new_values(f"add({self._data_code(data)}{options})", change)
 
     def pin(self, rows: Any) -> Edit:
-        """Keep the episodes that these rows belong to from eviction."""
+        """Keep the episodes that some rows belong to from eviction.
+
+        Args:
+            rows: Rows of `to_dataframe()`, a query over it, or `Episodes`.
+
+        Returns:
+            The edit.
+
+        Examples:
+            >>> ins.replay.pin(ins.episodes.best(2))
+        """
         return self._pin(rows, True)
 
     def unpin(self, rows: Any) -> Edit:
-        """Let the episodes that these rows belong to be evicted again."""
+        """Let the episodes that some rows belong to be evicted again.
+
+        Args:
+            rows: Rows of `to_dataframe()`, a query over it, or `Episodes`.
+
+        Returns:
+            The edit.
+
+        Examples:
+            >>> ins.replay.unpin("pinned")
+        """
         return self._pin(rows, False)
 
     def set_prioritization(self, alpha: float) -> Edit:
-        """Sample in proportion to `priority ** alpha`. 0 samples uniformly, and keeps the priorities."""
+        """Sample in proportion to `priority ** alpha`.
+
+        Args:
+            alpha: From 0 to 2. With 0 it samples uniformly, and keeps the priorities for later.
+
+        Returns:
+            The edit.
+
+        Examples:
+            >>> ins.replay.set_prioritization(0)
+        """
         alpha = checked_alpha(alpha)
         with self._editing() as contents:
             if alpha:
@@ -138,28 +223,78 @@ class Replay:
             return self._record(f"set_prioritization({alpha:g})", edits.set_alpha(contents, alpha))
 
     def resize(self, capacity: int) -> Edit:
-        """Change the capacity. The oldest unpinned episodes go if they must."""
+        """Change the capacity. The oldest unpinned episodes go if they must.
+
+        Args:
+            capacity: How many steps are to fit. `algo.config` keeps its own number.
+
+        Returns:
+            The edit.
+
+        Examples:
+            >>> ins.replay.resize(20_000)
+        """
         with self._editing() as contents:
             capacity = checked_capacity(capacity, contents)
             return self._record(f"resize({capacity})", swaps.resize(contents, capacity))
 
     def clear(self) -> Edit:
-        """Empty the buffer, of pinned data too."""
+        """Empty the buffer, of pinned data too.
+
+        Returns:
+            The edit.
+
+        Examples:
+            >>> ins.replay.clear()
+            >>> ins.replay.undo()
+        """
         with self._editing() as contents:
             return self._record("clear()", swaps.replace(contents, []))
 
     def undo(self) -> Edit:
-        """Take back the latest edit of `history`, as far as its rows are still in the buffer."""
+        """Take back the latest edit of `history`, as far as its rows are still in the buffer.
+
+        Returns:
+            What the undoing `changed`, and as `stale` the rows that are gone.
+
+        Examples:
+            >>> ins.replay.remove("t == 0")
+            >>> ins.replay.undo()
+        """
         with self._editing():
             return self._history.undo()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the contents, priorities, removals and pins to one file, without pickle."""
+        """Write the contents, priorities, removals and pins to one file, without pickle.
+
+        Args:
+            path: The file. One that exists stays as it was if this fails.
+
+        Raises:
+            FileError: The file cannot be written.
+
+        Examples:
+            >>> ins.replay.save("buffer.zip")
+        """
         with self._buffer.in_gap() as contents, interruptible():
             saving.save(path, contents, self._connection.store, contents.units())
 
     def load(self, path: str | os.PathLike[str]) -> Edit:
-        """Replace the contents with those of a saved file. The capacity and alpha stay."""
+        """Replace the contents with those of a saved file. The capacity and alpha stay.
+
+        Args:
+            path: A file that `save` wrote for an algorithm with the same spaces and connectors.
+
+        Returns:
+            The edit.
+
+        Raises:
+            FileError: The file is missing or damaged. The buffer is unchanged.
+
+        Examples:
+            >>> ins.replay.save("buffer.zip")
+            >>> ins.replay.load("buffer.zip")
+        """
         with self._editing() as contents:
             with interruptible():
                 episodes = loading.read(path, contents, contents.units())

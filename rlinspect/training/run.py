@@ -62,13 +62,31 @@ class Run:
             return "pausing" if self._iterating or self._allowed else "paused"
 
     def pause(self, *, wait: bool = True) -> None:
-        """Pause after the iteration under way, and by default wait for that."""
+        """Pause after the iteration under way.
+
+        Args:
+            wait: Whether to return only once it has paused.
+
+        Examples:
+            >>> run = ins.train(background=True)
+            >>> run.pause()
+            >>> run.stop()
+        """
         self._allow(0)
         if wait:
             self._settle()
 
     def step(self, *, wait: bool = True) -> None:
-        """Start one more iteration and pause after it. Waiting raises what training raised."""
+        """Train for one more iteration, and pause after it.
+
+        Args:
+            wait: Whether to return only once it has paused. Waiting raises what training raised.
+
+        Examples:
+            >>> run = ins.train(background=True)
+            >>> run.step()
+            >>> run.stop()
+        """
         with self._changed:
             self._require_unfinished("step")
             self._allowed = (self._allowed or 0) + 1
@@ -78,12 +96,27 @@ class Run:
             self._raise_error()
 
     def resume(self) -> None:
-        """Carry on after a pause."""
+        """Carry on after a pause. A run that has ended cannot be resumed, but a new one can begin.
+
+        Examples:
+            >>> run = ins.train(background=True)
+            >>> run.pause()
+            >>> run.resume()
+            >>> run.stop()
+        """
         self._require_unfinished("resume")
         self._allow(None)
 
     def stop(self, *, wait: bool = True) -> None:
-        """End the run after the iteration under way, and by default wait for that."""
+        """End the run after the iteration under way.
+
+        Args:
+            wait: Whether to return only once it has ended.
+
+        Examples:
+            >>> run = ins.train(background=True)
+            >>> run.stop()
+        """
         self._end_between_iterations("stopped")
         if wait:
             self._settle()
@@ -91,7 +124,17 @@ class Run:
     def wait(self, timeout: float | None = None) -> Run:
         """Wait until the run has ended or is paused, and raise what training raised.
 
-        Raises TimeoutError if it is still training after `timeout` seconds.
+        Args:
+            timeout: The most seconds to wait. By default there is no limit.
+
+        Returns:
+            The run itself.
+
+        Raises:
+            TimeoutError: It is still training after `timeout`.
+
+        Examples:
+            >>> ins.train(2, background=True).wait().results
         """
         if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout >= 0):
             raise ArgumentError(f"timeout={timeout!r} is not a number of seconds, or None.")

@@ -34,11 +34,17 @@ class Branches(Episodes):
         self._t, self._player, self._policy = t, player, policy
 
     def outcomes(self) -> pd.DataFrame:
-        """One row for each first `action`, and with several agents for each who took one.
+        """Tell how each first action turned out, and what the critic expected of it.
 
-        It has the number of `branches`, and the `mean`, `std`, `min` and `max` of their discounted
-        return from that step on. The critic's `estimate` of that is the action's Q-value, or its reward
-        and the discounted value of the next step. `value` is the critic's for the step itself.
+        Returns:
+            One row for each first `action`, and with several agents for each who took one. It has
+            the number of `branches`, and the `mean`, `std`, `min` and `max` of their discounted
+            return from that step on. The critic's `estimate` of that is the action's Q-value, or
+            its reward and the discounted value of the next step. `value` is the critic's for the
+            step itself.
+
+        Examples:
+            >>> ins.branch(ins.episodes.worst()[0], 3, n=10, explore=True).outcomes()
         """
         firsts = self._firsts
         grouped = firsts.groupby([n for n in ("agent_id", "action") if n in firsts], sort=False)
@@ -47,7 +53,14 @@ class Branches(Episodes):
         return table.rename(columns={"size": "branches"}).reset_index()
 
     def plot(self) -> go.Figure:
-        """Each branch's discounted return by its first action, beside the critic's estimate."""
+        """Draw each branch's discounted return by its first action, beside the critic's estimate.
+
+        Returns:
+            A plotly figure.
+
+        Examples:
+            >>> ins.branch(ins.episodes.worst()[0], 3, n=10, explore=True).plot()
+        """
         return as_plotly(figure_of(self))
 
     def _repr_html_(self) -> str:
