@@ -32,10 +32,9 @@ class ModuleSteps(VectorSteps):
         if not stepped.any():
             return {}
         seen, outputs, weights = zip(*calls.more)
-        columns: Columns = {WEIGHTS_SEQ_NO: Dense(np.repeat(weights, self._num_envs))}
         model_obs = dict(stack(list(chain.from_iterable(seen)), MODEL_OBS))
-        if not _same(model_obs, by_place(before, OBS), stepped):
-            columns |= _with_gaps(model_obs, stepped)
+        same = _same(model_obs, by_place(before, OBS), stepped)
+        columns = {} if same else _with_gaps(model_obs, stepped)
         by_call = [own or {} for own in outputs]
         for key in dict.fromkeys(chain.from_iterable(by_call)):
             if key == "actions_for_env":
@@ -48,7 +47,7 @@ class ModuleSteps(VectorSteps):
             else:
                 values = dict(stack(list(chain.from_iterable(batches)), (*MODEL, key)))
             columns |= _with_gaps(values, covered)
-        return columns
+        return columns | {WEIGHTS_SEQ_NO: Dense(np.repeat(weights, self._num_envs))}
 
     def _joined(self, blocks: list[Block]) -> Block:
         whole = Block.join(blocks)

@@ -48,10 +48,11 @@ class MultiAgentLog(RowLog):
             modules, agents = modules_of(episode), episode.agent_episodes
             decisions: dict[Hashable, Decision] = {}
             for agent, action in actions[index].items():
-                outputs = {"weights_seq_no": weights}
+                outputs = {}
                 for key, by_env in (model_outputs or {}).items():
                     if key != "actions_for_env" and agent in by_env[index]:
                         outputs[key] = by_env[index][agent]
+                outputs["weights_seq_no"] = weights
                 seen = agents[agent].observations.data[-1]
                 decisions[agent] = Decision(action, modules.get(agent), seen, outputs)
             self._rows.decide(index, episode.id_, decisions)
