@@ -35,7 +35,9 @@ export function createEpisodePanel(link, tools = []) {
     fetchPicture();
   });
   const steps = pane();
-  const whatIf = createWhatIf(link.child("what_if"), playback, (branching) => { steps.hidden = branching; });
+  const whatIf = createWhatIf(link.child("what_if"), playback, (branching) => {
+    for (const each of [steps, ...tools]) each.hidden = branching;
+  });
 
   const plot = createPlot(link, "The episode's values over time", {
     plotly_afterplot: () => playback.markIn(plot),
