@@ -293,6 +293,7 @@ def test_large_data_goes_through_ray_data_without_hanging_on_two_cpus(tmp_path):
     subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, check=True, timeout=400)
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Minari needs Python 3.11.")
 def test_a_minari_dataset_and_a_step_table_can_be_added(build, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     ins = rlinspect.attach(algo := build(new_stack([write_parquet(tmp_path / "a.parquet", 1)])))

@@ -1,5 +1,7 @@
 """Agents, running episodes, clocks, ids and names, as the views give them."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -139,6 +141,7 @@ def test_the_magic_exports_named_episodes_and_has_help(capsys):
     assert capsys.readouterr().out.count("%rlinspect status|check|detach") == 2
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Minari needs Python 3.11.")
 def test_each_kind_of_export_writes_what_its_line_of_python_does(build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
