@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -9,12 +10,15 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+from ray import tune
 from ray.rllib.algorithms.bc import BCConfig
+from ray.rllib.algorithms.ppo import PPO
 
 import rlinspect
 from rlinspect.checks import checker, rewards
 from rlinspect.formats import parquet_files, reading
 from rlinspect.widgets import dashboard, episodes_view
+from tests.offline.marked import old_stack, write_json
 from tests.support import readers_runs
 from tests.support.local_ray import ROOT
 from tests.support.packets import inspector_of, packet
@@ -76,7 +80,41 @@ def test_the_page_on_replay(build, tmp_path):
     assert len(ins.replay) == before - 70 + 2
 
 
-def test_the_page_on_a_crash(tmp_path, monkeypatch, capsys):
+def test_the_page_on_training(build, tmp_path):
+    ins = rlinspect.attach(build(readers_runs.off_policy(tmp_path, steps=4)))
+    names = {"ins": ins}
+    run_examples("training", names, ["num_episodes_per_train_batch", "algo.replay_buffer"])
+    names["run"].stop()
+    assert names["run"].reason == "stopped"
+    for loop in ("on_policy", "off_policy"):
+        assert next(names[loop]())["training_iteration"] > 40
+
+
+def test_the_page_on_offline_data(build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = [write_json(tmp_path / f"{name}.json", mark) for mark, name in enumerate("abcd")]
+    algo, restored = (build(old_stack(files[:3])) for _ in range(2))
+    run_examples("offline", {"rlinspect": rlinspect, "algo": algo, "restored": restored})
+    datasets = rlinspect.attach(restored).offline.datasets
+    assert [str(file) for dataset in datasets for file in dataset.files] == files[1:]
+
+
+def test_the_page_on_recording(build, tmp_path):
+    algo = build(readers_runs.on_policy(tmp_path))
+    run_examples("recording", names := {"rlinspect": rlinspect, "algo": algo}, ["episode.crash"])
+    algo.train()
+    assert "state[3]" in names["ins"].episodes.to_dataframe()
+
+
+def test_the_page_on_tune(ray_cluster, tmp_path):
+    run_config = partial(tune.RunConfig, storage_path=tmp_path, verbose=0)
+    names = {"tune": SimpleNamespace(Tuner=tune.Tuner, RunConfig=run_config), "PPO": PPO}
+    names |= {"rlinspect": rlinspect, "config": readers_runs.on_policy(tmp_path)}
+    run_examples("setups", names)
+    assert 0 < names["callback"].inspector.status.recorded_steps < 10 * 200
+
+
+def test_the_pages_on_a_crash_and_its_folder(tmp_path, monkeypatch, capsys):
     class Breaking(gym.Wrapper):
         def step(self, action):
             if action:
@@ -93,6 +131,11 @@ def test_the_page_on_a_crash(tmp_path, monkeypatch, capsys):
     run_examples("crashed", {"rlinspect": rlinspect})
     assert "a fuse blew" in capsys.readouterr().out
     assert (tmp_path / "crash.html").exists()
+    run_examples("recording", {"ins": env.inspector}, ["attach"])
+    inspector_of([packet(0, 3)]).save("old.rlinspect")
+    run_examples("folders", names := {"rlinspect": rlinspect}, ["s3://"])
+    names["ins"].detach()
+    assert len(names["both"].episodes) == 2
 
 
 def test_contributings_check_view_and_reader(monkeypatch, tmp_path):

@@ -26,8 +26,8 @@ def on_policy(folder):
     return configs.ppo(costly_cartpole(), batch=200).training(vf_clip_param=0.01)
 
 
-def off_policy(folder):
-    return configs.dqn(costly_cartpole(), steps=70)
+def off_policy(folder, steps=70):
+    return configs.dqn(costly_cartpole(), steps=steps)
 
 
 def self_play(folder):
