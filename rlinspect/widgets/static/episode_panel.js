@@ -69,7 +69,8 @@ export function createEpisodePanel(link, tools = []) {
     pane(whatIf.explanation, chooser, constants, fills(plot.element)),
     split("rows", 0.56, pictureBox, tree.element)));
   const content = pane(whatIf.code, steps, whatIf.branch);
-  const top = h(".row.apart", {}, heading, whatIf.buttons, ...tools);
+  // The buttons wrap as one, so that a narrow pane leaves the heading a whole line.
+  const top = h(".row.apart", {}, heading, h(".row", {}, whatIf.buttons, ...tools));
 
   const covered = () => values?.opening === episode.opening && playback.time >= values.first && playback.time <= (values.last ?? Infinity);
   const pictured = () => !pictures.length || (picture?.time === playback.time && picture.source === source);
