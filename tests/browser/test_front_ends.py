@@ -44,6 +44,12 @@ def notebook(page, folder):
         page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
         yield
         expect(page.locator(".jp-RenderedImage img")).to_be_attached()
+        # To the notebook, these keys would add cells. Only the one that saves may reach it.
+        page.keyboard.type("aa")
+        with page.expect_response(lambda response: response.request.method == "PUT"):
+            page.keyboard.press("ControlOrMeta+s")
+        (saved,) = nbformat.read(folder / "a.ipynb", as_version=4).cells
+        assert any("image/png" in output.get("data", ()) for output in saved.outputs)
 
 
 @contextmanager

@@ -39,7 +39,6 @@ export async function mount(model, el, load) {
   const feedback = createFeedback(root);
   const live = h(".stack.fills", {}, top, h(".tab-bar", {}, tabs, waiting, fullWindowButton(root)), feedback.home, body);
   root.append(live);
-  keepKeysIn(root);
   keepFocusIn(root);
   actOnceIn(root);
   el.append(root);
@@ -47,7 +46,7 @@ export async function mount(model, el, load) {
   const connection = connect(model, root, live);
   const unanswered = new Map();
   const still = keepStill(root, model);
-  const cleanups = [still.stop, connection.close];
+  const cleanups = [still.stop, connection.close, keepKeysIn(root)];
   const whenStill = stillWhilePressed(root);
   const listen = (event, listener) => {
     const deferred = (message) => whenStill(() => listener(message));

@@ -22,11 +22,17 @@ export function refill(element, children) {
   controls()[focused]?.focus({ preventScroll: true });
 }
 
-// JupyterLab would take the arrows of a slider, and delete the cell on D D. It gets only the key that saves.
+// A notebook would take the arrows of a slider, and delete the cell on D D. It gets only the key that saves.
+// Returns how to stop.
 export function keepKeysIn(root) {
-  root.addEventListener("keydown", (event) => {
-    if (!((event.ctrlKey || event.metaKey) && event.key === "s")) event.stopPropagation();
-  });
+  const saves = (event) => (event.ctrlKey || event.metaKey) && event.key === "s";
+  root.addEventListener("keydown", (event) => saves(event) || event.stopPropagation());
+  // Jupyter Notebook takes keys on their way down from the document, unless their target has this attribute.
+  const mark = (event) => {
+    if (event.composedPath().includes(root)) event.target.toggleAttribute("data-lm-suppress-shortcuts", !saves(event));
+  };
+  window.addEventListener("keydown", mark, { capture: true });
+  return () => window.removeEventListener("keydown", mark, { capture: true });
 }
 
 // When the focused control is disabled, hidden or removed, the focus goes to what was around it.
