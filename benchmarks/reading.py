@@ -22,6 +22,7 @@ from benchmarks.measure import show
 EPISODE_STEPS = 200
 _MEASURE = """
 import resource, sys, time, rlinspect
+rlinspect.load, rlinspect.read  # Their imports wait for the first use, and are not to be timed.
 def peak():
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
