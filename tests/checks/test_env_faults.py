@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import CliffWalkingEnv
 from gymnasium.wrappers import TransformObservation, TransformReward
 
 import rlinspect
@@ -120,7 +121,7 @@ def test_planted_fault(envs, steps, code, says):
         ([pole(), pole(), pole()], 1500),
         ([gym.make("Pendulum-v1")], 4200),
         ([gym.make("Blackjack-v1"), gym.make("Blackjack-v1")], 2100),
-        ([gym.make("CliffWalking-v1", max_episode_steps=50) for _ in range(2)], 1000),
+        ([gym.wrappers.TimeLimit(CliffWalkingEnv(), 50) for _ in range(2)], 1000),
         ([Drifting()], 4000),
         ([Market()], 4000),
         ([seen_as(pole(), lambda obs: np.resize(128 + 50 * obs, (16, 16, 3)), np.uint8)], 100),
