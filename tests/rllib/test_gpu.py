@@ -2,13 +2,20 @@
 
 import gc
 import warnings
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from pandas.testing import assert_frame_equal
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.core.learner.training_data import TrainingData
 
 import rlinspect
-from tests.support.configs import dqn, loss_inputs, ppo
+from rlinspect.rllib.remote import batch_copy, host_copies
+from rlinspect.rllib.remote.numbering import ROW
+from tests.support.configs import asynchronous, dqn, loss_inputs, ppo
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 on_each_device = pytest.mark.parametrize(
@@ -76,23 +83,75 @@ def test_no_device_memory_is_held(build, make):
     assert allocated() == attached
 
 
+def synchronisations(algo):
+    """The file of each call that makes the host wait, in an iteration after the first."""
+    algo.train()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            algo.train()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    return [Path(each.filename) for each in caught if "synchroniz" in str(each.message)]
+
+
 @needs_gpu
 def test_minibatches_cause_no_synchronisation(build):
-    def synchronisations(epochs, attached):
+    def count(epochs, attached):
         config = ppo("CartPole-v1", batch=600).training(minibatch_size=300, num_epochs=epochs)
         algo = build(on_device(config))
         if attached:
             rlinspect.attach(algo)
-        algo.train()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            torch.cuda.set_sync_debug_mode("warn")
-            try:
-                algo.train()
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-        return sum("synchroniz" in str(warning.message) for warning in caught)
+        return len(synchronisations(algo))
 
-    few, many = (synchronisations(n, True) - synchronisations(n, False) for n in (1, 8))
-    # The batch itself is copied, so a count of none would mean that nothing was counted.
+    few, many = (count(n, True) - count(n, False) for n in (1, 8))
+    # The networks are measured once, so a count of none would mean that nothing was counted.
     assert 0 < few == many
+
+
+@needs_gpu
+@pytest.mark.parametrize("make", [dqn, partial(asynchronous, APPOConfig)])
+def test_updates_cause_no_synchronisation(build, make):
+    algo = build(on_device(make("CartPole-v1")))
+    ins = rlinspect.attach(algo)
+    files, package = synchronisations(algo), Path(rlinspect.__file__).parent
+    assert files
+    assert len(ins.batches)
+    assert {file.name for file in files if package in file.parents} <= {"network_probe.py"}
+
+
+def test_the_tags_of_a_batchs_rows_stay_on_the_host(build):
+    algo = build(ppo("CartPole-v1"))
+    rlinspect.attach(algo)
+    data = TrainingData(episodes=algo.env_runner.sample(num_timesteps=20))
+    batch = algo.learner_group._learner._make_batch_if_necessary(training_data=data)
+    # APPO and IMPALA move a batch like this before they learn from it.
+    moved = batch.to_device("meta")["default_policy"]
+    assert moved["rewards"].is_meta
+    assert isinstance(moved[ROW], np.ndarray)
+
+
+@each_algorithm
+def test_no_copy_is_read_before_it_has_arrived(build, make, monkeypatch):
+    def last_batch():
+        ins = rlinspect.attach(build(make("CartPole-v1")))
+        ins.train(1)
+        return ins.batches[-1].to_dataframe().drop(columns="episode_id")
+
+    under_way = []
+
+    def start(values):
+        values = host_copies.host_copy(values)
+        under_way.append((np.zeros_like(values), values))
+        return under_way[-1][0][...]
+
+    def wait():
+        for target, values in under_way:
+            target[...] = values
+
+    at_once = last_batch()
+    monkeypatch.setattr(batch_copy, "host_copy", start)
+    monkeypatch.setattr(batch_copy, "wait_for_copies", wait)
+    assert_frame_equal(last_batch(), at_once)
+    assert under_way

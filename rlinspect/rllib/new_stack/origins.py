@@ -14,16 +14,18 @@ from .buffer_internals import drawn_from
 RECORDED_AS = "rlinspect_recorded_as"
 
 
-class Origin(NamedTuple):
-    # The buffer's own SingleAgentEpisode, and the place of the sample's first step in it.
-    stored: Any
-    offset: int
+class Origins(NamedTuple):
+    """Of one draw's samples. An object for each would triple the garbage collector's work."""
+
+    # The buffer's own SingleAgentEpisodes, and the place of each sample's first step in its one.
+    stored: list[Any]
+    offsets: list[int]
     # The recording's episode id and `t`. A sample's `custom_data` holds this very tuple.
-    step: tuple[str, int]
+    steps: list[tuple[str, int]]
 
 
 # By buffer, a draw with its origins, until the second to ask (batches, replay edits) has them.
-_latest: WeakKeyDictionary[Any, tuple[Sequence[Any], list[Origin]]] = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Any, tuple[Sequence[Any], Origins]] = WeakKeyDictionary()
 
 
 def recorded_as(whole: Any, stored: Any) -> tuple[str, int]:
@@ -31,17 +33,17 @@ def recorded_as(whole: Any, stored: Any) -> tuple[str, int]:
     return stored.custom_data.get(RECORDED_AS) or (whole.id_, first_t(stored))
 
 
-def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> list[Origin]:
+def origins(buffer: Any, samples: Sequence[Any], *, sequences: bool) -> Origins:
     """Call this right after `buffer.sample()`. `sequences` says that it had a `batch_length_T`."""
-    drawn, found = _latest.pop(buffer, (None, []))
-    if drawn is not samples:
-        found = _traced(buffer, samples, sequences)
-        _latest[buffer] = samples, found
+    if (latest := _latest.pop(buffer, None)) and latest[0] is samples:
+        return latest[1]
+    found = _traced(buffer, samples, sequences)
+    _latest[buffer] = samples, found
     return found
 
 
-def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> list[Origin]:
-    found = []
+def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> Origins:
+    parts, offsets, steps = [], [], []
     for sample, whole in zip(samples, drawn_from(buffer, samples), strict=True):
         stored = whole
         if sample.multi_agent_episode_id is not None:
@@ -51,5 +53,7 @@ def _traced(buffer: Any, samples: Sequence[Any], sequences: bool) -> list[Origin
         episode_id, first = (
             recorded_as(whole, stored) if stored.custom_data else (whole.id_, stored.t_started)
         )
-        found.append(Origin(stored, offset, (episode_id, first + offset)))
-    return found
+        parts.append(stored)
+        offsets.append(offset)
+        steps.append((episode_id, first + offset))
+    return Origins(parts, offsets, steps)

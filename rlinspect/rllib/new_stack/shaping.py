@@ -36,7 +36,7 @@ from ..remote.true_infos import ENV_OBS
 from ..shaping.base import Shaping, require_reward
 from ..shaping.info_column import InfoColumn, name_taken
 from .buffer_internals import forget_draws, is_multi_agent, is_prioritized
-from .origins import Origin, origins
+from .origins import Origins, origins
 from .sharding import follow_cuts
 
 # A loop of one's own may draw several times before it updates.
@@ -73,7 +73,7 @@ class EpisodeShaping(Shaping):
         super().__init__(algo, report)
         # Of the latest draws from the replay buffer. Holding the samples themselves would make work
         # for the garbage collector.
-        self._drawn: deque[list[Origin]] = deque(maxlen=_DRAWS_REMEMBERED)
+        self._drawn: deque[Origins] = deque(maxlen=_DRAWS_REMEMBERED)
         self._gamma, self._sequences = 1.0, False
         self._buffer = getattr(algo, "local_replay_buffer", None)
         if (aggregators := aggregator_manager(algo)) is not None:
@@ -94,7 +94,7 @@ class EpisodeShaping(Shaping):
         """Copies with the batch columns and the new rewards."""
         copies = [editable_copy(episode) for episode in episodes]
         read: list[tuple[Any, InfoColumn, list[Array | None]]] = []
-        drawn = {id(origin.step): origin for draw in self._drawn for origin in draw}
+        drawn = {id(step): (own, at) for draw in self._drawn for own, at, step in zip(*draw)}
         asked = asked_for(self.reward)
         for _, episode in agent_episodes(copies):
             if not len(episode):
@@ -151,8 +151,8 @@ class EpisodeShaping(Shaping):
                     is_multi_agent(self._buffer) or is_prioritized(self._buffer)
                 )
                 self._drawn.append(origins(self._buffer, samples, sequences=self._sequences))
-                for each, origin in zip(samples, self._drawn[-1]):
-                    each.custom_data[ORIGIN] = origin.step
+                for each, step in zip(samples, self._drawn[-1].steps):
+                    each.custom_data[ORIGIN] = step
         except Exception as error:  # noqa: BLE001 - this runs inside the user's train step
             consequence = "rlinspect could not trace replay samples to their steps."
             self._report.error("origins", consequence, error)
@@ -195,12 +195,12 @@ class EpisodeShaping(Shaping):
         return require_reward(new_reward(self.reward, reward, info, more))
 
     def _source_steps(
-        self, episode: Any, origin: Origin | None, asked: Sequence[str]
+        self, episode: Any, origin: tuple[Any, int] | None, asked: Sequence[str]
     ) -> tuple[list[_Step], list[_Step], bool]:
         """The steps behind an episode's lookback and its rows, and if those make one n-step row."""
         stored, start, count, summed = episode, 0, len(episode), False
         if origin is not None:
-            stored, start, _ = origin
+            stored, start = origin
             if summed := not self._sequences:
                 count = min(
                     int(episode.extra_model_outputs["n_step"].data[-1]), len(stored) - start

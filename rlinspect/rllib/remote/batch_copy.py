@@ -6,8 +6,9 @@ It shares nothing with the learner's tensors, which may be in a GPU's memory.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from ...model.columns import (
 )
 from ...model.packet import Block
 from ...model.values import leaves, path_name, to_numpy
+from .host_copies import host_copy, wait_for_copies
 from .lineage import Chunk, stated_lineage, traced_lineage
 
 # These have one entry for each sequence, whatever their shape suggests.
@@ -34,37 +36,48 @@ _PER_SEQUENCE = ("seq_lens", "state_in", "next_state_in")
 # An extra that becomes `value` if the batch is kept: Q of each row's action, or of all actions.
 Q_VALUES = "q_values"
 _OBJECT = np.dtype(object)
+_NBYTES = attrgetter("nbytes")
+
+# What RLlib computes and throws away: its name, the rows that it is for or None, and its values.
+_Extra = tuple[str, Array | None, Array]
+
+
+def _with_numbers(name: Hashable, column: Any) -> dict[Path, Any]:
+    return {
+        path: leaf
+        for path, leaf in leaves({name: column}, ())
+        if getattr(leaf, "shape", None) and leaf.dtype is not _OBJECT
+    }
 
 
 class ModuleCapture:
     """One module's part. It holds the tensors themselves only until `copy` is called."""
 
-    def __init__(self, part: Any, chunks: Sequence[Chunk] = (), numbers: Any = None) -> None:
+    def __init__(self, part: Any, chunks: Iterable[Chunk] = (), numbers: Any = None) -> None:
         """`numbers` has each row's number among the chunks' steps, if the rows can be traced."""
         self.seen_by_loss = False
-        self._arrays: dict[Path, Any] = {}
-        self._tensors: dict[Path, tuple[Any, Any]] = {}
-        self.nbytes = 0
+        # DQN makes a batch at every step and few are kept, so all that can wait does.
+        arrays: dict[Path, Any] = {}
         for name, column in dict.items(part):
-            # DQN makes a batch at every step, and most columns are not nested.
-            flat = type(column) is torch.Tensor and type(name) is str
-            for path, leaf in [((name,), column)] if flat else leaves({name: column}, ()):
-                if (shape := getattr(leaf, "shape", None)) and leaf.dtype is not _OBJECT:
-                    self._arrays[path], self._tensors[path] = leaf, (shape, leaf.dtype)
-                    self.nbytes += leaf.nbytes
+            if type(column) is torch.Tensor and type(name) is str and column.ndim:
+                arrays[name,] = column
+            else:
+                arrays |= _with_numbers(name, column)
+        self._arrays, self._dtypes = arrays, {path: leaf.dtype for path, leaf in arrays.items()}
+        self.nbytes: int = sum(map(_NBYTES, arrays.values()))
         self.shape = self._leading_shape()
         self.rows = math.prod(self.shape)
         # A connector may have added rows to only the columns that it knows.
-        traced = numbers is not None and tuple(numbers.shape) == self.shape
-        self._chunks, self._numbers = chunks, to_numpy(numbers).ravel() if traced else None
-        # What RLlib computes and throws away: (name, the rows that it is for or None, values).
-        self._extras: list[tuple[str, Array | None, Array]] = []
+        traced = numbers is not None and numbers.shape == self.shape
+        self._chunks, self._numbers = chunks, host_copy(numbers) if traced else None
+        self._extras: tuple[_Extra, ...] = ()
+        # The shapes of the columns that were too wide to copy, and what is kept of them.
+        self._wide: dict[Path, tuple[int, ...]] = {}
         self._compressed: Columns = {}
         self._left_out: dict[str, Array] = {}
 
-    def note(self, name: str, rows: Any, tensor: Any) -> None:
-        where = None if rows is None else to_numpy(rows).ravel()
-        self._extras.append((name, where, to_numpy(tensor).flatten()))
+    def note(self, name: str, rows: Array | None, tensor: Any) -> None:
+        self._extras += ((name, rows, host_copy(tensor)),)
 
     def copy(self, max_bytes: int) -> None:
         """Past `max_bytes`, the widest columns are compressed, or kept as statistics alone."""
@@ -74,38 +87,48 @@ class ModuleCapture:
             for path in by_size:
                 if self.nbytes > max_bytes and math.prod(arrays[path].shape) > self.rows:
                     wide[path] = arrays.pop(path)
+                    self._wide[path] = tuple(wide[path].shape)
                     self.nbytes -= wide[path].nbytes
-        self._arrays = {path: to_numpy(leaf).copy() for path, leaf in arrays.items()}
+        self._arrays = dict(zip(arrays, map(host_copy, arrays.values())))
         for path, leaf in wide.items():
             if self._has_rows(path):
+                wait_for_copies()
                 self._shrink(path, leaf, max_bytes - self.nbytes)
 
     def stored(self, module_id: Hashable, weights_seq_no: int | None) -> ModuleBatch:
+        # A learner's thread may note more meanwhile, and those copies would not have arrived.
+        extras = self._extras
+        wait_for_copies()
+        # What came from a GPU is in torch's pinned memory, and must not keep it.
+        self._arrays = {p: a if a.flags.owndata else a.copy() for p, a in self._arrays.items()}
         flat = self._flat()
         columns = self._lineage(flat)
         for path, array in flat.items():
             columns.setdefault(path, from_array(array))
-        columns |= self._compressed | self._extra_columns()
+        columns |= self._compressed | self._extra_columns(extras)
         value, targets = columns.get(("value",)), flat.get(("value_targets",))
         if value is not None and targets is not None:
             columns["raw_advantages",] = dense(targets - value.values)  # type: ignore[union-attr]
         if weights_seq_no is not None and ("weights_seq_no",) in flat:
             columns["weights_lag",] = dense(weights_seq_no - flat["weights_seq_no",])
         tensors = {
-            path_name(path): (tuple(shape), str(dtype).removeprefix("torch."))
-            for path, (shape, dtype) in self._tensors.items()
+            path_name(path): (self._shape_of(path), str(dtype).removeprefix("torch."))
+            for path, dtype in self._dtypes.items()
         }
         return ModuleBatch(module_id, Block(columns, self.rows), tensors, self._left_out)
 
+    def _shape_of(self, path: Path) -> tuple[int, ...]:
+        return self._wide.get(path) or self._arrays[path].shape
+
     def _leading_shape(self) -> tuple[int, ...]:
-        for name in ("rewards", "loss_mask"):
-            if (name,) in self._tensors:
-                return tuple(self._tensors[name,][0][:2])
-        return tuple(next(iter(self._tensors.values()), ((0,),))[0][:1])
+        for path in (("rewards",), ("loss_mask",)):
+            if path in self._arrays:
+                return tuple(self._arrays[path].shape)[:2]
+        return next(((len(leaf),) for leaf in self._arrays.values()), (0,))
 
     def _has_rows(self, path: Path) -> bool:
-        shape = self._tensors[path][0]
-        return tuple(shape[: len(self.shape)]) == self.shape and path[0] not in _PER_SEQUENCE
+        leading = self._shape_of(path)[: len(self.shape)]
+        return leading == self.shape and path[0] not in _PER_SEQUENCE
 
     def _as_rows(self, array: Array) -> Array:
         return array.reshape(-1 if array.size else self.rows, *array.shape[len(self.shape) :])
@@ -116,7 +139,7 @@ class ModuleCapture:
     def _lineage(self, flat: Mapping[Path, Array]) -> Columns:
         if self._numbers is None:
             return stated_lineage(flat, self.rows)
-        return traced_lineage(self._chunks, self._numbers, flat)
+        return traced_lineage(self._chunks, self._numbers.ravel(), flat)
 
     def _pieces(self, leaf: Any) -> Iterator[Array]:
         return (self._as_rows(to_numpy(leaf[rows])) for rows in row_slices(leaf))
@@ -138,13 +161,13 @@ class ModuleCapture:
         parts = (moments(to_numpy(leaf[rows]), steps[rows]) for rows in row_slices(leaf))
         self._left_out[path_name(path)] = reduce(merged, parts)
 
-    def _extra_columns(self) -> Columns:
+    def _extra_columns(self, extras: Iterable[_Extra]) -> Columns:
         found: dict[str, tuple[Array, Array]] = {}
-        for kind, places, noted in self._extras:
-            where = np.arange(self.rows) if places is None else places
-            name, given = (
-                ("value", self._q_of_actions(noted, where)) if kind == Q_VALUES else (kind, noted)
-            )
+        for kind, places, noted in extras:
+            where = np.arange(self.rows) if places is None else places.ravel()
+            name, given = kind, noted.ravel()
+            if kind == Q_VALUES:
+                name, given = "value", self._q_of_actions(given, where)
             # V-trace pads its last column of steps.
             if len(given) >= len(where):
                 values, present = found.setdefault(
@@ -168,13 +191,13 @@ class Capture:
         self.modules, self.iteration = modules, 0
         # The learner's count of updates when the batch first reached the loss.
         self.weights_seq_no: int | None = None
-        self.nbytes = sum(module.nbytes for module in modules.values())
+        self.nbytes: int = sum(map(_NBYTES, modules.values()))
 
     def copy(self, max_bytes: int) -> None:
         """Let go of the tensors. Each module gets its share of `max_bytes`."""
         for module in self.modules.values():
             module.copy(-(-max_bytes * module.nbytes // max(self.nbytes, 1)))
-        self.nbytes = sum(module.nbytes for module in self.modules.values())
+        self.nbytes = sum(map(_NBYTES, self.modules.values()))
 
     def stored(self) -> StoredBatch:
         seen = [(name, module) for name, module in self.modules.items() if module.seen_by_loss]

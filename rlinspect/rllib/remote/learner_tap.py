@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -23,16 +22,15 @@ from .connector_hooks import hooked
 from .internals import learner_thread
 from .lineage import Chunk
 from .network_probe import NetworkProbe
-from .numbering import ORIGIN, ROW, chunks_in_order, rows_keep_their_order
+from .numbering import ORIGIN, ROW, SamplesInOrder, rows_keep_their_order
 
 # APPO and IMPALA queue batches and drop some. APPO takes them in any order.
 _MAX_QUEUED = 256
 _MAX_OVERTAKEN = 16
 _ROW_BITS = 32
-_LENGTH = itemgetter(-1)
 _NOTHING = nullcontext()
 
-# By module: its capture, and which of its rows a minibatch has, or None for all.
+# By module: its capture, and the tags of a minibatch's rows, or None for all.
 _Rows = dict[Hashable, tuple[ModuleCapture, Any]]
 
 
@@ -50,7 +48,7 @@ class LearnerTap(BatchTap):
         self._probe = NetworkProbe(self._outbox, self._report)
         # The rewards and chunks of the last batch made in order. It needs no tags, since it
         # reaches the loss whole.
-        self._untagged: tuple[Callable[[], Any], list[Chunk]] = (lambda: None, [])
+        self._untagged: tuple[Callable[[], Any], SamplesInOrder] | None = None
         # On the thread that is updating: its `_Rows`, the module whose loss is computed, and how
         # to keep a capture.
         self._now = threading.local()
@@ -76,12 +74,14 @@ class LearnerTap(BatchTap):
                 with self._guard:
                     self._queue(batch, lineage[0], lineage[1], {})
             return batch
-        replayed = all(ORIGIN in episode.custom_data for episode in episodes)
+        origins = [episode.custom_data.get(ORIGIN) for episode in episodes]
+        replayed = all(origins)
         if replayed and self._in_order:
             batch = make()
             with self._guard:
                 (part,) = batch.policy_batches.values()
-                self._untagged = weakref.ref(dict.get(part, "rewards")), chunks_in_order(episodes)
+                samples = SamplesInOrder(episodes, origins)
+                self._untagged = weakref.ref(dict.get(part, "rewards")), samples
             return batch
         values: dict[Hashable, Any] = {}
         listening, pipeline = Patches(), self._learner._learner_connector
@@ -126,9 +126,11 @@ class LearnerTap(BatchTap):
         for module_id, module in capture.modules.items():
             if module_id in values:
                 module.note("value", None, values[module_id])
-            # From here on the column says which capture a row is in, and where.
+            # From here on the column says which capture a row is in, and where. RLlib moves no
+            # objects to a GPU, where reading them would mean a wait at each update.
             first = self._count << _ROW_BITS
-            parts[module_id][ROW] = torch.arange(first, first + module.rows).reshape(module.shape)
+            tags = np.arange(first, first + module.rows).astype(object)
+            parts[module_id][ROW] = tags.reshape(module.shape)
         with self._lock:
             self._forget_queued(self._count - (_MAX_QUEUED if self._in_background else 0))
             reserved = sum(queued.nbytes for queued in self._queued.values())
@@ -180,7 +182,7 @@ class LearnerTap(BatchTap):
     def _arrive(self, batch: Any, tags: dict[Hashable, Any]) -> tuple[_Rows, Capture | None]:
         """Also returns the capture, if this is the first time that it reaches the loss."""
         if tags:
-            number = int(next(iter(tags.values())).reshape(-1)[0]) >> _ROW_BITS
+            number = next(iter(tags.values())).item(0) >> _ROW_BITS
             with self._lock:
                 capture = self._queued.pop(number, None) or self._numbered.get(number)
                 self._forget_queued(number - _MAX_OVERTAKEN)
@@ -188,13 +190,10 @@ class LearnerTap(BatchTap):
             capture = self._capture_whole(batch)
         if capture is None:
             return {}, None
-        rows: _Rows = {
-            name: (module, tags[name] & (2**_ROW_BITS - 1) if tags else None)
-            for name, module in capture.modules.items()
-            if name in (tags or batch)
-        }
-        for module, _ in rows.values():
-            module.seen_by_loss = True
+        rows: _Rows = {}
+        for name, module in capture.modules.items():
+            if name in (tags or batch):
+                rows[name], module.seen_by_loss = (module, tags.get(name)), True
         if capture.weights_seq_no is not None:
             return rows, None
         capture.weights_seq_no = self._learner._weights_seq_no - 1
@@ -202,19 +201,21 @@ class LearnerTap(BatchTap):
 
     def _capture_whole(self, batch: Any) -> Capture | None:
         """A batch without tags: replay samples in order, or offline data that comes ready-made."""
-        rewards, chunks = self._untagged
-        modules = {}
+        untagged, modules = self._untagged, {}
         for name, part in batch.items():
             # Other tensors would be a slice or a shuffle of them.
-            in_order = chunks and dict.get(part, "rewards") is rewards()
-            numbers = np.arange(1, 1 + sum(map(_LENGTH, chunks))) if in_order else None
-            modules[name] = ModuleCapture(part, chunks, numbers)
+            if untagged and dict.get(part, "rewards") is untagged[0]():
+                modules[name] = ModuleCapture(part, untagged[1], untagged[1].numbers())
+            else:
+                modules[name] = ModuleCapture(part)
         capture = Capture(modules)
         return capture if self._copied(capture) else None
 
     def _note(self, module_id: Hashable, name: str, tensor: Any) -> None:
         if found := getattr(self._now, "rows", {}).get(module_id):
-            found[0].note(name, found[1], tensor)
+            module, tags = found
+            rows = None if tags is None else tags.astype(np.int64) & (2**_ROW_BITS - 1)
+            module.note(name, rows, tensor)
 
     def _note_q_values(self, outputs: Any) -> None:
         for module_id, output in outputs.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -16,7 +16,7 @@ UNTRACED = -1
 Chunk = tuple[str, Hashable, int, int]
 
 
-def traced_lineage(chunks: Sequence[Chunk], numbers: Array, flat: Mapping[Path, Array]) -> Columns:
+def traced_lineage(chunks: Iterable[Chunk], numbers: Array, flat: Mapping[Path, Array]) -> Columns:
     """`numbers` has each row's number among the chunks' steps, and 0 for padding."""
     real = numbers > 0
     # RLlib makes a bootstrap row by repeating a chunk's last step, with the last observation.
@@ -49,5 +49,7 @@ def _masked(flat: Mapping[Path, Array], rows: int) -> Array:
 
 
 def _kinds(padding: Array, bootstraps: Array) -> Columns:
-    kinds = np.select([padding, bootstraps], [PADDING, BOOTSTRAP], STEP)
-    return {KIND: dense(kinds.astype(np.int8))}
+    kinds = np.full(len(padding), STEP, np.int8)
+    kinds[bootstraps] = BOOTSTRAP
+    kinds[padding] = PADDING
+    return {KIND: dense(kinds)}

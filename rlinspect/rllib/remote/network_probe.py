@@ -10,7 +10,7 @@ import time
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -29,6 +29,13 @@ _AT_ONCE, _PAUSE_SECONDS = 20, 1.0
 _POLICY_PARTS = ("pi.", "pi_encoder.", "_logits.", "action_model.")
 
 
+class _Tally(NamedTuple):
+    rows: int = 0
+    # How many outputs a unit gave, which a convolution does for each pixel, and how many were flat.
+    outputs: int = 0
+    flat: Any = 0
+
+
 def _is_flat(layer: nn.Module, output: torch.Tensor) -> torch.Tensor:
     if isinstance(layer, nn.ReLU):
         return output == 0
@@ -43,8 +50,8 @@ class NetworkProbe:
         )
         self._measured, self._updates = -1, 0
         self._measurements, self._not_before = 0, 0.0
-        # By module, kind, layer and width: how many inputs it had, and each unit's flat outputs.
-        self._flat: dict[tuple[Hashable, str, str, int], tuple[int, torch.Tensor]] = {}
+        # By module, kind, layer and width.
+        self._flat: dict[tuple[Hashable, str, str, int], _Tally] = {}
         self._weights: dict[Hashable, torch.Tensor] = {}
 
     def is_due(self, iteration: int) -> bool:
@@ -63,7 +70,7 @@ class NetworkProbe:
                             hooks.enter_context(layer.register_forward_hook(listen))
             yield
         self._updates += 1
-        fewest = min((rows for rows, _ in self._flat.values()), default=_MIN_ROWS)
+        fewest = min((tally.rows for tally in self._flat.values()), default=_MIN_ROWS)
         if fewest >= _MIN_ROWS or self._updates >= _MAX_UPDATES:
             with self._guard:
                 values = self._idle_units() | self._weight_changes(networks)
@@ -80,15 +87,19 @@ class NetworkProbe:
                 return
             flat = _is_flat(layer, output.detach())
             # A convolution's units are its channels.
-            flat = (flat.movedim(1, -1) if flat.ndim == 4 else flat).flatten(0, -2)
+            if flat.ndim > 2:
+                flat = (flat.movedim(1, -1) if flat.ndim == 4 else flat).flatten(0, -2)
             kind = DEAD_UNITS if isinstance(layer, nn.ReLU) else SATURATED_UNITS
-            rows, counts = self._flat.get(key := (module_id, kind, name, flat.shape[1]), (0, 0))
-            self._flat[key] = rows + len(output), flat.float().mean(0) * len(output) + counts
+            outputs, units = flat.shape
+            so_far = self._flat.get(key := (module_id, kind, name, units), _Tally())
+            self._flat[key] = _Tally(
+                so_far.rows + output.shape[0], so_far.outputs + outputs, flat.sum(0) + so_far.flat
+            )
 
     def _idle_units(self) -> dict[str, float]:
         return {
-            measurement(module_id, kind, layer): float((counts >= _IDLE * rows).float().mean())
-            for (module_id, kind, layer, units), (rows, counts) in self._flat.items()
+            measurement(module_id, kind, layer): float((flat >= _IDLE * outputs).float().mean())
+            for (module_id, kind, layer, units), (rows, outputs, flat) in self._flat.items()
             if rows >= _MIN_ROWS and units >= _MIN_UNITS
         }
 

@@ -78,14 +78,24 @@ def rows_keep_their_order(learner: Any, batch: Any) -> bool:
     )
 
 
-def chunks_in_order(samples: Sequence[Any]) -> list[Chunk]:
+class SamplesInOrder:
     """Replay samples as `rows_keep_their_order` lays them: those with one id stand together.
 
-    Call it after the connectors, which may rename samples. A column would cost DQN several percent,
-    since the connectors pay for it at each sample.
+    Make it after the connectors, which may rename samples. A column would cost DQN several percent,
+    since the connectors pay for it at each sample. Few batches are kept, so the sorting waits.
     """
-    by_id: dict[str, list[Chunk]] = defaultdict(list)
-    for sample in samples:
-        episode_id, t = sample.custom_data[ORIGIN]
-        by_id[sample.id_].append((episode_id, None, t, len(sample)))
-    return list(chain.from_iterable(by_id.values()))
+
+    __slots__ = ("_ids", "_lengths", "_origins")
+
+    def __init__(self, samples: Sequence[Any], origins: list[tuple[str, int]]) -> None:
+        self._origins, self._ids = origins, [sample.id_ for sample in samples]
+        self._lengths = [sample.t - sample.t_started for sample in samples]
+
+    def numbers(self) -> Array:
+        return np.arange(1, 1 + sum(self._lengths))
+
+    def __iter__(self) -> Iterator[Chunk]:
+        by_id: dict[str, list[Chunk]] = defaultdict(list)
+        for own_id, (episode_id, t), length in zip(self._ids, self._origins, self._lengths):
+            by_id[own_id].append((episode_id, None, t, length))
+        return chain.from_iterable(by_id.values())

@@ -74,8 +74,8 @@ class EpisodeContents(Contents[StoredEpisode, EpisodeTrajectory]):
         for held in self.held.values():
             yield from held.trajectories.values()
 
-    def trajectory_of(self, stored: Any) -> EpisodeTrajectory:
-        return self._by_stored[id(stored)]
+    def trajectories_of(self, stored: Iterable[Any]) -> Iterator[EpisodeTrajectory]:
+        return map(self._by_stored.__getitem__, map(id, stored))
 
     def sync(self) -> None:
         episodes, held = self.buffer.episodes, self.held

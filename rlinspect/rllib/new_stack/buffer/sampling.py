@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...buffers.episodes import padded
-from ..origins import Origin
+from ..origins import Origins
 from .contents import EpisodeContents
 from .stored_episodes import EpisodeTrajectory
 from .structure import Structure
@@ -80,22 +80,21 @@ def _progress(contents: EpisodeContents, trajectory: EpisodeTrajectory, request:
     return int(np.where(counted == 0, 1, counted).sum())
 
 
-def any_hidden(contents: EpisodeContents, origins: Sequence[Origin]) -> bool:
+def any_hidden(contents: EpisodeContents, origins: Origins) -> bool:
     """Rounding in RLlib's sum tree can, very rarely, land on a leaf of 0."""
-    trajectories = ((contents.trajectory_of(origin.stored), origin.offset) for origin in origins)
     return any(
         offset < len(trajectory.hidden) and trajectory.hidden[offset]
-        for trajectory, offset in trajectories
+        for trajectory, offset in zip(contents.trajectories_of(origins.stored), origins.offsets)
     )
 
 
 def finish(
-    contents: EpisodeContents, samples: Sequence[Any], origins: Sequence[Origin], request: Request
+    contents: EpisodeContents, samples: Sequence[Any], origins: Origins, request: Request
 ) -> None:
     """Count the samples, and make them follow the edits."""
     marked, sequences = contents.marked, request.sequences
-    for sample, (stored, start, _) in zip(samples, origins):
-        trajectory = contents.trajectory_of(stored)
+    trajectories = contents.trajectories_of(origins.stored)
+    for sample, trajectory, start in zip(samples, trajectories, origins.offsets):
         if trajectory in marked:
             _follow_marks(trajectory, sample, start, sequences)
         if sequences:
