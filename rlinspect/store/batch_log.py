@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Hashable
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
 
 from ..model.batch import LINEAGE, StoredBatch, merged, moments
-from ..model.columns import Array, Dense
+from ..model.columns import Array
 from ..model.values import path_name
 
 MAX_BATCHES = 256
 _MAX_SHARE = 0.25
 _MAX_STATISTICS_SHARE = 0.03
 _POINT_BYTES = 300
+_SMALL_COLUMN_BYTES = 10_000
+
+# An iteration, a module's id and a column's name.
+Key = tuple[int, Hashable, str]
 
 
 class BatchLog:
@@ -22,8 +28,8 @@ class BatchLog:
         self.held: deque[StoredBatch] = deque()
         # How many were ever added, so `held[i]` is number `added - len(held) + i`.
         self.added = 0
-        # By (iteration, module id, column name), as `moments` gives them, over rows of kind step.
-        self.statistics: dict[tuple[int, Hashable, str], Array] = {}
+        # As `moments` gives them, over rows of kind step.
+        self.statistics: dict[Key, Array] = {}
         self._held_bytes = 0
         self._span = 1
 
@@ -31,16 +37,9 @@ class BatchLog:
     def nbytes(self) -> int:
         return self._held_bytes + len(self.statistics) * _POINT_BYTES
 
-    def add(self, batch: StoredBatch) -> list[tuple[tuple[int, Hashable, str], Array]]:
-        """Returns the batch's own statistics."""
-        self.hold(batch)
-        own = []
-        for module in batch.modules:
-            real, found = module.is_step, dict(module.left_out)
-            for path, column in module.block.columns.items():
-                if path not in LINEAGE and isinstance(column, Dense):
-                    found[path_name(path)] = moments(column.values, real & column.mask())
-            own += [((batch.iteration, module.module_id, n), f) for n, f in found.items()]
+    def count_in(self, batches: Sequence[StoredBatch]) -> list[tuple[Key, Array]]:
+        """Add batches to the statistics, and return their own."""
+        own = list(_statistics(batches))
         for key, figures in own:
             self.count(key, figures)
         return own
@@ -68,7 +67,26 @@ class BatchLog:
             for key, figures in finer.items():
                 self.count(key, figures)
 
-    def count(self, key: tuple[int, Hashable, str], figures: Array) -> None:
+    def count(self, key: Key, figures: Array) -> None:
         key = (-(-key[0] // self._span) * self._span, *key[1:])
         earlier = self.statistics.get(key)
         self.statistics[key] = figures if earlier is None else merged(earlier, figures)
+
+
+def _statistics(batches: Sequence[StoredBatch]) -> Iterator[tuple[Key, Array]]:
+    """A key may come more than once. Small columns are taken together, as DQN sends dozens."""
+    small: dict[Key, list[Array]] = defaultdict(list)
+    for batch in batches:
+        for module in batch.modules:
+            owner, real = (batch.iteration, module.module_id), module.is_step
+            yield from (((*owner, name), figures) for name, figures in module.left_out.items())
+            for path, column in module.numeric_columns():
+                if path not in LINEAGE:
+                    key = *owner, path_name(path)
+                    wanted = real if column.present is None else real & column.present
+                    if column.nbytes <= _SMALL_COLUMN_BYTES:
+                        small[key].append(column.values[wanted])
+                    else:
+                        yield key, moments(column.values, wanted)
+    for key, pieces in small.items():
+        yield key, moments(np.concatenate(pieces, axis=None))

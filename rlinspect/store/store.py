@@ -199,10 +199,12 @@ class Store(EpisodeStore):
         # A multi-agent env may run with a single-agent config.
         if self.facts.get("multi_agent") or len(self.agents.values) > 1:
             batches = with_agents(self, batches)
+        statistics = self.batches.count_in(batches)
+        if self.journal is not None:
+            self.journal.news.statistics.extend(statistics)
         for batch in batches:
-            statistics = self.batches.add(batch)
+            self.batches.hold(batch)
             if self.journal is not None:
-                self.journal.news.statistics.extend(statistics)
                 self.journal.add_batch(
                     SettledBatch(batch, latest_settings(self.facts)), self.budget
                 )

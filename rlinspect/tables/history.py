@@ -35,7 +35,12 @@ def curve_table(store: Store) -> pd.DataFrame:
         for (series, _), p in store.curve.points.items()
     ]
     names = [*_CURVE_COLUMNS, "return_mean", "return_min", "return_max", "length_mean"]
-    return _less_empty_trial(pd.DataFrame(sorted(rows, key=lambda row: row[2]), columns=names))
+    rows.sort(key=lambda row: row[2])
+    if any(row[1] for row in rows):
+        return pd.DataFrame(rows, columns=names)
+    # Dropping the column afterwards would take a tenth of a dashboard's refresh.
+    names.remove("trial")
+    return pd.DataFrame([(phase, *rest) for phase, _, *rest in rows], columns=names)
 
 
 def column_curve(store: Store, name: object) -> pd.DataFrame:

@@ -104,7 +104,8 @@ class Dashboard(_Parts):
         super().__init__(modules=assets.modules(), plotly=assets.packed_plotly())
         # anywidget gives each instance a subclass of its own, which has no docstring.
         type(self).__doc__ = Dashboard.__doc__
-        self._lock, self._pacer = threading.RLock(), Pacer(self._catch_up, self.refresh)
+        self._lock = threading.RLock()
+        self._pacer = Pacer(self._catch_up, self.refresh, trains=workspace.reader is None)
         # The inspector is only looked for among the notebook's variables.
         self._workspace, self._inspector = workspace, inspector
         # The labelled actions that wait for the gap, in the order they were asked for.

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from ..interrupts import uninterrupted
 
 _MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.4, 5.0
-# Slow refreshes come less often, so that they take at most this share of the time.
-_MAX_SHARE = 0.01
+# Slow refreshes come less often, so that they take at most this share of the time. The second is
+# for a process that trains, and so pays for them.
+_MAX_SHARE, _MAX_TRAINING_SHARE = 0.01, 0.005
 _POLL_SECONDS = 1.0
 
 
@@ -31,9 +32,12 @@ def poll(fetch: Callable[[], bool]) -> None:
 
 
 class Pacer:
-    def __init__(self, fetch: Callable[[], None], refresh: Callable[[], None]) -> None:
+    def __init__(
+        self, fetch: Callable[[], None], refresh: Callable[[], None], *, trains: bool
+    ) -> None:
         """What `fetch` brings is shown by the `refresh` after it, and asks for no other."""
         self._fetch, self._refresh = fetch, refresh
+        self._share = _MAX_TRAINING_SHARE if trains else _MAX_SHARE
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._next = 0.0
@@ -54,5 +58,5 @@ class Pacer:
         with self._lock:
             self._timer, self._next = None, time.monotonic() + _MIN_PAUSE_SECONDS
         self._refresh()
-        pause = max((time.thread_time() - started) / _MAX_SHARE, _MIN_PAUSE_SECONDS)
+        pause = max((time.thread_time() - started) / self._share, _MIN_PAUSE_SECONDS)
         self._next = time.monotonic() + min(pause, _MAX_PAUSE_SECONDS)

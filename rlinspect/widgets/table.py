@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal, TypedDict
 
 import pandas as pd
@@ -94,21 +95,22 @@ class Table:
         gaps: Collection[str] = (),
     ) -> TablePage:
         """`keys` name the page's rows in requests. In the `gaps` columns, NaN means no value."""
-        names = list(page.columns[:_MAX_COLUMNS])
-        cells = [[cell_text(value) for value in page[name].array] for name in names]
+        columns = {name: column.array for name, column in islice(page.items(), _MAX_COLUMNS)}
+        names = list(columns)
+        cells = [[cell_text(value) for value in values] for values in columns.values()]
         for name, texts in zip(names, cells):
             if name in gaps:
                 texts[:] = ["" if text == "NaN" else text for text in texts]
         exact = {
-            name: page[name].array
-            for name in names
-            if name in editable or page[name].dtype.kind == "f"
+            name: values
+            for name, values in columns.items()
+            if name in editable or values.dtype.kind == "f"
         }
         return {
             "columns": [
                 {
                     "name": shorten(name, 200),
-                    "numeric": page[name].dtype.kind in "iuf",
+                    "numeric": columns[name].dtype.kind in "iuf",
                     "editable": name in editable,
                 }
                 for name in names
