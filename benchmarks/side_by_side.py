@@ -14,6 +14,34 @@ import numpy as np
 import ray
 
 
+class _FullCollections:
+    """Python collects all garbage whenever its old objects have grown by a quarter.
+
+    That takes 1.5% of one of DQN's iterations, and comes about once in each. So a job is charged
+    its share of one, whether or not one fell inside it.
+    """
+
+    def __init__(self):
+        self._seconds = min(_seconds_of(gc.collect) for _ in range(3))
+        self._due_after = len(gc.get_objects()) / 4
+        self.charge = 0.0
+        gc.callbacks.append(self._note)
+
+    def _note(self, phase, info):
+        if info["generation"] == 2:
+            self.charge += time.process_time() * (1 if phase == "start" else -1)
+        elif info["generation"] == 1:
+            young = len(gc.get_objects(0)) + len(gc.get_objects(1))
+            grown = young if phase == "start" else -info["collected"]
+            self.charge += grown / self._due_after * self._seconds
+
+
+def _seconds_of(work):
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
 @ray.remote
 class _Side:
     def __init__(self, make_jobs):
@@ -21,6 +49,7 @@ class _Side:
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         self._jobs = make_jobs()
+        self._collections = _FullCollections()
 
     def prepare(self, name):
         self._job = self._jobs[name]()
@@ -28,9 +57,8 @@ class _Side:
         gc.collect()
 
     def run(self):
-        started = time.process_time()
-        self._work()
-        return time.process_time() - started
+        self._collections.charge = 0.0
+        return _seconds_of(self._work) + self._collections.charge
 
     def finish(self):
         self._job.__exit__(None, None, None)
