@@ -63,6 +63,7 @@ nav:
       - docs/setups.md
       - docs/examples.md
       - docs/formats.md
+      - docs/stored-formats.md
       - docs/old-recipes.md
       - docs/performance.md
   - Development:

@@ -1,1 +1,1 @@
-"""Writes, bounds and reads recordings as folders. docs/folders.md has their layout."""
+"""Writes, bounds and reads recordings as folders. docs/stored-formats.md has their layout."""

@@ -1,4 +1,4 @@
-"""A whole recording in one file: a ZIP of Arrow tables, which docs/formats.md describes."""
+"""A whole recording in one file: a ZIP of Arrow tables, as in docs/stored-formats.md."""
 
 from __future__ import annotations
 

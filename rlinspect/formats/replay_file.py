@@ -1,4 +1,4 @@
-"""A saved replay buffer: a ZIP file of one JSON header and Arrow tables. See docs/replay.md."""
+"""A saved replay buffer: a ZIP of a JSON header and Arrow tables, as in docs/stored-formats.md."""
 
 from __future__ import annotations
 
