@@ -21,33 +21,41 @@ def dqn(steps):
     return config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=steps)
 
 
-def jobs(make_config):
+def finish_refreshes():
+    for thread in threading.enumerate():
+        if thread.name == "rlinspect-refresh":
+            thread.join()
+
+
+def jobs(make_config, iterations=1):
     config = make_config().environment("CartPole-v1").env_runners(num_env_runners=0)
     algo = config.debugging(seed=0, log_sys_usage=False).build_algo()
 
-    def watched():
-        algo.train()
-        # Process time covers the dashboard's refresh only if its thread has run by the end.
-        for thread in threading.enumerate():
-            if thread.name == "rlinspect-refresh":
-                thread.join()
+    def train():
+        for _ in range(iterations):
+            algo.train()
+        # Process time covers the dashboard's last refresh only if its thread has run by the end.
+        finish_refreshes()
 
     @contextmanager
     def attached():
         with rlinspect.attach(algo) as ins:
             ins.dashboard.show("episodes")
-            yield watched
+            yield train
+        # Detaching asks for one more, which must not fall into the next job's time.
+        finish_refreshes()
 
-    return {"plain": lambda: nullcontext(algo.train), "rlinspect": attached}
+    return {"plain": lambda: nullcontext(train), "rlinspect": attached}
 
 
 def run():
-    for name, make_config, swaps in (
-        ("PPO", ppo, 5),
-        ("DQN, its default of 1,000 steps an iteration", partial(dqn, 1000), 2),
-        ("DQN, 200 steps an iteration", partial(dqn, 200), 5),
+    # A dashboard paces its refreshes over several seconds, so short iterations are timed in fives.
+    for name, make_config, iterations, target in (
+        ("PPO", ppo, 5, 1.05),
+        ("DQN, its default of 1,000 steps an iteration", partial(dqn, 1000), 1, 1.03),
+        ("DQN, 200 steps an iteration", partial(dqn, 200), 5, 1.03),
     ):
-        rounds = {"plain": swaps // 2, "rlinspect": swaps}
-        ratios, _ = side_by_side(partial(jobs, make_config), rounds)
+        rounds = {"plain": 1, "rlinspect": 3}
+        ratios, _ = side_by_side(partial(jobs, make_config, iterations), rounds)
         show(f"{name}: control", f"{ratios['plain']:.3f}")
-        show(f"{name}: rlinspect", f"{ratios['rlinspect']:.3f}", "at most 1.05")
+        show(f"{name}: rlinspect", f"{ratios['rlinspect']:.3f}", f"at most {target}")
