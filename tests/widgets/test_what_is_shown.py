@@ -141,14 +141,20 @@ def test_the_magic_exports_named_episodes_and_has_help(capsys):
     assert capsys.readouterr().out.count("%rlinspect status|check|detach") == 2
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="Minari needs Python 3.11.")
 def test_each_kind_of_export_writes_what_its_line_of_python_does(build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     ins = rlinspect.attach(build(ppo("CartPole-v1")))
     ins.sample(episodes=1)
     ins.selection, dashboard = ins.episodes[0], ins.dashboard
-    for kind, _ in dashboard.episodes_export["kinds"][1:]:
+    kinds = [kind for kind, _ in dashboard.episodes_export["kinds"][1:]]
+    endings = [".gif", ".html", ".mp4", ".parquet", ".rlinspect"]
+    # Minari needs Python 3.11.
+    if sys.version_info < (3, 11):
+        kinds.remove("minari")
+    else:
+        endings.insert(0, "-v0")
+    for kind in kinds:
         ask(dashboard, "episodes", "export_kind", kind=kind)
         name = dashboard.episodes_export["name"]
         with mid_run(ins):
@@ -157,7 +163,6 @@ def test_each_kind_of_export_writes_what_its_line_of_python_does(build, tmp_path
         dashboard.refresh()
         assert dashboard.failure is None
         exec(dashboard.episodes_export["code"].replace("episodes", "again"), {"ins": ins})
-    endings = sorted([".html", ".mp4", ".gif", ".parquet", ".rlinspect", "-v0"])
     written = [path.name for path in [*tmp_path.glob("*.*"), *tmp_path.glob("minari/*")]]
     assert sorted(written) == [
         stem + ending for stem in ("again", "episodes") for ending in endings
