@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..interrupts import uninterrupted
 from ..model.columns import Array, Column, Columns, Dense, Path, from_array, ranges
 from ..model.packet import (
     ACTION,
@@ -33,19 +34,27 @@ _STEP_OVERHEAD = 400
 # Calls become columns once their observations take this much, which the processor's cache still
 # holds. Doing so more often costs more than it saves, and small observations wait for the cut.
 _PART_BYTES = 2_000_000
+# A call's own lists and dicts are taken apart this soon, before the garbage collector counts them
+# as old. They would otherwise bring on its full collections, at 1% of the time.
+_LOOSE_CALLS = 40
 
 
 class Calls(NamedTuple):
-    """The latest calls, with an entry for each in every field."""
+    """Some calls. The first two fields have an entry for each place, and the next for each call."""
 
-    ids: Sequence[Sequence[str | None]]
-    extras: Sequence[Sequence[Row | None]]
-    actions: Sequence[Any]
-    obs: Sequence[Any]
-    rewards: Sequence[bytes]
-    terminated: Sequence[bytes]
-    truncated: Sequence[bytes]
-    more: Sequence[Any]
+    ids: list[str | None]
+    extras: list[Row | None]
+    actions: list[Any]
+    obs: list[Any]
+    rewards: list[bytes]
+    terminated: list[bytes]
+    truncated: list[bytes]
+    # A subclass's own fields, by name.
+    more: dict[Hashable, list[Any]]
+
+    @staticmethod
+    def none() -> Calls:
+        return Calls([], [], [], [], [], [], [], {})
 
 
 class _Part(NamedTuple):
@@ -124,6 +133,7 @@ class VectorSteps(Log):
         """Begin from a reset of all envs, or with `t` in the middle of their episodes."""
         obs_bytes = sum(np.asarray(leaf).nbytes for _, leaf in leaves(obs, OBS))
         self._calls_per_part = max(_PART_BYTES // (obs_bytes + 1), 1)
+        self._max_loose = min(self._calls_per_part, _LOOSE_CALLS)
         self._call_bytes = obs_bytes + _STEP_OVERHEAD * self._num_envs
         self._shown = obs
         t = np.zeros(self._num_envs, np.int64) if t is None else t
@@ -141,11 +151,11 @@ class VectorSteps(Log):
         """Log a step. An env that was reset instead has None for its episode's id.
 
         `outcomes` has the rewards, terminations and truncations, in `OUTCOME_TYPES`. `more` is for
-        `_more_columns`.
+        `_gather_more`.
         """
         rewards, terminated, truncated = outcomes
-        latest = self._latest
-        latest.append(
+        loose = self._loose
+        loose.append(
             (
                 ids,
                 extras,
@@ -158,28 +168,35 @@ class VectorSteps(Log):
             )
         )
         self._copier.nbytes += self._call_bytes
-        if len(latest) >= self._calls_per_part:
-            self._make_part()
+        if len(loose) >= self._max_loose:
+            self._gather()
+            if len(self._latest.obs) >= self._calls_per_part:
+                self._make_part()
 
     def add_reset(self, reset: Array, obs: Any, extras: Sequence[Row | None]) -> None:
         """Log that the envs marked in `reset` began anew, while the others stood still."""
         assert self._origin is not None
         last_obs, last_extras = self._shown, self._origin.extras
-        if self._latest:
-            _, last_extras, _, last_obs, *_ = self._latest[-1]
+        latest = self._latest
+        if self._loose:
+            _, last_extras, _, last_obs, *_ = self._loose[-1]
+        elif latest.obs:
+            last_obs, last_extras = latest.obs[-1], latest.extras[-self._num_envs :]
         elif self._parts:
             last_extras = self._parts[-1].extras[-self._num_envs :]
         for (_, now), (_, last) in zip(leaves(obs, OBS), leaves(last_obs, OBS)):
             now[~reset] = last[~reset]
         extras = [new if anew else old for anew, new, old in zip(reset, extras, last_extras)]
         nothing = [np.zeros(self._num_envs, dtype) for dtype in OUTCOME_TYPES]
-        self._stood_still[self._calls_in_parts + len(self._latest)] = ~reset
+        self._stood_still[self._calls_in_parts + len(latest.obs) + len(self._loose)] = ~reset
         self.add([None] * self._num_envs, None, obs, nothing, extras)
 
     def cut(self, *, last: bool) -> Cut:
         if self._origin is None:
             return Cut((), (), ())
-        if self._latest:
+        if self._loose:
+            self._gather()
+        if self._latest.obs:
             self._make_part()
         blocks, segments = self._cut(self._origin) if self._parts else ((), ())
         self._clear()
@@ -197,6 +214,9 @@ class VectorSteps(Log):
             found[self._first_env_index + index] = Position(int(origin.t[index]), start)
         return found
 
+    def _gather_more(self, more: Sequence[Any], calls: Calls) -> None:
+        """Add the `more` of some calls to `calls.more`. The other fields have them already."""
+
     def _more_columns(self, calls: Calls, before: Sequence[Any]) -> Columns:  # noqa: ARG002
         """By place, what a subclass has logged. `before` is what the envs showed before each step."""
         return {}
@@ -206,28 +226,39 @@ class VectorSteps(Log):
         return Block.join(blocks)
 
     def _clear(self) -> None:
-        self._latest: list[tuple[Any, ...]] = []
+        # A call is in one of these three, which go from the newest to the oldest.
+        self._loose: list[tuple[Any, ...]] = []
+        self._latest = Calls.none()
         self._parts: list[_Part] = []
         self._calls_in_parts = 0
         self._stood_still: dict[int, Array] = {}
 
+    def _gather(self) -> None:
+        with uninterrupted():
+            calls, (ids, extras, *others, more) = self._latest, zip(*self._loose)
+            calls.ids.extend(chain.from_iterable(ids))
+            calls.extras.extend(chain.from_iterable(extras))
+            for field, values in zip(calls[2:-1], others):
+                field.extend(values)
+            self._gather_more(more, calls)
+            self._loose = []
+
     def _make_part(self) -> None:
-        calls = Calls(*zip(*self._latest))
+        calls = self._latest
         filler = next((batch for batch in calls.actions if batch is not None), None)
         taken = [filler if batch is None else batch for batch in calls.actions]
         actions = {} if filler is None else by_place(taken, ACTION)
         own = by_place(calls.obs, OBS) | actions
         columns = {path: from_array(values) for path, values in own.items()}
         columns |= self._more_columns(calls, [self._shown, *calls.obs[:-1]])
-        ids, extras = list(chain.from_iterable(calls.ids)), list(chain.from_iterable(calls.extras))
         outcomes = list(map(b"".join, (calls.rewards, calls.terminated, calls.truncated)))
-        part = _Part(ids, extras, outcomes, Block(columns, len(ids)))
-        count = len(calls.ids)
+        part = _Part(calls.ids, calls.extras, outcomes, Block(columns, len(calls.ids)))
+        count, none = len(calls.obs), Calls.none()
         # Images are far smaller now.
-        grown = part.block.nbytes + _STEP_OVERHEAD * len(ids) - self._call_bytes * count
+        grown = part.block.nbytes + _STEP_OVERHEAD * len(calls.ids) - self._call_bytes * count
         # No call comes between these, so neither does a Ctrl-C.
         self._parts += (part,)
-        self._latest, self._shown = [], calls.obs[-1]
+        self._latest, self._shown = none, calls.obs[-1]
         self._calls_in_parts += count
         self._copier.nbytes += grown
 

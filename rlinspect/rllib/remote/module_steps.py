@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, compress, repeat
 from typing import Any
 
@@ -27,26 +27,42 @@ class ModuleSteps(VectorSteps):
     number of its weights.
     """
 
-    def _more_columns(self, calls: Calls, before: Sequence[Any]) -> Columns:
-        stepped = given(list(chain.from_iterable(calls.ids)))
-        if not stepped.any():
-            return {}
-        seen, outputs, weights = zip(*calls.more)
-        model_obs = dict(stack(list(chain.from_iterable(seen)), MODEL_OBS))
-        same = _same(model_obs, by_place(before, OBS), stepped)
-        columns = {} if same else _with_gaps(model_obs, stepped)
-        by_call = [own or {} for own in outputs]
+    def _gather_more(self, more: Sequence[Any], calls: Calls) -> None:
+        seen, outputs, weights = zip(*more)
+        calls.more.setdefault(MODEL_OBS, []).extend(chain.from_iterable(seen))
+        calls.more.setdefault(WEIGHTS_SEQ_NO, []).extend(weights)
+        by_call, earlier = [own or {} for own in outputs], len(calls.obs) - len(more)
         for key in dict.fromkeys(chain.from_iterable(by_call)):
             if key == "actions_for_env":
                 continue
-            batches: list[Any] = list(map(dict.get, by_call, repeat(key)))
-            has = given(batches)
-            batches, covered = list(compress(batches, has.tolist())), has.repeat(self._num_envs)
+            values, width = calls.more.setdefault(key, []), self._width(key)
+            values.extend(repeat(None, earlier * width - len(values)))
+            for own in map(dict.get, by_call, repeat(key)):
+                values.extend([own] * width if own is None or key == "actions" else own)
+
+    def _width(self, key: Hashable) -> int:
+        """How many entries a call has: the actions come as one batch, and other outputs by env."""
+        return 1 if key == "actions" else self._num_envs
+
+    def _more_columns(self, calls: Calls, before: Sequence[Any]) -> Columns:
+        stepped, outputs = given(calls.ids), dict(calls.more)
+        if not stepped.any():
+            return {}
+        seen, weights = outputs.pop(MODEL_OBS), outputs.pop(WEIGHTS_SEQ_NO)
+        model_obs = dict(stack(seen, MODEL_OBS))
+        same = _same(model_obs, by_place(before, OBS), stepped)
+        columns = {} if same else _with_gaps(model_obs, stepped)
+        for key, entries in outputs.items():
+            has, width = np.zeros(len(before), bool), self._width(key)
+            has[: len(entries) // width] = given(entries[::width])
+            if not has.any():
+                continue
+            values = entries if has.all() else list(compress(entries, has.repeat(width).tolist()))
             if key == "actions":
-                values = by_place(batches, MODEL_ACTION)
+                found = by_place(values, MODEL_ACTION)
             else:
-                values = dict(stack(list(chain.from_iterable(batches)), (*MODEL, key)))
-            columns |= _with_gaps(values, covered)
+                found = dict(stack(values, (*MODEL, key)))
+            columns |= _with_gaps(found, has.repeat(self._num_envs))
         return columns | {WEIGHTS_SEQ_NO: Dense(np.repeat(weights, self._num_envs))}
 
     def _joined(self, blocks: list[Block]) -> Block:
