@@ -9,6 +9,7 @@ import gc
 import logging
 import os
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import ray
@@ -18,7 +19,8 @@ class _FullCollections:
     """Python collects all garbage whenever its old objects have grown by a quarter.
 
     That takes 1.5% of one of DQN's iterations, and comes about once in each. So a job is charged
-    its share of one, whether or not one fell inside it.
+    its share of one, whether or not one fell inside it. The growth is seen only every 8,000 objects
+    or so, which is too coarse for a job of under a few seconds.
     """
 
     def __init__(self):
@@ -44,12 +46,12 @@ def _seconds_of(work):
 
 @ray.remote
 class _Side:
-    def __init__(self, make_jobs):
+    def __init__(self, make_jobs, long):
         logging.disable(logging.WARNING)
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         self._jobs = make_jobs()
-        self._collections = _FullCollections()
+        self._collections = _FullCollections() if long else SimpleNamespace()
 
     def prepare(self, name):
         self._job = self._jobs[name]()
@@ -64,13 +66,14 @@ class _Side:
         self._job.__exit__(None, None, None)
 
 
-def side_by_side(make_jobs, rounds):
+def side_by_side(make_jobs, rounds, *, long=False):
     """Each job's CPU time against that of "plain", and the seconds that "plain" takes.
 
     `make_jobs()` gives context managers by name, and each of those gives the function to time.
-    `rounds` has the number of swaps for each job. "plain" itself is the control.
+    `rounds` has the number of swaps for each job. "plain" itself is the control. `long` jobs are
+    charged for full garbage collections.
     """
-    sides = [_Side.remote(make_jobs) for _ in range(2)]
+    sides = [_Side.remote(make_jobs, long) for _ in range(2)]
 
     def both(*names):
         ray.get([side.prepare.remote(name) for side, name in zip(sides, names)])

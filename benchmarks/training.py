@@ -56,6 +56,6 @@ def run():
         ("DQN, 200 steps an iteration", partial(dqn, 200), 5, 1.03),
     ):
         rounds = {"plain": 1, "rlinspect": 3}
-        ratios, _ = side_by_side(partial(jobs, make_config, iterations), rounds)
+        ratios, _ = side_by_side(partial(jobs, make_config, iterations), rounds, long=True)
         show(f"{name}: control", f"{ratios['plain']:.3f}")
         show(f"{name}: rlinspect", f"{ratios['rlinspect']:.3f}", f"at most {target}")

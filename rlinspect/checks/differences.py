@@ -28,7 +28,7 @@ def _clipped(new: NewBatch, paid: Array) -> Array:
 
 
 def _close(got: Array, paid: Array) -> Array:
-    # They are mostly equal, which is ten times as quick to see.
+    # They are mostly equal, which is far quicker to see.
     if (equal := np.equal(got, paid)).all():
         return np.asarray(equal)
     return np.asarray(np.isclose(got, paid, rtol=1e-4, atol=1e-6, equal_nan=True))

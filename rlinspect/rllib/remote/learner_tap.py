@@ -46,7 +46,7 @@ class LearnerTap(BatchTap):
         self._in_background = learner_thread(learner) is not None
         self._in_order = False
         self._probe = NetworkProbe(self._outbox, self._report)
-        # The rewards and chunks of the last batch made in order. It needs no tags, since it
+        # The rewards and samples of the last batch made in order. It needs no tags, since it
         # reaches the loss whole.
         self._untagged: tuple[Callable[[], Any], SamplesInOrder] | None = None
         # On the thread that is updating: its `_Rows`, the module whose loss is computed, and how
