@@ -112,7 +112,9 @@ def test_pyarrow_and_duckdb_read_it_alone(tmp_path):
     assert (
         set(steps.groupby("episode_id").agg({"reward": "sum", "t": "max"}).itertuples()) == expected
     )
-    (query,) = re.findall(r"```sql(.*?)```", (ROOT / "docs/folders.md").read_text(), re.DOTALL)
+    (query,) = re.findall(
+        r"```sql(.*?)```", (ROOT / "docs/stored-formats.md").read_text(), re.DOTALL
+    )
     assert set(duckdb.sql(query.replace("runs/", f"{tmp_path}/runs/")).fetchall()) == expected
 
 
