@@ -28,6 +28,8 @@ import subprocess, sys
 from ray.cluster_utils import Cluster
 
 head = {"num_cpus": 0, "include_dashboard": True, "dashboard_host": "127.0.0.1", "dashboard_port": 0}
+# The other tests' Ray may hold the usual port, and then no agent would take the job.
+head["dashboard_agent_listen_port"] = 0
 cluster = Cluster(initialize_head=True, head_node_args=head)
 try:
     cluster.add_node(num_cpus=2, resources={"far": 1})
@@ -44,7 +46,8 @@ finally:
 def test_a_job_whose_env_crashes_on_the_other_node(tmp_path):
     (script := tmp_path / "train.py").write_text(TRAIN)
     command = [sys.executable, "-c", SUBMIT, script, tmp_path / "run"]
-    logs = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    done = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True)
+    logs = done.stdout + done.stderr
     assert "error [crash]" in logs.partition(f"The recording is in {tmp_path / 'run'}")[2], logs
     assert "failed with exit code" in logs
     ins = rlinspect.load(tmp_path / "run")
