@@ -24,14 +24,18 @@ NOTE = "*A dashboard on this page is a shared copy. The live one has more views 
 AS_PAGE = """
 import itertools, plotly.io, rlinspect
 plotly.io.renderers.default = "plotly_mimetype"
-_numbers = itertools.count(1)
+_numbers, _empty = itertools.count(1), {{}}
 def _as_page(ins, **_):
     name = f"{stem}-{{next(_numbers)}}.html"
-    ins.to_html(f"{folder}/{{name}}")
+    ins.to_html(path := f"{folder}/{{name}}")
+    if not len(ins.episodes):
+        _empty[path] = ins
     size = 'width="100%" height="640"'
     return {{"text/html": f'<iframe src="{{name}}" title="Dashboard" {{size}}></iframe>'}}
 rlinspect.Inspector._repr_mimebundle_ = _as_page
 """
+# A live dashboard that was shown before training fills as the notebook goes on.
+FILL_PAGES = "for _path, _ins in _empty.items(): _ins.to_html(_path)"
 
 
 def write_page(path: Path, text: str) -> None:
@@ -43,9 +47,10 @@ def tutorial_text(path: Path) -> str:
     notebook = nbformat.read(path, as_version=4)
     setup = AS_PAGE.format(stem=path.stem, folder=(PAGES / "notebooks").as_posix())
     notebook.cells.insert(0, nbformat.v4.new_code_cell(setup))
+    notebook.cells.append(nbformat.v4.new_code_cell(FILL_PAGES))
     with tempfile.TemporaryDirectory() as folder:
         execute(notebook, Path(folder))
-    del notebook.cells[0]
+    del notebook.cells[0], notebook.cells[-1]
     for cell in notebook.cells:
         if cell.cell_type == "code":
             # Ray's logs and progress bars go to standard error.
