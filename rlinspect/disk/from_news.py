@@ -11,6 +11,7 @@ from ..model.batch import MOMENTS, merged
 from ..model.columns import Array, Blobs, concat
 from ..model.packet import Block, Segment
 from ..model.recording import Point
+from ..store.batch_log import Key
 from ..store.index import Index
 from ..store.journal import News, Numbered
 from ..store.last_infos import LastInfos
@@ -93,7 +94,7 @@ def _other_tables(news: News, number: int) -> dict[str, Block]:
         figures = dict(zip(Point._fields, map(np.array, zip(*points))))
         tables[CURVE] = table(len(series), series=text(series), **figures)
     if news.statistics:
-        by_key: dict[tuple[int, Hashable, str], Array] = {}
+        by_key: dict[Key, Array] = {}
         for key, own in news.statistics:
             by_key[key] = merged(by_key[key], own) if key in by_key else own
         iterations, modules, names = zip(*by_key)

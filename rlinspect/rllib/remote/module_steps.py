@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain, compress, repeat
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -29,20 +29,21 @@ class ModuleSteps(VectorSteps):
 
     def _gather_more(self, more: Sequence[Any], calls: Calls) -> None:
         seen, outputs, weights = zip(*more)
-        calls.more.setdefault(MODEL_OBS, []).extend(chain.from_iterable(seen))
-        calls.more.setdefault(WEIGHTS_SEQ_NO, []).extend(weights)
-        by_call, earlier = [own or {} for own in outputs], len(calls.obs) - len(more)
-        for key in dict.fromkeys(chain.from_iterable(by_call)):
-            if key == "actions_for_env":
+        fields, by_call = calls.more, [own or {} for own in outputs]
+        fields.setdefault(MODEL_OBS, []).extend(chain.from_iterable(seen))
+        fields.setdefault(WEIGHTS_SEQ_NO, []).extend(weights)
+        earlier, absent = len(calls.obs) - len(more), [None] * self._num_envs
+        for key in dict.fromkeys(chain(fields, *by_call)):
+            if key in (MODEL_OBS, WEIGHTS_SEQ_NO, "actions_for_env"):
                 continue
-            values, width = calls.more.setdefault(key, []), self._width(key)
-            values.extend(repeat(None, earlier * width - len(values)))
-            for own in map(dict.get, by_call, repeat(key)):
-                values.extend([own] * width if own is None or key == "actions" else own)
-
-    def _width(self, key: Hashable) -> int:
-        """How many entries a call has: the actions come as one batch, and other outputs by env."""
-        return 1 if key == "actions" else self._num_envs
+            values, width = [own.get(key) for own in by_call], 1
+            # The actions come as one batch for a call, and other outputs as a list by env.
+            if key != "actions":
+                values = list(chain.from_iterable(absent if v is None else v for v in values))
+                width = self._num_envs
+            if key not in fields:
+                fields[key] = [None] * (earlier * width)
+            fields[key] += values
 
     def _more_columns(self, calls: Calls, before: Sequence[Any]) -> Columns:
         stepped, outputs = given(calls.ids), dict(calls.more)
@@ -53,9 +54,8 @@ class ModuleSteps(VectorSteps):
         same = _same(model_obs, by_place(before, OBS), stepped)
         columns = {} if same else _with_gaps(model_obs, stepped)
         for key, entries in outputs.items():
-            has, width = np.zeros(len(before), bool), self._width(key)
-            has[: len(entries) // width] = given(entries[::width])
-            if not has.any():
+            width = len(entries) // len(before)
+            if not (has := given(entries[::width])).any():
                 continue
             values = entries if has.all() else list(compress(entries, has.repeat(width).tolist()))
             if key == "actions":
