@@ -66,7 +66,7 @@ function createEpisodeTable(link) {
   const relist = button("", () => link.send("relist"), { hidden: true });
   const table = createTable(link, {
     noun: "episode",
-    placeholder: "Filter, such as length > 100 and phase == 'train'",
+    placeholder: "Filter, such as length > 100",
     onpick: (key, mode) => link.send("pick", { key, mode }),
     tools: [relist, button("Select all", () => link.send("select_all"))],
   });
