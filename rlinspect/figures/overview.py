@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..model.columns import Array
+from ..model.recording import Point
 from ..store.index import ABANDONED, RUNNING, Index, is_ranked
 from ..store.retention import spread
 from .style import COLORS, Figure, axis, label, thin
@@ -16,7 +17,7 @@ from .style import COLORS, Figure, axis, label, thin
 _MAX_POINTS, _MIN_POINTS = 1200, 32
 _MAX_CURVE_POINTS = 400
 _MAX_SERIES = 48
-_CURVES = {"episode_return": "return_mean", "length": "length_mean"}
+_CURVES = {"episode_return": "return_sum", "length": "length_sum"}
 # The label and the marker for each code of `endings_of`. Only the first kind is solid.
 _ENDINGS = (
     ("", "circle"),
@@ -65,7 +66,7 @@ def overview_figure(
     series: pd.Categorical,
     endings: Array,
     serials: Array,
-    curve: pd.DataFrame,
+    curves: Mapping[str, Sequence[Point]],
     trial_names: Mapping[str, str],
 ) -> Figure:
     """A point for each episode, thinned to keep the extremes, with the mean of all that finished.
@@ -74,7 +75,7 @@ def overview_figure(
     """
     data: list[dict[str, Any]] = []
     groups = series.categories[:_MAX_SERIES]
-    names = curve["phase"] + " " + curve["trial"] if "trial" in curve else curve["phase"]
+    has_trials = any(" " in each for each in curves)
     hover = f"iteration %{{x:.0f}}<br>{label(name)} %{{y:.6~g}}"
     for code, group in enumerate(groups):
         mine, color = series.codes == code, COLORS[code % len(COLORS)]
@@ -96,8 +97,8 @@ def overview_figure(
                     "mode": "markers",
                     "name": title + " (thinned)" * (len(shown) < len(alike)),
                     "uid": _uid(group, why),
-                    "legendgroup": str(code) * ("trial" in curve),
-                    "showlegend": "trial" not in curve or ending == own_endings.min(),
+                    "legendgroup": str(code) * has_trials,
+                    "showlegend": not has_trials or ending == own_endings.min(),
                     "x": time_axis(iterations[shown], serials[shown]),
                     "y": values[shown],
                     "customdata": serials[shown],
@@ -105,9 +106,8 @@ def overview_figure(
                     "hovertemplate": f"{title}<br>{hover}<extra></extra>",
                 }
             )
-        means = curve[names == group]
-        if name in _CURVES and len(means) > 1:
-            y = means[_CURVES[name]].to_numpy(float)
+        if name in _CURVES and len(points := curves.get(group, ())) > 1:
+            y = np.array([getattr(point, _CURVES[name]) / point.episodes for point in points])
             kept = thin(y, 3 * _MAX_CURVE_POINTS // max(len(groups), 3))
             data.append(
                 {
@@ -115,9 +115,9 @@ def overview_figure(
                     "mode": "lines",
                     "name": f"{label(called)} mean",
                     "uid": _uid(group, "mean"),
-                    "legendgroup": str(code) * ("trial" in curve),
-                    "showlegend": "trial" not in curve,
-                    "x": means["iteration"].to_numpy()[kept],
+                    "legendgroup": str(code) * has_trials,
+                    "showlegend": not has_trials,
+                    "x": np.array([point.iteration for point in points])[kept],
                     "y": y[kept],
                     "line": {"color": color, "width": 2},
                     "hoverinfo": "skip",

@@ -22,6 +22,13 @@ class Curve:
     def nbytes(self) -> int:
         return len(self.points) * _POINT_BYTES
 
+    def by_series(self) -> dict[str, list[Point]]:
+        """Each one's points, oldest first."""
+        found: dict[str, list[Point]] = {}
+        for (series, _), point in sorted(self.points.items()):
+            found.setdefault(series, []).append(point)
+        return found
+
     def add(self, series: str, point: Point) -> None:
         self._merge(series, point)
         # Each series keeps a point, however many trials there are.

@@ -36,11 +36,7 @@ def curve_table(store: Store) -> pd.DataFrame:
     ]
     names = [*_CURVE_COLUMNS, "return_mean", "return_min", "return_max", "length_mean"]
     rows.sort(key=lambda row: row[2])
-    if any(row[1] for row in rows):
-        return pd.DataFrame(rows, columns=names)
-    # Dropping the column afterwards would take a tenth of a dashboard's refresh.
-    names.remove("trial")
-    return pd.DataFrame([(phase, *rest) for phase, _, *rest in rows], columns=names)
+    return _less_empty_trial(pd.DataFrame(rows, columns=names))
 
 
 def column_curve(store: Store, name: object) -> pd.DataFrame:

@@ -29,7 +29,7 @@ BASE_COLUMNS = (
     "pinned",
 )
 _MISSING = "missing_steps"
-_CODED = {"phase": PHASES, "status": STATUSES}
+_CODED = {"phase": pd.CategoricalDtype(PHASES), "status": pd.CategoricalDtype(STATUSES)}
 # With ever-new agents, dense columns would grow with the square of the episodes.
 _MAX_DENSE_AGENTS = 512
 _SparseIndex = type(pd.arrays.SparseArray([0.0]).sp_index)
@@ -83,7 +83,9 @@ def summary_column(store: Store, positions: Array | slice, name: str) -> Any:
     if name in ("episode_id", "trial"):
         return texts(episodes[name.removeprefix("episode_")][positions]).array
     if name in _CODED:
-        return pd.Categorical.from_codes(episodes[name][positions], _CODED[name], validate=False)
+        return pd.Categorical.from_codes(
+            episodes[name][positions], dtype=_CODED[name], validate=False
+        )
     if name in BASE_COLUMNS:
         return episodes["return" if name == "episode_return" else name][positions]
     if name == _MISSING:
@@ -126,7 +128,7 @@ def summary_table(store: Store, positions: Array, extra: Sequence[str] = ()) -> 
             continue
         column = summary_column(store, positions, name)
         if name in _CODED:
-            column = pd.Index(_CODED[name]).take(column.codes).array
+            column = column.categories.array.take(column.codes)
         elif name in ("iteration", "runner", "env_index"):
             column = column.astype(np.int64)
         if _applies(store, positions, name):

@@ -16,7 +16,6 @@ from ..model.columns import Array
 from ..store.index import has_trials
 from ..tables.aggregates import AGGREGATE, aggregate_names, figures_in
 from ..tables.episode_set import EpisodeSet
-from ..tables.history import curve_table
 from ..tables.summary import BASE_COLUMNS, require_names, summary_column, summary_names, trial_names
 from ..workspace import Workspace
 from .component import Part
@@ -274,14 +273,14 @@ class EpisodesView(View):
 
     def _publish_overview(self) -> None:
         with self.store.lock:
-            episodes, curve = self._matching, curve_table(self.store)
+            episodes = self._matching
             figure = overview_figure(
                 self._metric,
                 _values(episodes, self._metric),
                 self.store.episodes["last_iteration"][episodes.places],
                 *self._kinds(episodes),
                 episodes.serials,
-                curve,
+                self.store.curve.by_series(),
                 trial_names(self.store),
             )
             names = (n for n in summary_names(self.store) if not n.startswith("module."))

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from ..interrupts import uninterrupted
 
 _MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.4, 5.0
-# Slow refreshes come less often, so that they take at most this share of the time. The second is
-# for a process that trains, and so pays for them.
-_MAX_SHARE, _MAX_TRAINING_SHARE = 0.01, 0.005
+# Slow refreshes come less often, so that they take this share of the time until the pause is at its
+# longest. The second is for a process that trains, and so pays for them.
+_MAX_SHARE, _MAX_TRAINING_SHARE = 0.01, 0.004
 _POLL_SECONDS = 1.0
 
 
