@@ -132,12 +132,17 @@ class EvaluationGap(Check):
             return
         lasting = self._gap(trained, self._latest_round(earlier)[0]) >= 1
         usual = _beside(trained, latest)["return"].mean()
+        sure = lasting or (not len(earlier) and gap >= self._WIDE)
+        # Until it has learned, a greedy policy can be stuck where a random action would free it.
+        early = self.facts.evaluates_greedily(trial) and not trained.has_settled()
         yield Verdict(
-            "warning" if lasting or (not len(earlier) and gap >= self._WIDE) else "note",
+            "warning" if sure and not early else "note",
             f"Evaluation is well below training{in_trial(trial)}",
             f"Around iteration {latest['iteration'].max()}, {len(latest)} evaluation episodes had "
             f"a mean return of {latest['return'].mean():.4g}, and training episodes had "
-            f"{usual:.4g}." + " The evaluation before showed such a gap too." * lasting,
+            f"{usual:.4g}."
+            + " The evaluation before showed such a gap too." * lasting
+            + " Evaluation is greedy, and may catch up as training goes on." * early,
             "If evaluation acts greedily, the policy may depend on its randomness: try explore=True in "
             "evaluation_config. Otherwise compare the two envs' configs, wrappers and filters.",
             Marks(latest["key"], evaluated.episodes),

@@ -18,7 +18,7 @@ from .evidence import Check, Marks, Verdict
 from .finished import Finished
 from .new_steps import NewSteps
 from .run_settings import Facts, Series
-from .trends import CLEARLY, ByTrial, Returns, Trend, standard_errors
+from .trends import CLEARLY, MIN_STEPS, ByTrial, Returns, Trend, standard_errors
 from .words import in_trial, plural
 
 _IMAGE_INPUTS = 10_000
@@ -29,7 +29,7 @@ class NotLearning(Check):
     _STILL, _STILL_ITERATIONS = 1e-4, 5
     _MIN_EPISODES, _MIN_ITERATIONS = 100, 10
     _UNTRAINED_SPREAD = 0.5
-    _STEPS_FOR_AN_INPUT, _MIN_STEPS, _MAX_STEPS = 5000, 20_000, 1_000_000
+    _STEPS_FOR_AN_INPUT, _MAX_STEPS = 5000, 1_000_000
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
@@ -96,7 +96,7 @@ class NotLearning(Check):
     def _should_have_risen(self, returns: Returns) -> bool:
         trend = returns.trend
         # More inputs take longer to make sense of.
-        steps = np.clip(self._inputs * self._STEPS_FOR_AN_INPUT, self._MIN_STEPS, self._MAX_STEPS)
+        steps = np.clip(self._inputs * self._STEPS_FOR_AN_INPUT, MIN_STEPS, self._MAX_STEPS)
         if trend.episodes < self._MIN_EPISODES or trend.steps < steps:
             return False
         first, last = trend.first["iteration"][0], trend.last["iteration"].max()

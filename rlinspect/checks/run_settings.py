@@ -51,9 +51,13 @@ class Facts:
     def rewrites_rewards(self) -> bool:
         return "rewards_rewritten_from" in self.noted
 
+    def evaluates_greedily(self, trial: str) -> bool:
+        """Whether training explores and evaluation does not."""
+        return bool(self._of_trial(trial).get("greedy_evaluation"))
+
     def spaces_of(self, agent: Hashable, trial: str, *, evaluating: bool) -> int:
         """The place in `spaces` of an agent's spaces, which is the same for all who share them."""
-        envs = self.noted.get("trials", {}).get(trial, self.noted)
+        envs = self._of_trial(trial)
         by_agent = envs.get("eval_spaces" if evaluating else "spaces", envs.get("spaces", {}))
         spaces = by_agent.get("" if agent is None else str(agent), {})
         if spaces not in self.spaces:
@@ -80,6 +84,9 @@ class Facts:
 
     def measurements(self, kind: str) -> Iterator[Series]:
         return self._series(f"{MEASURED}(.+)/{kind}/?(.*)")
+
+    def _of_trial(self, trial: str) -> Mapping[str, Any]:
+        return self.noted.get("trials", {}).get(trial, self.noted)
 
     def _series(self, pattern: str) -> Iterator[Series]:
         if (store := self._store) is None or not self.whole:

@@ -23,6 +23,8 @@ _AGENTS, _TRIALS = 65, 64
 _POINTS = 40
 # In standard errors.
 CLEARLY = 3
+# A run with fewer steps is young.
+MIN_STEPS = 20_000
 _T = TypeVar("_T")
 
 
@@ -70,6 +72,11 @@ class Trend(SharesArrays):
         """The most standard errors by which the run's end is above its start."""
         pairs = ((late, early) for late in self.late() for early in self.early())
         return max(standard_errors(late["return"], early["return"]) for late, early in pairs)
+
+    def has_settled(self) -> bool:
+        """Whether the run is no longer young, and its return has stopped rising."""
+        before, last = self.part(-2, 4)["return"], self.part(-1, 4)["return"]
+        return self.steps >= MIN_STEPS and standard_errors(last, before) < CLEARLY - 1
 
     def line(self, label: str, name: str = "return") -> Line:
         parts = np.array_split(

@@ -38,6 +38,7 @@ def facts_of(algo: Any, groups: Mapping[str, Runners]) -> dict[str, Any]:
         "own_learner_parts": _own_learner_parts(algo),
         "modules": list(map(str, config.policies)) if config.is_multi_agent else [],
         "frozen_modules": _frozen_modules(config),
+        "greedy_evaluation": bool(config.explore and not algo.evaluation_config.explore),
     }
 
 

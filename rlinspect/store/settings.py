@@ -9,6 +9,7 @@ from .batch_log import BatchLog
 
 _SPACES = {"spaces", "eval_spaces"}
 TRIAL_LABELS = ("name", "hyperparameters")
+_OF_A_TRIAL = (*TRIAL_LABELS, "greedy_evaluation")
 
 
 def note_run_settings(facts: dict[str, Any], values: Mapping[str, Any], trial: str) -> None:
@@ -18,7 +19,7 @@ def note_run_settings(facts: dict[str, Any], values: Mapping[str, Any], trial: s
         earlier, now = own.get(name, values[name]), values[name]
         own[name] = {agent: spaces for agent, spaces in earlier.items() if now.get(agent) == spaces}
     for name, value in values.items():
-        if trial and name in TRIAL_LABELS:
+        if trial and name in _OF_A_TRIAL:
             # PBT changes a trial's hyperparameters.
             facts.setdefault("trials", {}).setdefault(trial, {})[name] = value
         else:

@@ -10,6 +10,7 @@ from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 import rlinspect
+from rlinspect.checks.run_settings import Facts
 from tests.support.configs import dqn, old_ppo, per_agent, ppo, weights
 from tests.support.envs import TOGETHER, Game, Walk
 from tests.zoo.wrappers import NeverTerminal
@@ -71,6 +72,12 @@ def test_evaluation_without_the_filter(build, filtered):
     ins = trained(build, config.evaluation(evaluation_interval=1, evaluation_config=own), 2)
     expected = [] if filtered else ["Evaluation filters observations differently from training"]
     assert [finding.title for finding in ins.check()] == expected
+
+
+@pytest.mark.parametrize(("make", "greedy"), [(ppo, False), (dqn, True)])
+def test_the_checks_know_whether_evaluation_is_greedy(build, make, greedy):
+    ins = trained(build, make(Walk), 0)
+    assert Facts(ins._store).evaluates_greedily("") == greedy
 
 
 @pytest.mark.parametrize("make", [ppo, old_ppo])

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 import rlinspect
+from rlinspect.checks.run_settings import Facts
 from rlinspect.model.columns import from_array
 from rlinspect.model.events import Metrics, ModuleSettings, RunSettings, TrainBatches
 from tests.checks.records import batch
 from tests.support.packets import inspector_of, packet
 
 RLLIB = RunSettings({"own_connectors": False})
+GREEDY = RunSettings({"greedy_evaluation": True})
 LENGTH = 50
 
 
@@ -165,6 +167,24 @@ def test_the_user_names_what_success_is(tmp_path):
 def test_evaluation_gap(evaluated, severity):
     found = titles(run(RISING[:16], evaluated=evaluated))
     assert found == ({"Evaluation is well below training": severity} if severity else {})
+
+
+@pytest.mark.parametrize(
+    ("returns", "severity"),
+    [([100] * 8, "note"), (RISING, "note"), ([20] + [100] * 23, "warning")],
+    ids=["young", "rising", "settled"],
+)
+def test_greedy_evaluation_may_lag_until_training_has_settled(returns, severity):
+    evaluated = dict.fromkeys([len(returns) - 1, len(returns)], 25)
+    greedy = run(returns, evaluated=evaluated, settings=[RLLIB, GREEDY])
+    assert greedy.check()["evaluation-gap"].severity == severity
+    assert run(returns, evaluated=evaluated).check()["evaluation-gap"].severity == "warning"
+
+
+def test_each_trial_has_its_own_way_to_evaluate():
+    trials = [RunSettings({"greedy_evaluation": trial == "b"}, trial) for trial in "ab"]
+    facts = Facts(inspector_of(trials)._store)
+    assert [facts.evaluates_greedily(trial) for trial in "ab"] == [False, True]
 
 
 def test_a_slight_gap_on_a_solved_task_is_no_finding():
