@@ -34,7 +34,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.zoo", description=__doc__)
     parser.add_argument("words", nargs="*", help="only runs with one of these in the name")
     parser.add_argument("--half", choices=["settle", "report"], help="only this half")
-    parser.add_argument("--seeds", type=int, default=3, help="how many each run has")
+    parser.add_argument("--seeds", type=int, default=3, help="how many each fault has")
     parser.add_argument("--folder", default=ROOT / "build/zoo", help="runs that it has are reused")
     options = parser.parse_args()
     keep_ray_local()
@@ -47,7 +47,7 @@ def main():
         half: [
             run
             for setup in setups
-            for run in runs_of(setup, range(1, options.seeds + 1))
+            for run in runs_of(setup, options.seeds)
             if any(word in str(run) for word in options.words or [""])
         ]
         for half, setups in HALVES.items()

@@ -13,6 +13,8 @@ class Outcome(NamedTuple):
     # The codes of all findings, and of those that are more than a note.
     named: set
     warned: set
+    # Whether the mean return ended above its start, which no check is asked about.
+    improved: bool = True
 
 
 def outcome_of(run, folder):
@@ -26,7 +28,8 @@ def outcome_of(run, folder):
             if finding.severity != "note":
                 outcome.warned.add(finding.code)
         assert not ins.status.errors, (run, ins.status.errors)
-    return outcome
+    curve = ins.learning_curve().query("phase == 'train'")["return_mean"]
+    return outcome._replace(improved=curve.tail(3).mean() > curve.head(3).mean())
 
 
 def table(outcomes):
@@ -55,7 +58,9 @@ def table(outcomes):
 
 
 def mistakes(outcomes):
-    for run, (named, warned) in outcomes.items():
+    for run, (named, warned, improved) in outcomes.items():
+        if run.fault == HEALTHY and not improved and not run.setup.zero_sum:
+            yield f"{run} did not learn, so its setup may not be healthy"
         if run.fault == HEALTHY and warned:
             yield f"{run} got warnings: {', '.join(sorted(warned))}"
         elif run.fault != HEALTHY and FAULTS[run.fault].code not in named:

@@ -24,10 +24,16 @@ class Setup:
     steps: int = 24_000
     time_limit: int | None = None
     filtered: bool = False
+    reward_scale: float = 1.0
+    gamma: float = 0.99
 
     @property
     def multi_agent(self):
         return self.env in ("spread", "rps")
+
+    @property
+    def zero_sum(self):
+        return self.env == "rps"
 
 
 HALVES = {
@@ -45,6 +51,8 @@ HALVES = {
             "DQN",
             "never_terminal huge_rate frozen dropped_action",
             steps=12_000,
+            # With more, a wasted step costs too little for DQN to tell it from a useful one.
+            gamma=0.9,
         ),
         Setup("lake-ppo", "FrozenLake-v1", "PPO", "dropped_action unpaid lottery", steps=40_000),
         Setup("blackjack-ppo", "Blackjack-v1", "PPO", "dropped_action", steps=12_000),
@@ -76,6 +84,8 @@ HALVES = {
             "large_integers",
             steps=60_000,
             filtered=True,
+            # Its own rewards saturate the critic, and then some seeds never reach the goal.
+            reward_scale=0.05,
         ),
         Setup(
             "cliff-ppo",
@@ -141,6 +151,8 @@ def plain_env(setup):
         space = gym.spaces.Box(0, 10, (27,))
         return gym.wrappers.TransformObservation(env, lambda obs: obs.ravel().astype("f"), space)
     env = gym.make(setup.env, max_episode_steps=setup.time_limit)
+    if setup.reward_scale != 1:
+        env = gym.wrappers.TransformReward(env, lambda reward: reward * setup.reward_scale)
     is_box = isinstance(env.observation_space, gym.spaces.Box)
     return gym.wrappers.DtypeObservation(env, np.float32) if is_box else env
 
@@ -193,7 +205,7 @@ def _sac(setup, steps):
 
 def healthy_config(setup, seed):
     build = {"PPO": _ppo, "DQN": _dqn, "SAC": _sac}[setup.algorithm]
-    config = build(setup, setup.steps // ITERATIONS)
+    config = build(setup, setup.steps // ITERATIONS).training(gamma=setup.gamma)
     config.env_runners(
         num_env_runners=0,
         env_to_module_connector=connectors(setup, filtered=setup.filtered),

@@ -17,6 +17,7 @@ POLE = replace(HALVES["settle"][0], steps=12_000)
 def test_a_fault_is_named_and_a_healthy_run_gets_no_warning(tmp_path, fault):
     train(run := Run(POLE, fault, 1), tmp_path)
     outcome = outcome_of(run, tmp_path)
+    assert outcome.improved or fault != HEALTHY
     assert outcome.warned == set() if fault == HEALTHY else FAULTS[fault].code in outcome.warned
 
 
@@ -28,6 +29,11 @@ def test_the_table_counts_misses_and_false_alarms():
     }
     assert table(outcomes).splitlines()[2] == "| `same-starts` | 2 | 1 | 0 | 1 | 0 |"
     assert len(list(mistakes(outcomes))) == 2
+
+
+def test_a_healthy_run_that_does_not_learn_is_listed():
+    (line,) = mistakes({Run(POLE, HEALTHY, 1): Outcome(set(), set(), improved=False)})
+    assert "did not learn" in line
 
 
 def test_the_halves_share_no_env_and_plant_every_fault():

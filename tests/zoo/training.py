@@ -31,7 +31,9 @@ class Run(NamedTuple):
 
 
 def runs_of(setup, seeds):
-    return [Run(setup, fault, seed) for fault in (HEALTHY, *setup.faults.split()) for seed in seeds]
+    """False alarms are rare, so healthy runs get twice as many seeds."""
+    counts = {HEALTHY: 2 * seeds} | dict.fromkeys(setup.faults.split(), seeds)
+    return [Run(setup, fault, n + 1) for fault, count in counts.items() for n in range(count)]
 
 
 def train(run, folder):
