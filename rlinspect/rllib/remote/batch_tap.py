@@ -10,10 +10,11 @@ from ...capture.patches import Patches
 from ...model.events import TrainBatches
 from ...model.outbox import Events, Outbox
 from .batch_copy import Capture
+from .held_batch import HeldBatch
 
 MARKER = "_rlinspect_learner_tap"
 # Off-policy algorithms make thousands of batches an iteration.
-_MAX_BATCHES_PER_FETCH = 32
+MAX_BATCHES_PER_FETCH = 32
 
 
 class BatchTap:
@@ -24,7 +25,7 @@ class BatchTap:
         self._target, self._patches, self._outbox = target, Patches(), Outbox()
         self._report = self._outbox.report
         self._guard = self._report.guarded("batches", "rlinspect failed to capture a train batch.")
-        self._captures: deque[Capture] = deque(maxlen=_MAX_BATCHES_PER_FETCH)
+        self._captures: deque[Capture | HeldBatch] = deque(maxlen=MAX_BATCHES_PER_FETCH)
         self._lock = threading.RLock()
         setattr(target, MARKER, self)
 
@@ -62,7 +63,7 @@ class BatchTap:
         capture.copy(room)
         return True
 
-    def _keep(self, capture: Capture) -> None:
+    def _keep(self, capture: Capture | HeldBatch) -> None:
         capture.iteration = self.iteration
         with self._lock:
             self._captures.append(capture)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import weakref
@@ -15,10 +16,12 @@ import torch
 
 from ...capture.patches import Patches
 from ...interrupts import interruptible, uninterrupted
+from ...model.outbox import Events
 from .aggregating import LINEAGE
 from .batch_copy import Q_VALUES, Capture, ModuleCapture
-from .batch_tap import BatchTap
+from .batch_tap import MAX_BATCHES_PER_FETCH, BatchTap
 from .connector_hooks import hooked
+from .held_batch import HeldBatch, only_reads_batches
 from .internals import learner_thread
 from .lineage import Chunk
 from .network_probe import NetworkProbe
@@ -31,7 +34,7 @@ _ROW_BITS = 32
 _NOTHING = nullcontext()
 
 # By module: its capture, and the tags of a minibatch's rows, or None for all.
-_Rows = dict[Hashable, tuple[ModuleCapture, Any]]
+_Rows = dict[Hashable, tuple[ModuleCapture | HeldBatch, Any]]
 
 
 class LearnerTap(BatchTap):
@@ -45,6 +48,8 @@ class LearnerTap(BatchTap):
         self._numbered: weakref.WeakValueDictionary[int, Capture] = weakref.WeakValueDictionary()
         self._in_background = learner_thread(learner) is not None
         self._in_order = False
+        # What a row would take in a `HeldBatch`. None fits if the tensors must not be held.
+        self._held_row_bytes = math.inf
         self._probe = NetworkProbe(self._outbox, self._report)
         # The rewards and samples of the last batch made in order. It needs no tags, since it
         # reaches the loss whole.
@@ -63,6 +68,18 @@ class LearnerTap(BatchTap):
             for home in {sys.modules[kind.__module__] for kind in type(learner).__mro__}:
                 if hasattr(home, "vtrace_torch"):
                     self._patches.wrap(home, "vtrace_torch", self._around_vtrace)
+
+    def drain(self) -> Events:
+        with self._lock, self._guard:
+            if any(isinstance(own, HeldBatch) and own.was_written_to for own in self._captures):
+                self._captures.clear()
+                self._held_row_bytes = math.inf
+                self._report.notice(
+                    f"written-batches:{self.iteration}",
+                    f"The train batches of iteration {self.iteration} are not kept, because a hook "
+                    "on the learner changed their tensors in place. Later ones are kept.",
+                )
+        return super().drain()
 
     def _around_make_batch(
         self, make: Callable[..., Any], training_data: Any, *args: Any, **kwargs: Any
@@ -84,8 +101,8 @@ class LearnerTap(BatchTap):
                 self._untagged = weakref.ref(dict.get(part, "rewards")), samples
             return batch
         values: dict[Hashable, Any] = {}
-        listening, pipeline = Patches(), self._learner._learner_connector
-        with uninterrupted(), hooked(pipeline, episodes, self._report) as chunks:
+        listening, learner = Patches(), self._learner
+        with uninterrupted(), hooked(learner._learner_connector, episodes, self._report) as chunks:
             with self._guard:
                 self._listen_for_values(listening, values)
             try:
@@ -95,8 +112,11 @@ class LearnerTap(BatchTap):
                 listening.undo()
         with self._guard:
             numbers = {n: part.pop(ROW) for n, part in batch.policy_batches.items() if ROW in part}
+            self._in_order = replayed and rows_keep_their_order(learner, batch)
+            if self._in_order and learner._device.type == "cpu" and only_reads_batches(learner):
+                (whole,) = map(ModuleCapture, batch.policy_batches.values())
+                self._held_row_bytes = whole.nbytes / whole.rows
             self._queue(batch, chunks, numbers, values)
-            self._in_order = replayed and rows_keep_their_order(self._learner, batch)
         return batch
 
     def _listen_for_values(self, patches: Patches, values: dict[Hashable, Any]) -> None:
@@ -179,8 +199,15 @@ class LearnerTap(BatchTap):
                 networks = {n: own.unwrapped() for n, own in learner.module.items() if n in batch}
         return self._probe.watching(self.iteration, networks)
 
-    def _arrive(self, batch: Any, tags: dict[Hashable, Any]) -> tuple[_Rows, Capture | None]:
+    def _arrive(
+        self, batch: Any, tags: dict[Hashable, Any]
+    ) -> tuple[_Rows, Capture | HeldBatch | None]:
         """Also returns the capture, if this is the first time that it reaches the loss."""
+        weights_seq_no = self._learner._weights_seq_no - 1
+        for name, part in batch.items():
+            if (samples := self._samples_of(part)) and self._can_hold(samples.rows):
+                held = HeldBatch(name, part, samples, weights_seq_no)
+                return {name: (held, None)}, held
         if tags:
             number = next(iter(tags.values())).item(0) >> _ROW_BITS
             with self._lock:
@@ -196,20 +223,27 @@ class LearnerTap(BatchTap):
                 rows[name], module.seen_by_loss = (module, tags.get(name)), True
         if capture.weights_seq_no is not None:
             return rows, None
-        capture.weights_seq_no = self._learner._weights_seq_no - 1
+        capture.weights_seq_no = weights_seq_no
         return rows, capture
 
     def _capture_whole(self, batch: Any) -> Capture | None:
         """A batch without tags: replay samples in order, or offline data that comes ready-made."""
-        untagged, modules = self._untagged, {}
+        modules = {}
         for name, part in batch.items():
-            # Other tensors would be a slice or a shuffle of them.
-            if untagged and dict.get(part, "rewards") is untagged[0]():
-                modules[name] = ModuleCapture(part, untagged[1], untagged[1].numbers())
+            if samples := self._samples_of(part):
+                modules[name] = ModuleCapture(part, samples, samples.numbers())
             else:
                 modules[name] = ModuleCapture(part)
         capture = Capture(modules)
         return capture if self._copied(capture) else None
+
+    def _samples_of(self, part: Any) -> SamplesInOrder | None:
+        untagged = self._untagged
+        # Other tensors would be a slice or a shuffle of them.
+        return untagged[1] if untagged and dict.get(part, "rewards") is untagged[0]() else None
+
+    def _can_hold(self, rows: int) -> bool:
+        return rows * self._held_row_bytes * MAX_BATCHES_PER_FETCH <= self.max_bytes
 
     def _note(self, module_id: Hashable, name: str, tensor: Any) -> None:
         if found := getattr(self._now, "rows", {}).get(module_id):

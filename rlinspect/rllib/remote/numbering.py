@@ -91,8 +91,12 @@ class SamplesInOrder:
         self._origins, self._ids = origins, [sample.id_ for sample in samples]
         self._lengths = [sample.t - sample.t_started for sample in samples]
 
+    @property
+    def rows(self) -> int:
+        return sum(self._lengths)
+
     def numbers(self) -> Array:
-        return np.arange(1, 1 + sum(self._lengths))
+        return np.arange(1, 1 + self.rows)
 
     def __iter__(self) -> Iterator[Chunk]:
         by_id: dict[str, list[Chunk]] = defaultdict(list)

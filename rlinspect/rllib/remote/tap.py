@@ -33,6 +33,7 @@ class Tap(Recorder[AnyLog]):
         self.configure(replace(self._settings, iteration=iteration))
 
     def drain(self) -> Events:
+        self._next_delivery = time.monotonic() + _DELIVERY_SECONDS
         if (key := self._left_key) is None:
             return super().drain()
         self._left_key = None
@@ -68,5 +69,4 @@ class Tap(Recorder[AnyLog]):
     def _end_sample(self) -> None:
         # A long update may follow, and a folder must not lack the steps until that is over.
         if self.sink is not None and (self.prompt or time.monotonic() > self._next_delivery):
-            self._next_delivery = time.monotonic() + _DELIVERY_SECONDS
             self.drain().move_to(self.sink)
