@@ -16,8 +16,9 @@ from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
 from .options import Options
 from .sub_envs import autoreset_mode
+from .vector_batches import of_env
 from .vector_infos import VectorInfos, by_env, split_final
-from .vector_steps import OUTCOME_TYPES, VectorSteps, of_env
+from .vector_steps import OUTCOME_TYPES, VectorSteps
 
 _ARRAY_SPACES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..interrupts import uninterrupted
-from ..model.columns import Array, Column, Columns, Dense, Path, from_array, ranges
+from ..model.columns import Array, Column, Columns, Dense, from_array, ranges
 from ..model.packet import (
     ACTION,
     MODEL_OBS,
@@ -25,8 +24,7 @@ from ..model.packet import (
 )
 from ..model.values import Copier, Row, leaves, to_columns
 from .log import Cut, Log, Position
-
-Leaves = dict[Path, Array]
+from .vector_batches import by_leaf, column_of, given, of_env
 
 OUTCOME_TYPES = np.float64, np.bool_, np.bool_
 # What a logged env step takes beside its observation.
@@ -76,34 +74,6 @@ class _Origin(NamedTuple):
     running: Mapping[int, str]
     # The envs that show an episode's last observation.
     ended: Array
-
-
-def stack(values: Sequence[Any], path: Path) -> Iterator[tuple[Path, Array]]:
-    """Stack values of one structure, leaf by leaf."""
-    if not isinstance(values[0], (Mapping, tuple)):
-        yield path, np.array(values)
-        return
-    flat = [dict(leaves(value, path)) for value in values]
-    for leaf in flat[0]:
-        yield leaf, np.array([row[leaf] for row in flat])
-
-
-def of_env(batch: Any, index: int) -> Any:
-    """One env's part of a vector env's observations or actions."""
-    if isinstance(batch, Mapping):
-        return {key: of_env(part, index) for key, part in batch.items()}
-    return tuple(of_env(part, index) for part in batch) if type(batch) is tuple else batch[index]
-
-
-def given(values: Sequence[Any]) -> Array:
-    return np.fromiter(map(operator.is_not, values, repeat(None)), bool, len(values))
-
-
-def by_place(batches: Sequence[Any], path: Path) -> Leaves:
-    """One batch for each call, end to end."""
-    if len(batches) == 1:
-        return {leaf: np.asarray(values) for leaf, values in leaves(batches[0], path)}
-    return {leaf: a.reshape(-1, *a.shape[2:]) for leaf, a in stack(batches, path)}
 
 
 class VectorSteps(Log):
@@ -247,9 +217,9 @@ class VectorSteps(Log):
         calls = self._latest
         filler = next((batch for batch in calls.actions if batch is not None), None)
         taken = [filler if batch is None else batch for batch in calls.actions]
-        actions = {} if filler is None else by_place(taken, ACTION)
-        own = by_place(calls.obs, OBS) | actions
-        columns = {path: from_array(values) for path, values in own.items()}
+        actions = {} if filler is None else by_leaf(taken, ACTION)
+        own = by_leaf(calls.obs, OBS) | actions
+        columns = {path: column_of(batches) for path, batches in own.items()}
         columns |= self._more_columns(calls, [self._shown, *calls.obs[:-1]])
         outcomes = list(map(b"".join, (calls.rewards, calls.terminated, calls.truncated)))
         part = _Part(calls.ids, calls.extras, outcomes, Block(columns, len(calls.ids)))
@@ -315,7 +285,7 @@ class VectorSteps(Log):
 
     def _block(self, origin: _Origin, rows: Array, led: Array, rewards: Array) -> Block:
         """`rows` are places counted from the origin. A step led to those of them that `led` lists."""
-        first = {path: from_array(values) for path, values in by_place([origin.obs], OBS).items()}
+        first = {path: column_of(batches) for path, batches in by_leaf([origin.obs], OBS).items()}
         whole = self._joined([Block(first, self._num_envs), *(part.block for part in self._parts)])
         columns: Columns = {}
         for path, column in whole.columns.items():

@@ -7,7 +7,7 @@ import enum
 import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from itertools import compress, count, groupby
+from itertools import chain, compress, count, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -275,10 +275,12 @@ def to_columns(rows: Sequence[Row | None]) -> Columns:
     # Neighbours mostly have the same paths, and are then taken apart with no Python for each.
     for paths, alike in groupby(map(tuple, filled)):
         run = slice(start, start := start + len(list(alike)))
-        for path, items in zip(paths, zip(*map(dict.values, filled[run]))):
+        # `zip` would hold an iterator for each row, and so bring on a full garbage collection.
+        items = list(chain.from_iterable(map(dict.values, filled[run])))
+        for first, path in enumerate(paths):
             places, own = found[path]
             places += indexes[run]
-            own += items
+            own += items[first :: len(paths)]
     return {path: _column(places, items, len(rows)) for path, (places, items) in found.items()}
 
 

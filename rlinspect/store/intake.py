@@ -66,6 +66,9 @@ class Intake:
         store = self._store
         positions: dict[str, int] = {}
         new: list[Segment] = []
+        known = filter(None, (self._running.get(s.episode_id) for s in packet.segments))
+        places = store.positions(np.array([running.serial for running in known], np.int64))
+        held = dict(zip(store.episodes["serial"][places].tolist(), places.tolist()))
         for segment in packet.segments:
             if segment.agent is not None:
                 continue
@@ -73,9 +76,9 @@ class Intake:
             if running is None:
                 running = _Running(packet.source, segment.t, unbroken=segment.t == 0)
                 self._running[segment.episode_id] = running
-                position = None
-            else:
-                position = self._resume(running, segment, packet)
+            running.unbroken &= segment.t == running.next_t
+            if (position := held.get(running.serial)) is not None:
+                self._resume(running, position, segment, packet)
             running.next_t = segment.t + segment.length
             running.total_reward += segment.reward
             store.recorded_steps += segment.length
@@ -91,15 +94,9 @@ class Intake:
         self._add_episodes(packet, new)
         return positions
 
-    def _resume(self, running: _Running, segment: Segment, packet: Packet) -> int | None:
-        """Prepare an episode for its next segment. Return its position, if it is still held."""
-        store = self._store
-        gap = segment.t != running.next_t
-        running.unbroken &= not gap
-        held = store.positions(np.array([running.serial]))
-        if not len(held):
-            return None
-        episodes, position = store.episodes, int(held[0])
+    def _resume(self, running: _Running, position: int, segment: Segment, packet: Packet) -> None:
+        """Prepare a held episode for its next segment."""
+        store, episodes, gap = self._store, self._store.episodes, segment.t != running.next_t
         if episodes["pinned"][position] and not episodes["cut_short"][position]:
             if gap or not store.can_pin_more(packet.nbytes):
                 episodes["cut_short"][position] = True
@@ -110,9 +107,8 @@ class Intake:
                 )
         elif gap and not episodes["pinned"][position]:
             # An episode's steps are always consecutive, so the part before the gap goes.
-            store.discard(store.segments_of(held)[0])
+            store.discard(store.segments_of(np.array([position]))[0])
             episodes["from_start"][position] = False
-        return position
 
     def _add_episodes(self, packet: Packet, firsts: list[Segment]) -> None:
         store = self._store

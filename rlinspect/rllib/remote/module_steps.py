@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...capture.vector_steps import Calls, Leaves, VectorSteps, by_place, given, stack
-from ...model.columns import Array, Columns, Dense, from_array, same_values
+from ...capture.vector_batches import by_leaf, end_to_end, given, stack
+from ...capture.vector_steps import Calls, VectorSteps
+from ...model.columns import Array, Column, Columns, Dense, Path, from_array, same_values
 from ...model.packet import (
     MODEL,
     MODEL_ACTION,
@@ -20,6 +21,11 @@ from ...model.packet import (
     under,
     without_repeat,
 )
+
+Leaves = dict[Path, Sequence[Any]]
+
+# Comparing such rows one by one costs less than copying them together first.
+_LARGE_ROW_BYTES = 16_000
 
 
 class ModuleSteps(VectorSteps):
@@ -50,19 +56,18 @@ class ModuleSteps(VectorSteps):
         if not stepped.any():
             return {}
         seen, weights = outputs.pop(MODEL_OBS), outputs.pop(WEIGHTS_SEQ_NO)
-        model_obs = dict(stack(seen, MODEL_OBS))
-        same = _same(model_obs, by_place(before, OBS), stepped)
-        columns = {} if same else _with_gaps(model_obs, stepped)
+        model_obs = by_leaf(seen, MODEL_OBS)
+        columns: Columns = {}
+        if not _same(model_obs, by_leaf(before, OBS), stepped):
+            columns = {path: _with_gaps(stack(rows), stepped) for path, rows in model_obs.items()}
         for key, entries in outputs.items():
             width = len(entries) // len(before)
             if not (has := given(entries[::width])).any():
                 continue
             values = entries if has.all() else list(compress(entries, has.repeat(width).tolist()))
-            if key == "actions":
-                found = by_place(values, MODEL_ACTION)
-            else:
-                found = dict(stack(values, (*MODEL, key)))
-            columns |= _with_gaps(found, has.repeat(self._num_envs))
+            root, join = (MODEL_ACTION, end_to_end) if key == "actions" else ((*MODEL, key), stack)
+            for path, own in by_leaf(values, root).items():
+                columns[path] = _with_gaps(join(own), has.repeat(self._num_envs))
         return columns | {WEIGHTS_SEQ_NO: Dense(np.repeat(weights, self._num_envs))}
 
     def _joined(self, blocks: list[Block]) -> Block:
@@ -83,21 +88,24 @@ class ModuleSteps(VectorSteps):
             start += block.rows
 
 
-def _same(model: Leaves, env: Leaves, places: Array) -> bool:
-    """`model` has a row for each of the marked places."""
-    everywhere = places.all()
-    return model.keys() == {MODEL + path for path in env} and all(
-        same_values(model[MODEL + path], values if everywhere else values[places])
-        for path, values in env.items()
+def _same(seen: Leaves, shown: Leaves, places: Array) -> bool:
+    """`shown` has a batch for each call, and `seen` a row for each of the marked places."""
+    return seen.keys() == {MODEL + path for path in shown} and all(
+        _same_rows(seen[MODEL + path], batches, places) for path, batches in shown.items()
     )
 
 
-def _with_gaps(arrays: Leaves, present: Array) -> Columns:
+def _same_rows(rows: Sequence[Any], batches: Sequence[Any], places: Array) -> bool:
+    if getattr(rows[0], "nbytes", 0) >= _LARGE_ROW_BYTES:
+        marked = compress(chain.from_iterable(batches), places.tolist())
+        return all(map(same_values, map(np.asarray, rows), map(np.asarray, marked)))
+    shown = end_to_end(batches)
+    return same_values(stack(rows), shown if places.all() else shown[places])
+
+
+def _with_gaps(values: Array, present: Array) -> Column:
     if present.all():
-        return {path: from_array(values) for path, values in arrays.items()}
-    columns = {}
-    for path, values in arrays.items():
-        spaced = np.zeros((len(present), *values.shape[1:]), values.dtype)
-        spaced[present] = values
-        columns[path] = from_array(spaced, present)
-    return columns
+        return from_array(values)
+    spaced = np.zeros((len(present), *values.shape[1:]), values.dtype)
+    spaced[present] = values
+    return from_array(spaced, present)

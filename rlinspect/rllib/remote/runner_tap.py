@@ -13,8 +13,8 @@ from ...capture.crashes import who_raised
 from ...capture.recorder import Settings
 from ...capture.resets import BeforeReset, hear_resets
 from ...capture.sub_envs import SubEnvs, autoreset_mode
+from ...capture.vector_batches import of_env
 from ...capture.vector_infos import VectorInfos
-from ...capture.vector_steps import of_env
 from ...interrupts import interruptible, uninterrupted
 from ...model.events import Dropped
 from ...model.outbox import Events
