@@ -48,7 +48,7 @@ class LearnerTap(BatchTap):
         self._numbered: weakref.WeakValueDictionary[int, Capture] = weakref.WeakValueDictionary()
         self._in_background = learner_thread(learner) is not None
         self._in_order = False
-        # What a row would take in a `HeldBatch`. None fits if the tensors must not be held.
+        # What a row would take in a `HeldBatch`. It is infinite if the tensors must not be held.
         self._held_row_bytes = math.inf
         self._probe = NetworkProbe(self._outbox, self._report)
         # The rewards and samples of the last batch made in order. It needs no tags, since it
