@@ -100,7 +100,9 @@ def _same_rows(rows: Sequence[Any], batches: Sequence[Any], places: Array) -> bo
         marked = compress(chain.from_iterable(batches), places.tolist())
         return all(map(same_values, map(np.asarray, rows), map(np.asarray, marked)))
     shown = end_to_end(batches)
-    return same_values(stack(rows), shown if places.all() else shown[places])
+    shown = shown if places.all() else shown[places]
+    # Under a filter the first row settles it, and then the rows are stacked only to be kept.
+    return same_values(stack(rows[:1]), shown[:1]) and same_values(stack(rows), shown)
 
 
 def _with_gaps(values: Array, present: Array) -> Column:
