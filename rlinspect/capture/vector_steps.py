@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..interrupts import uninterrupted
-from ..model.columns import Array, Column, Columns, Dense, from_array, ranges
+from ..model.columns import Array, Column, Columns, Dense, Path, from_array, ranges
 from ..model.packet import (
     ACTION,
     MODEL_OBS,
@@ -25,6 +25,7 @@ from ..model.packet import (
 from ..model.values import Copier, Row, leaves, to_columns
 from .log import Cut, Log, Position
 from .vector_batches import by_leaf, column_of, given, of_env
+from .vector_clips import VectorClips, suits_clips
 
 OUTCOME_TYPES = np.float64, np.bool_, np.bool_
 # What a logged env step takes beside its observation.
@@ -101,7 +102,10 @@ class VectorSteps(Log):
         running: Mapping[int, str] | None = None,
     ) -> None:
         """Begin from a reset of all envs, or with `t` in the middle of their episodes."""
-        obs_bytes = sum(np.asarray(leaf).nbytes for _, leaf in leaves(obs, OBS))
+        shown = {path: np.asarray(leaf) for path, leaf in leaves(obs, OBS)}
+        # These leaves are in no part, since a clip goes on through several.
+        self._clips = {path: VectorClips(b) for path, b in shown.items() if suits_clips(b)}
+        obs_bytes = sum(batch.nbytes for batch in shown.values())
         self._calls_per_part = max(_PART_BYTES // (obs_bytes + 1), 1)
         self._max_loose = min(self._calls_per_part, _LOOSE_CALLS)
         self._call_bytes = obs_bytes + _STEP_OVERHEAD * self._num_envs
@@ -191,9 +195,9 @@ class VectorSteps(Log):
         """By place, what a subclass has logged. `before` is what the envs showed before each step."""
         return {}
 
-    def _joined(self, blocks: list[Block]) -> Block:
-        """The first has the origin's observations, and each other one a part."""
-        return Block.join(blocks)
+    def _completed(self, columns: Columns, blocks: list[Block]) -> Columns:  # noqa: ARG002
+        """`columns` have a row for each place. The blocks are the origin's, and then each part's."""
+        return columns
 
     def _clear(self) -> None:
         # A call is in one of these three, which go from the newest to the oldest.
@@ -214,23 +218,32 @@ class VectorSteps(Log):
             self._loose = []
 
     def _make_part(self) -> None:
-        calls = self._latest
-        filler = next((batch for batch in calls.actions if batch is not None), None)
-        taken = [filler if batch is None else batch for batch in calls.actions]
-        actions = {} if filler is None else by_leaf(taken, ACTION)
-        own = by_leaf(calls.obs, OBS) | actions
-        columns = {path: column_of(batches) for path, batches in own.items()}
-        columns |= self._more_columns(calls, [self._shown, *calls.obs[:-1]])
-        outcomes = list(map(b"".join, (calls.rewards, calls.terminated, calls.truncated)))
-        part = _Part(calls.ids, calls.extras, outcomes, Block(columns, len(calls.ids)))
-        count, none = len(calls.obs), Calls.none()
-        # Images are far smaller now.
-        grown = part.block.nbytes + _STEP_OVERHEAD * len(calls.ids) - self._call_bytes * count
-        # No call comes between these, so neither does a Ctrl-C.
-        self._parts += (part,)
-        self._latest, self._shown = none, calls.obs[-1]
-        self._calls_in_parts += count
-        self._copier.nbytes += grown
+        with uninterrupted():
+            calls = self._latest
+            filler = next((batch for batch in calls.actions if batch is not None), None)
+            taken = [filler if batch is None else batch for batch in calls.actions]
+            shown, actions = (
+                by_leaf(calls.obs, OBS),
+                {} if filler is None else by_leaf(taken, ACTION),
+            )
+            clip_bytes = sum(self._add_to_clips(path, shown.pop(path)) for path in self._clips)
+            columns = {path: column_of(batches) for path, batches in (shown | actions).items()}
+            columns |= self._more_columns(calls, [self._shown, *calls.obs[:-1]])
+            outcomes = list(map(b"".join, (calls.rewards, calls.terminated, calls.truncated)))
+            block, count = Block(columns, len(calls.ids)), len(calls.obs)
+            self._parts.append(_Part(calls.ids, calls.extras, outcomes, block))
+            self._latest, self._shown = Calls.none(), calls.obs[-1]
+            self._calls_in_parts += count
+            # Images are far smaller now.
+            held = block.nbytes + clip_bytes + _STEP_OVERHEAD * block.rows
+            self._copier.nbytes += held - self._call_bytes * count
+
+    def _add_to_clips(self, path: Path, batches: Sequence[Any]) -> int:
+        stepped = given(self._latest.ids).reshape(len(batches), -1).tolist()
+        return sum(
+            self._clips[path].add(np.asarray(batch), own, self._stood_still.get(call))
+            for call, (batch, own) in enumerate(zip(batches, stepped), self._calls_in_parts)
+        )
 
     def _cut(self, origin: _Origin) -> tuple[tuple[Block, ...], tuple[Segment, ...]]:
         num_envs, count = self._num_envs, self._calls_in_parts
@@ -268,6 +281,7 @@ class VectorSteps(Log):
         extras = self._parts[-1].extras[-num_envs:]
         ended = np.where(idle, origin.ended, (terminated | truncated)[places[np.cumsum(moves) - 1]])
         self._origin = _Origin(self._shown, extras, t_now, running, ended)
+        clips: Columns = {path: own.cut() for path, own in self._clips.items()}
         if not ids:
             return (), ()
 
@@ -275,7 +289,7 @@ class VectorSteps(Log):
         rows, led = places[ranges(starts, lengths + 1)], ranges(firsts + 1, lengths)
         paid = np.zeros(len(rows))
         paid[led] = rewards[rows[led]]
-        block = self._block(origin, rows + num_envs, led, paid)
+        block = self._block(origin, self._by_place(origin, clips), rows + num_envs, led, paid)
         returns = np.add.reduceat(paid, firsts)
         fields = owners + self._first_env_index, firsts, lengths, t, returns, endings
         return (block,), tuple(
@@ -283,12 +297,20 @@ class VectorSteps(Log):
             for episode_id, env, *rest in zip(ids, *(field.tolist() for field in fields))
         )
 
-    def _block(self, origin: _Origin, rows: Array, led: Array, rewards: Array) -> Block:
+    def _by_place(self, origin: _Origin, clips: Columns) -> Columns:
+        shown = by_leaf([origin.obs], OBS)
+        first = {path: column_of(batches) for path, batches in shown.items() if path not in clips}
+        blocks = [Block(first, self._num_envs), *(part.block for part in self._parts)]
+        columns = Block.join(blocks).columns | clips
+        # An observation's leaves keep their order.
+        return self._completed({path: columns[path] for path in shown} | columns, blocks)
+
+    def _block(
+        self, origin: _Origin, by_place: Columns, rows: Array, led: Array, rewards: Array
+    ) -> Block:
         """`rows` are places counted from the origin. A step led to those of them that `led` lists."""
-        first = {path: column_of(batches) for path, batches in by_leaf([origin.obs], OBS).items()}
-        whole = self._joined([Block(first, self._num_envs), *(part.block for part in self._parts)])
         columns: Columns = {}
-        for path, column in whole.columns.items():
+        for path, column in by_place.items():
             if under(path, OBS):
                 columns[path] = column.take(rows)
             else:

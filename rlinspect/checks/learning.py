@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from ..model.batch import BOOTSTRAP, EPISODE_ID, PADDING
-from ..model.columns import Array, Dense
+from ..model.columns import Array, Clips, Dense
 from ..model.recording import Line, Plot
 from .evidence import Check, Marks, Verdict
 from .new_batch import NewBatch
@@ -147,6 +147,7 @@ class TargetsMismatch(Check):
         kinds, rewards, terminated, values, targets, t = (c[rows].astype(float) for c in columns)
         # Without a bootstrap row, as on the old API stack, a chunk's last target cannot be known.
         ids = new.module.block.columns[EPISODE_ID].take(rows)
+        assert not isinstance(ids, Clips)
         episodes = ids.values if isinstance(ids, Dense) else ids.codes()
         followed = np.append((np.diff(t) == 1) & (episodes[1:] == episodes[:-1]), False)
         with np.errstate(invalid="ignore"):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
-from ..model.columns import Array, Blobs, Column, Dense, Path
+from ..model.columns import Array, Blobs, Column, Dense, Path, each_image, is_image_column
 from ..model.packet import ACTION, MODEL_OBS, OBS, TERMINATED, TRUNCATED, under
 from ..model.recording import Line, Plot
 from ..model.values import path_name
@@ -100,13 +101,7 @@ class ConstantObservation(Check):
             has_varied = path in fields and not fields[path][1].any()
             if path[-1] == "action_mask" or has_varied:
                 continue
-            # Equal images compress to equal bytes.
-            values = (
-                np.array(column.blobs.to_pylist(), object)
-                if isinstance(column, Blobs)
-                else column.values
-            )
-            if len(values := values[column.mask()]):
+            if len(values := _comparable(column)):
                 first, same = fields.get(path, (values[:1].copy(), np.ones(values.shape[1:], bool)))
                 alike = first.shape[1:] == values.shape[1:]
                 fields[path] = first, np.asarray(alike and same & (values == first).all(axis=0))
@@ -217,8 +212,19 @@ class ObservationScale(Check):
                 )
 
 
+def _comparable(column: Column) -> Array:
+    """The values that are present. Of images, one and any other that differs are enough."""
+    if isinstance(column, Dense):
+        return column.values[column.mask()]
+    if isinstance(column, Blobs) and not is_image_column(column):
+        return np.array(column.blobs.drop_null().to_pylist(), object)
+    pixels = (image.tobytes() for _, image in each_image(column))
+    first = list(islice(pixels, 1))
+    return np.array([*first, *islice((p for p in pixels if p not in first), 1)], object)
+
+
 def _has_images(column: Column) -> bool:
-    if isinstance(column, Blobs):
+    if not isinstance(column, Dense):
         return column.codec == "image"
     return len(column.shape) == 2 and min(column.shape) >= 16
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.columns import Array, Dense
+from ..model.columns import Array, Blobs, Column, Dense, each_image, is_image_column
 from ..model.packet import OBS
 from ..model.recording import Line, Plot
 from ..store.index import Fields
@@ -208,9 +208,14 @@ class SameStarts(Check):
 def _hashes(new: NewSteps, rows: Array) -> list[int]:
     hashes = [0] * len(rows)
     for _, column in new.columns(new.steps.before, OBS):
-        own = column.take(rows)
-        values = (
-            [v.tobytes() for v in own.values] if isinstance(own, Dense) else own.blobs.to_pylist()
-        )
-        hashes = [zlib.crc32(value or b"", so_far) for value, so_far in zip(values, hashes)]
+        for row, value in _as_bytes(column.take(rows)):
+            hashes[row] = zlib.crc32(value or b"", hashes[row])
     return hashes
+
+
+def _as_bytes(column: Column) -> Iterator[tuple[int, bytes | None]]:
+    if isinstance(column, Dense):
+        return enumerate(value.tobytes() for value in column.values)
+    if isinstance(column, Blobs) and not is_image_column(column):
+        return enumerate(column.blobs.to_pylist())
+    return ((row, image.tobytes()) for row, image in each_image(column))

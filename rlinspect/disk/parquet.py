@@ -64,16 +64,15 @@ def encoded(
     whole: bool = True,
 ) -> bytes:
     """`keys` are columns for other readers. A file that is read `whole` has one row group."""
-    table = to_table(block.with_resets(), as_text)
+    group_rows = max(block.rows if whole else block.rows * _ROW_GROUP_BYTES // block.nbytes, 1)
+    table = to_table(block.with_resets(), as_text, group_rows)
     for place, (name, column) in enumerate((keys or {}).items()):
         table = table.add_column(place, name, column)
     sink = pa.BufferOutputStream()
     pq.write_table(
         table.replace_schema_metadata({"about": about} if about else None),
         sink,
-        row_group_size=max(
-            block.rows if whole else block.rows * _ROW_GROUP_BYTES // block.nbytes, 1
-        ),
+        row_group_size=group_rows,
         compression="zstd",
         use_dictionary=[*_REPETITIVE, *(keys or ())],
         write_statistics=False,

@@ -13,7 +13,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..model.columns import Array, Blobs, Column, Columns, Dense, Path, blobs, dense, encode
+from ..model.columns import (
+    Array,
+    Blobs,
+    Clips,
+    Column,
+    Columns,
+    Dense,
+    Path,
+    blobs,
+    clips,
+    dense,
+    encode,
+)
 from ..model.report import Report
 from ..model.values import path_name
 from . import plain
@@ -32,12 +44,20 @@ def noting_text(report: Report) -> AsText:
     )
 
 
-def to_table(columns: Columns, as_text: AsText = lambda *_: None) -> pa.Table:
-    """Columns of equal length as a table, fit for Arrow's IPC files and for Parquet."""
+def to_table(
+    columns: Columns, as_text: AsText = lambda *_: None, group_rows: int | None = None
+) -> pa.Table:
+    """Columns of equal length as a table, fit for Arrow's IPC files and for Parquet.
+
+    With `group_rows`, each group of that many rows can be read without the others.
+    """
     fields, arrays, names = [], [], set()
     for path, column in columns.items():
         name = path_name(path).encode(errors="backslashreplace").decode()
-        array, about = _to_array(column, lambda v, name=name: as_text(name, type(v).__name__))  # type: ignore[misc]
+        if isinstance(column, Clips):
+            array, about = _clip_cells(column, group_rows), {"kind": "clips"}
+        else:
+            array, about = _to_array(column, lambda v, name=name: as_text(name, type(v).__name__))  # type: ignore[misc]
         while name in names:
             name += "_"
         names.add(name)
@@ -67,7 +87,9 @@ def from_table(table: pa.Table) -> Columns:
     return columns
 
 
-def _to_array(column: Column, as_text: Callable[[Any], None]) -> tuple[pa.Array, dict[str, Any]]:
+def _to_array(
+    column: Dense | Blobs, as_text: Callable[[Any], None]
+) -> tuple[pa.Array, dict[str, Any]]:
     if isinstance(column, Dense):
         dtype = column.values.dtype.newbyteorder("=")
         about = {
@@ -84,6 +106,30 @@ def _to_array(column: Column, as_text: Callable[[Any], None]) -> tuple[pa.Array,
     rows = zip(column.tolist(), column.mask())
     packed = [plain.dumps(value, as_text) if present else None for value, present in rows]
     return pa.array(packed, pa.large_binary()), {"kind": "values"}
+
+
+def _clip_cells(column: Clips, group_rows: int | None) -> pa.Array:
+    """Each image's place in its clip, and then that clip unless the row above has the same."""
+    anew = np.diff(column.numbers, prepend=-1) != 0
+    anew[:: group_rows or len(anew) + 1] = True
+    encoded, rows = column.clips.to_pylist(), (column.numbers, column.places, anew)
+    cells = [
+        None if number < 0 else bytes([place]) + (encoded[number] if new else b"")
+        for number, place, new in zip(*(field.tolist() for field in rows))
+    ]
+    return pa.array(cells, pa.large_binary())
+
+
+def _clips(array: pa.Array) -> Clips:
+    encoded, numbers, places = list[bytes](), [], []
+    for cell in array.cast(pa.large_binary()).to_pylist():
+        if cell and len(cell) > 1:
+            encoded.append(cell[1:])
+        elif cell is not None and not (cell and encoded):
+            raise ValueError("an image has no clip")
+        numbers.append(len(encoded) - 1 if cell else -1)
+        places.append(cell[0] if cell else 0)
+    return clips(encoded, numbers, places)
 
 
 def _in_arrow(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -112,6 +158,8 @@ def _from_array(array: pa.Array, about: dict[str, Any]) -> Column:
     if kind in ("text", "image"):
         # The copy lets go of the rest of the file's buffer.
         return Blobs(kind, pa.concat_arrays([array.cast(pa.large_binary())]))
+    if kind == "clips":
+        return _clips(array)
     if kind != "values":
         raise ValueError(f"its kind {kind!r} is unknown")
     packed = array.to_pylist()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from ..errors import suggestion
 from ..model.batch import MOMENTS, StoredBatch
-from ..model.columns import Array
+from ..model.columns import Array, Clips
 from ..model.events import IterationEnded
 from ..model.packet import Block
 from ..model.recording import ByIteration, History, Point, Recording, SavedFinding
@@ -29,7 +29,8 @@ from .errors import DAMAGE, FileError, MissingFileError
 from .json_values import as_finding, as_label, as_module, describe_module, dumps
 from .paths import local_path, path_to_write
 
-FORMAT = 1
+# Format 2 added clips. A file that has none says 1, so that older releases open it.
+FORMAT = 2
 _MANIFEST = "recording.json"
 _IPC = pa.ipc.IpcWriteOptions(compression="zstd")
 
@@ -46,7 +47,7 @@ def save_recording(
 ) -> None:
     """Write the store, or only the episodes with `serials`. `like` lends its permissions."""
     target = path_to_write(path, "a recording", ".zip")
-    as_text, block_rows = noting_text(store.report), list[int]()
+    as_text, block_rows, layouts = noting_text(store.report), list[int](), set[Hashable]()
     with replacing(target, like) as file, zipfile.ZipFile(file, "w") as archive:
 
         def write(name: str, table: pa.Table) -> None:
@@ -59,6 +60,7 @@ def save_recording(
         def write_block(block: Block) -> None:
             write(f"blocks/{len(block_rows)}", to_table(block.with_resets(), as_text))
             block_rows.append(block.rows)
+            layouts.update(column.layout for column in block.columns.values())
 
         recording = recording_of(store, serials, write_block)
         history = recording.history
@@ -66,7 +68,7 @@ def save_recording(
         for name, table in _tables(recording, history, as_text):
             write(name, table)
         manifest = {
-            "format": FORMAT,
+            "format": FORMAT if Clips.layout in layouts else 1,
             "title": title,
             "iteration": iteration,
             "counts": history.counts,

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import pickle
-import struct
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, TypeGuard
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from .images import as_clip, clip_dtype, decode_clip, decode_image, encode_image, image_dtype
 
 Array = NDArray[Any]
 # Where a value sits, such as ("obs", "goal"). A position in a tuple is written (i,).
@@ -21,12 +22,6 @@ Codec = Literal["text", "image", "object"]
 
 # Larger arrays stay whole in one table column.
 MAX_SPREAD = 64
-_IMAGE_HEADER = struct.Struct("<4s3I")
-_ZSTD = pa.Codec("zstd", 3)
-# On a game's screen this level saves another third. On larger images it would take milliseconds.
-_THOROUGH_ZSTD, _MAX_THOROUGH_BYTES = pa.Codec("zstd", 9), 128_000
-# On a stack of screens as floats, this level is a fifth faster and no larger.
-_FLOAT_ZSTD = pa.Codec("zstd", 2)
 _LARGEST_EXACT_FLOAT = 2**53
 _BYTES_PER_SLICE = 1_000_000
 # Arrow's default allocator keeps freed blocks to itself, and the process would outgrow `memory`.
@@ -45,14 +40,7 @@ def encode(codec: Codec, value: Any) -> bytes:
         return value.encode("utf-8", "backslashreplace")
     if codec == "object":
         return pickle.dumps(value, protocol=4)
-    header = _IMAGE_HEADER.pack(value.dtype.str.encode(), *(*value.shape, 0)[:3])
-    thorough = value.dtype == np.uint8 and value.nbytes <= _MAX_THOROUGH_BYTES
-    zstd = _THOROUGH_ZSTD if thorough else _FLOAT_ZSTD if value.dtype.kind == "f" else _ZSTD
-    return header + zstd.compress(np.ascontiguousarray(value).view(np.uint8), asbytes=True)
-
-
-def image_dtype(blob: bytes) -> np.dtype[Any]:
-    return np.dtype(_IMAGE_HEADER.unpack_from(blob)[0].rstrip(b"\0").decode())
+    return encode_image(value)
 
 
 def decode(codec: Codec, blob: bytes) -> Any:
@@ -63,9 +51,7 @@ def decode(codec: Codec, blob: bytes) -> Any:
             return pickle.loads(blob)
         except Exception as error:  # noqa: BLE001 - a user's class may fail in any way
             return f"<a recorded object that this process cannot rebuild: {error}>"
-    dtype, shape = image_dtype(blob), [side for side in _IMAGE_HEADER.unpack_from(blob)[1:] if side]
-    pixels = _ZSTD.decompress(blob[_IMAGE_HEADER.size :], math.prod(shape) * dtype.itemsize)
-    return np.frombuffer(pixels, dtype).reshape(shape)
+    return decode_image(blob)
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,8 +129,74 @@ class Blobs:
         return [None if b is None else decode(self.codec, b) for b in self.blobs.to_pylist()]
 
 
-Column = Dense | Blobs
+@dataclass(frozen=True, slots=True)
+class Clips:
+    """Images that are compressed several at a time. Each row has a clip's number, or -1 if it is
+    absent, and its place in that clip.
+    """
+
+    clips: pa.LargeBinaryArray
+    numbers: Array
+    places: Array
+    codec: ClassVar[Codec] = "image"
+    layout: ClassVar[Hashable] = "clips"
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def nbytes(self) -> int:
+        return self.clips.get_total_buffer_size() + self.numbers.nbytes + self.places.nbytes
+
+    def bytes_before(self, rows: Array) -> Array:
+        """A clip's bytes are shared out among its rows."""
+        sizes = np.append(pc.binary_length(self.clips).to_numpy() + 8, 0)
+        shares = sizes[self.numbers] / np.bincount(self.numbers + 1)[self.numbers + 1]
+        own = self.numbers.itemsize + self.places.itemsize
+        return np.append(0, np.cumsum(shares + own))[rows].round().astype(np.int64)
+
+    def mask(self) -> Array:
+        return self.numbers >= 0
+
+    def take(self, rows: Array) -> Clips:
+        """It holds on to no clip but those of its own rows."""
+        numbers = self.numbers[rows]
+        used = np.unique(numbers[numbers >= 0])
+        anew = np.where(numbers < 0, -1, used.searchsorted(numbers)).astype(np.int32)
+        whole = len(used) == len(self.clips)
+        kept = self.clips if whole else pc.take(self.clips, used, memory_pool=_POOL)
+        return Clips(kept, anew, self.places[rows])
+
+    def tolist(self) -> list[Any]:
+        found = {row: image.copy() for row, image in each_image(self)}
+        return list(map(found.get, range(len(self))))
+
+
+Column = Dense | Blobs | Clips
 Columns = dict[Path, Column]
+
+
+def is_image_column(column: Column) -> TypeGuard[Blobs | Clips]:
+    return not isinstance(column, Dense) and column.codec == "image"
+
+
+def each_image(column: Blobs | Clips, kinds: str = "buif") -> Iterator[tuple[int, Array]]:
+    """The rows whose images have a type of these kinds, each with its image, in no set order.
+
+    They come one at a time, since an image may be thousands of times its stored size.
+    """
+    if isinstance(column, Blobs):
+        for row, stored in enumerate(column.blobs):
+            if (blob := stored.as_py()) and image_dtype(blob).kind in kinds:
+                yield row, decode_image(blob)
+        return
+    rows = np.flatnonzero(column.mask())
+    rows = rows[np.argsort(column.numbers[rows], kind="stable")]
+    numbers, firsts = np.unique(column.numbers[rows], return_index=True)
+    for number, own in zip(numbers.tolist(), np.split(rows, firsts[1:])):
+        if clip_dtype(clip := column.clips[number].as_py()).kind in kinds:
+            images = decode_clip(clip)
+            yield from zip(own.tolist(), (images[place] for place in column.places[own].tolist()))
 
 
 def dense(values: Array, present: Array | None = None, listed: bool = False) -> Dense:
@@ -160,6 +212,11 @@ def blobs(codec: Codec, encoded: Sequence[bytes | None]) -> Blobs:
         present = [blob is not None for blob in encoded]
         buffers[0] = pa.py_buffer(np.packbits(present, bitorder="little"))
     return Blobs(codec, pa.Array.from_buffers(pa.large_binary(), len(encoded), buffers))
+
+
+def clips(encoded: Sequence[bytes], numbers: ArrayLike, places: ArrayLike) -> Clips:
+    rows = np.asarray(numbers, np.int32), np.asarray(places, np.uint8)
+    return Clips(blobs("image", encoded).blobs, *rows)
 
 
 def from_array(values: Array, present: Array | None = None) -> Column:
@@ -217,6 +274,7 @@ def repeats(column: Column, other: Column) -> bool:
         return isinstance(other, Dense) and same_values(column.values, other.values)
     return (
         column.layout == other.layout
+        and isinstance(column, Blobs)
         and isinstance(other, Blobs)
         and column.blobs.equals(other.blobs)
     )
@@ -236,6 +294,8 @@ def concat(pieces: Sequence[Column | int]) -> Column:
             and (dtype := common_dtype(alike)) is not None
         ):
             return _concat_dense(pieces, first, dtype)
+    if any(isinstance(c, Clips) for c in columns) and all(map(is_image_column, columns)):
+        return _concat_clips(list(map(_as_clips, pieces)))
     codec: Codec = "object"
     if isinstance(first, Blobs) and all(column.layout == first.codec for column in columns):
         codec = first.codec
@@ -258,6 +318,24 @@ def _concat_dense(pieces: Sequence[Any], first: Dense, dtype: np.dtype[Any]) -> 
         return Dense(values, None, first.listed)
     present = [np.zeros(p, bool) if isinstance(p, int) else p.mask() for p in pieces]
     return dense(values, np.concatenate(present), first.listed)
+
+
+def _concat_clips(pieces: Sequence[Clips]) -> Clips:
+    firsts = np.cumsum([0, *(len(piece.clips) for piece in pieces)]).tolist()
+    numbers = [np.where(p.mask(), p.numbers + first, p.numbers) for p, first in zip(pieces, firsts)]
+    places = np.concatenate([piece.places for piece in pieces])
+    return Clips(
+        pa.concat_arrays([p.clips for p in pieces], _POOL), np.concatenate(numbers), places
+    )
+
+
+def _as_clips(piece: Column | int) -> Clips:
+    if isinstance(piece, Clips):
+        return piece
+    images = _as_blobs(piece, "image").to_pylist()
+    present = np.array([image is not None for image in images], bool)
+    numbers = np.where(present, np.cumsum(present) - 1, -1)
+    return clips(list(map(as_clip, filter(None, images))), numbers, np.zeros(len(images)))
 
 
 def _as_blobs(piece: Column | int, codec: Codec) -> pa.LargeBinaryArray:
@@ -292,9 +370,7 @@ def non_finite_rows(column: Column, *, allow_infinity: bool = False) -> Array:
                 bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))
         if column.present is not None:
             bad &= column.present
-    elif isinstance(column, Blobs) and column.codec == "image":
-        # One at a time, since an image may be thousands of times its stored size.
-        for row, stored in enumerate(column.blobs):
-            if (blob := stored.as_py()) and image_dtype(blob).kind == "f":
-                bad[row] = not np.isfinite(decode("image", blob)).all()
+    elif is_image_column(column):
+        for row, image in each_image(column, "f"):
+            bad[row] = not np.isfinite(image).all()
     return bad

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .columns import Array, Blobs, Columns, Dense, Path
+from .columns import Array, Columns, Dense, Path, is_image_column
 from .values import to_values
 
 
@@ -51,6 +51,6 @@ def as_sequence(columns: Columns, root: Path, length: int) -> Any:
         values = np.ma.masked_array(whole.values[latest], mask=False)
         values[~whole.present] = np.ma.masked
         return values
-    if any(isinstance(column, Blobs) and column.codec == "image" for column in columns.values()):
+    if any(map(is_image_column, columns.values())):
         return Lazy(columns, root, length)
     return to_values(columns, root, length)

@@ -13,14 +13,23 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError, suggestion
-from ..model.columns import Array, Column, Dense, Path, common_dtype, dense, is_image
+from ..model.columns import (
+    Array,
+    Column,
+    Dense,
+    Path,
+    common_dtype,
+    dense,
+    is_image,
+    is_image_column,
+)
 from ..model.packet import MODEL_ACTION, MODEL_OBS
 from ..model.values import leaves, path_name
 from ..store.store import Store
 from ..tables.alignment import FINGERPRINT, fingerprint
 from ..tables.cells import add_named, categories, to_pandas, with_gaps
 from ..tables.query import matches
-from ..tables.steps import is_image_column, within
+from ..tables.steps import within
 from .recorded import Recorded
 from .rows import Rows
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 from ..errors import ArgumentError, suggestion
 from ..model.batch import AGENT_ID, EPISODE_ID, KINDS, LINEAGE, ModuleBatch, T
-from ..model.columns import Column, Dense
+from ..model.columns import Column, Dense, is_image_column
 from ..model.values import path_name
 from ..store.batch_log import BatchLog
 from .cells import add_named, categories, to_pandas
-from .steps import column_names, is_image_column, within
+from .steps import column_names, within
 
 # What explains an update stands first.
 _FIRST = (

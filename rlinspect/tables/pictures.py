@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .steps import is_image_column, within
+from ..model.columns import is_image_column
+from .steps import within
 from .timeline import Timeline
 
 FRAME_SOURCE = "frame"

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..errors import ArgumentError, suggestion
-from ..model.columns import Array, Blobs, Column, Dense
+from ..model.columns import Array, Column, Dense
 from ..model.packet import TERMINATED, TRUNCATED, Block
 from ..model.values import path_name
 from ..store.snapshot import Snapshot
@@ -126,7 +126,7 @@ def _fill(target: Array, column: Column) -> None:
 
 
 def _holds(column: Column) -> Literal["real", "whole", "text"] | None:
-    if isinstance(column, Blobs):
+    if not isinstance(column, Dense):
         return "text" if column.codec == "text" else None
     if column.shape or column.values.dtype.kind == "c":
         return None

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError, suggestion
-from ..model.columns import Array, Blobs, Column, Dense, Path
+from ..model.columns import Array, Column, Dense, Path, is_image_column
 from ..model.packet import ENV_T, MODEL_OBS, TERMINATED, TRUNCATED, under
 from ..model.values import path_name
 from ..store.index import PHASES, has_trials
@@ -161,7 +161,3 @@ def _by_shape(rows: Rows, path: Path, with_images: bool) -> Iterator[Column]:
             yield rows.column(path, lambda c, shape=shape: getattr(c, "shape", None) == shape)  # type: ignore[misc]
     elif sources:
         yield rows.column(path, lambda column: with_images or not is_image_column(column))
-
-
-def is_image_column(column: Column) -> bool:
-    return isinstance(column, Blobs) and column.codec == "image"

@@ -7,8 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from ..model.columns import Array, Column, Dense
-from ..tables.steps import is_image_column
+from ..model.columns import Array, Column, Dense, is_image_column
 from ..tables.timeline import Timeline
 from .payload import TypedArray, exact_text, narrowest_whole, shorten, typed_array
 

@@ -165,8 +165,8 @@ def test_columns_and_keys_added_later_are_passed_over(tmp_path):
 
 
 def test_newer_foreign_and_missing_files(tmp_path):
-    with pytest.raises(rlinspect.FileError, match=r"format 2.*Upgrade"):
-        rlinspect.load(rewritten(tmp_path / "newer", with_manifest(format=2)))
+    with pytest.raises(rlinspect.FileError, match=r"format 3.*Upgrade"):
+        rlinspect.load(rewritten(tmp_path / "newer", with_manifest(format=3)))
     with pytest.raises(rlinspect.FileError, match=r"damaged.*block"):
         rlinspect.load(rewritten(tmp_path / "wrong", with_manifest(block_rows=[])))
     with pytest.raises(rlinspect.FileError, match="not a recording"):

@@ -70,15 +70,14 @@ class ModuleSteps(VectorSteps):
                 columns[path] = _with_gaps(join(own), has.repeat(self._num_envs))
         return columns | {WEIGHTS_SEQ_NO: Dense(np.repeat(weights, self._num_envs))}
 
-    def _joined(self, blocks: list[Block]) -> Block:
-        whole = Block.join(blocks)
-        if any(under(path, MODEL_OBS) for path in whole.columns):
-            whole = Block.join(list(self._each_with_model_obs(blocks, whole)))
-        return Block(without_repeat(whole.columns, MODEL_ACTION), whole.rows)
+    def _completed(self, columns: Columns, blocks: list[Block]) -> Columns:
+        if any(under(path, MODEL_OBS) for path in columns):
+            columns = columns | Block.join(list(self._each_with_model_obs(blocks, columns))).columns
+        return without_repeat(columns, MODEL_ACTION)
 
-    def _each_with_model_obs(self, blocks: list[Block], whole: Block) -> Iterator[Block]:
+    def _each_with_model_obs(self, blocks: list[Block], whole: Columns) -> Iterator[Block]:
         """In a part with steps that lacks them, the module saw just what the env showed."""
-        shown = {MODEL + path: column for path, column in whole.columns.items() if under(path, OBS)}
+        shown = {MODEL + path: column for path, column in whole.items() if under(path, OBS)}
         start = -self._num_envs
         for block in blocks:
             columns, rows = block.columns, np.arange(start, start + block.rows)
