@@ -258,9 +258,9 @@ def common_dtype(arrays: Sequence[Array]) -> np.dtype[Any] | None:
 def same_values(one: Array, other: Array) -> bool:
     """NaN equals itself here."""
     if one.dtype.kind == "f" and one.dtype == other.dtype and one.itemsize <= 8:
-        # Comparing the bits takes a tenth of the time.
-        bits = f"u{one.itemsize}"
-        return np.array_equal(one.view(bits), other.view(bits))
+        # Comparing the bytes takes a tenth of the time.
+        ours, theirs = (pa.py_buffer(np.ascontiguousarray(array)) for array in (one, other))
+        return one.shape == other.shape and ours.equals(theirs)
     return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
 
 
