@@ -1,4 +1,5 @@
 import gc
+import json
 import threading
 from contextlib import ExitStack
 
@@ -9,6 +10,7 @@ from xdist.scheduler import LoadFileScheduling
 
 from tests.support.forked_workers import forked_workers
 from tests.support.local_ray import keep_ray_local, local_ray
+from tests.support.quick_stacks import speed_up_stacks
 
 settings.register_profile(
     "seeded",
@@ -22,6 +24,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     keep_ray_local()
+    speed_up_stacks()
 
 
 def pytest_collection_finish():
@@ -52,9 +55,23 @@ def _close_dataset(algo):
 
 
 @pytest.fixture(scope="session")
-def ray_cluster():
-    with forked_workers() as runtime_env, local_ray(runtime_env=runtime_env):
+def forking_runtime_env():
+    with forked_workers() as runtime_env:
+        yield runtime_env
+
+
+@pytest.fixture(scope="session")
+def ray_cluster(forking_runtime_env):
+    with local_ray(runtime_env=forking_runtime_env):
         yield
+
+
+@pytest.fixture
+def forking_in_subprocesses(forking_runtime_env, monkeypatch):
+    """A Ray that a subprocess starts forks its workers too."""
+    if forking_runtime_env:
+        job = json.dumps({"runtime_env": forking_runtime_env})
+        monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", job)
 
 
 @pytest.fixture

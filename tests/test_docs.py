@@ -26,6 +26,7 @@ from tests.support.pages import examples
 from tests.support.tutorials import execute
 
 
+@pytest.mark.usefixtures("forking_in_subprocesses")
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebook(path, tmp_path):
     """A tutorial asserts what it claims, so running it is the test."""

@@ -285,6 +285,7 @@ def large_data_on_two_cpus(folder):
     return algo
 
 
+@pytest.mark.usefixtures("forking_in_subprocesses")
 def test_large_data_goes_through_ray_data_without_hanging_on_two_cpus(tmp_path):
     code = (
         "import pathlib, sys, tests.offline.test_new_stack as t;"

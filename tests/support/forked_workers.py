@@ -81,6 +81,9 @@ def _serve(fd):
     import ray.rllib.algorithms  # noqa: F401
     import torch._dynamo  # noqa: F401 - an optimizer imports it
 
+    from tests.support.quick_stacks import speed_up_stacks
+
+    speed_up_stacks()
     gc.freeze()
     server = _Server(None, _Worker, bind_and_activate=False)
     server.socket = socket.socket(fileno=int(fd))

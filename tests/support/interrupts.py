@@ -29,11 +29,14 @@ def interrupt_at(point=None):
     seen = Interruption()
 
     def profile(frame, event, _):
-        caller = frame.f_back if event == "call" and frame.f_back else frame
-        ours = any(f.f_code.co_filename.startswith(_PACKAGE) for f in (frame, caller))
+        if event == "c_return":
+            caller = frame
         # Closing a generator counts as a call, but there Python would drop the interrupt.
-        begins = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
-        if ours and (begins or event == "c_return"):
+        elif event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+            caller = frame.f_back or frame
+        else:
+            return
+        if _PACKAGE in frame.f_code.co_filename or _PACKAGE in caller.f_code.co_filename:
             seen.points += 1
             if seen.points - 1 == point:
                 sys.setprofile(None)

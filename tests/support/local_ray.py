@@ -32,6 +32,9 @@ def keep_ray_local():
         SDL_VIDEODRIVER="dummy",
         SDL_AUDIODRIVER="dummy",
         OMP_NUM_THREADS="1",
+        # Ray would start a worker for each logical CPU, most of them in vain.
+        RAY_enable_worker_prestart="0",
+        RAY_prestart_worker_first_driver="0",
     )
 
 
@@ -41,6 +44,8 @@ def local_ray(**options):
 
     # With only as many logical CPUs as a small machine has, actors would wait forever.
     ray.init(address="local", num_cpus=8, include_dashboard=False, log_to_driver=False, **options)
+    # It would read every worker's log ten times a second, for nobody.
+    ray._private.worker.global_worker.node.kill_log_monitor()
     try:
         yield
     finally:
