@@ -258,7 +258,13 @@ class Dashboard(_Parts):
             self.refresh()
 
     def _on_change(self) -> None:
-        if self.comm is not None:
+        if self.comm is None:
+            return
+        bar = self.views[RunView.name]
+        assert isinstance(bar, RunView)
+        if bar.has_come_to_rest():
+            self._pacer.hurry()
+        else:
             self._pacer.ask()
 
     def _catch_up(self) -> None:

@@ -48,9 +48,19 @@ class Pacer:
             return
         with uninterrupted(), self._lock:
             if self._timer is None:
-                self._timer = threading.Timer(max(self._next - time.monotonic(), 0.02), self._run)
-                self._timer.name, self._timer.daemon = "rlinspect-refresh", True
-                self._timer.start()
+                self._start(self._next - time.monotonic())
+
+    def hurry(self) -> None:
+        """Refresh without the pause, for news that the user is waiting for."""
+        with uninterrupted(), self._lock:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._start(0)
+
+    def _start(self, pause: float) -> None:
+        self._timer = threading.Timer(max(pause, 0.02), self._run)
+        self._timer.name, self._timer.daemon = "rlinspect-refresh", True
+        self._timer.start()
 
     def _run(self) -> None:
         started = time.thread_time()

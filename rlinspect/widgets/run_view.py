@@ -37,6 +37,8 @@ class RunView(View):
 
     name = "run"
     shown = Part[ShownRun]()
+    # The run that a button last acted on, until it pauses or ends.
+    _steered: Run | None = None
 
     def available(self) -> bool:
         return self.workspace.attachment is not None
@@ -60,6 +62,14 @@ class RunView(View):
             "error": None if run.error is None else _error_texts(run.error),
         }
 
+    def has_come_to_rest(self) -> bool:
+        """True once, when the run that a button acted on has paused or ended."""
+        run = self._steered
+        if run is None or run.state not in ("paused", "ended"):
+            return False
+        self._steered = None
+        return True
+
     def on_train(self, iterations: str = "") -> None:
         text = iterations.strip()
         if text and not text.isdecimal():
@@ -68,28 +78,32 @@ class RunView(View):
                 "leave the field empty to train until you stop."
             )
         self._trainer.train(int(text) if text else None, until=None, background=True)
-        self.refresh()
+        self._acted()
 
     def on_pause(self) -> None:
         if run := self._unfinished():
             run.pause(wait=False)
-        self.refresh()
+        self._acted()
 
     def on_step(self) -> None:
         if run := self._unfinished():
             run.step(wait=False)
         else:
             self._trainer.train(1, until=None, background=True)
-        self.refresh()
+        self._acted()
 
     def on_resume(self) -> None:
         if run := self._unfinished():
             run.resume()
-        self.refresh()
+        self._acted()
 
     def on_stop(self) -> None:
         if run := self._unfinished():
             run.stop(wait=False)
+        self._acted()
+
+    def _acted(self) -> None:
+        self._steered = self._trainer.run
         self.refresh()
 
     @property

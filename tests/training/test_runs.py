@@ -10,6 +10,7 @@ import pytest
 
 import rlinspect
 from rlinspect import ArgumentError, UnsupportedError
+from rlinspect.widgets import pacing
 from tests.support.configs import OLD_RAY, dqn, per_agent, ppo, weights
 from tests.support.dashboards import ask
 from tests.support.envs import TOGETHER, Game, Ledger, assert_matches_log, env_log
@@ -240,3 +241,19 @@ def test_the_bar(ins, algo):
     ins.detach()
     board.refresh()
     assert "run" not in [name for name, _ in board.shell["views"]]
+
+
+@pytest.mark.parametrize(("button", "status"), [("pause", "Paused"), ("stop", "Stopped")])
+def test_the_bar_shows_what_a_button_did_without_waiting_its_turn(ins, monkeypatch, button, status):
+    for limit in ("_MIN_PAUSE_SECONDS", "_MAX_PAUSE_SECONDS"):
+        monkeypatch.setattr(pacing, limit, 3600)
+    board, gate = ins.dashboard, Gate(ins)
+    ins._store.changed()
+    eventually(lambda: board._pacer._next)
+    ask(board, "run", "train")
+    gate.reached.wait()
+    ask(board, "run", button)
+    assert board.run_shown["status"].startswith(("Pausing", "Stopping"))
+    gate.opened.set()
+    eventually(lambda: board.run_shown["status"] == status)
+    eventually(lambda: board.episodes_table["total"] == len(ins.episodes) > 0)
