@@ -222,10 +222,8 @@ class VectorSteps(Log):
             calls = self._latest
             filler = next((batch for batch in calls.actions if batch is not None), None)
             taken = [filler if batch is None else batch for batch in calls.actions]
-            shown, actions = (
-                by_leaf(calls.obs, OBS),
-                {} if filler is None else by_leaf(taken, ACTION),
-            )
+            actions = {} if filler is None else by_leaf(taken, ACTION)
+            shown = by_leaf(calls.obs, OBS)
             clip_bytes = sum(self._add_to_clips(path, shown.pop(path)) for path in self._clips)
             columns = {path: column_of(batches) for path, batches in (shown | actions).items()}
             columns |= self._more_columns(calls, [self._shown, *calls.obs[:-1]])
