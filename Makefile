@@ -52,7 +52,7 @@ zoo: install
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
 CORE_TESTS := tests/store tests/episodes tests/widgets tests/checks tests/rllib tests/replay \
-	tests/training tests/formats tests/offline tests/disk
+	tests/training tests/formats tests/offline tests/disk tests/capture tests/whatif tests/sharing
 
 compat: .venv/oldest/installed .venv/newest/installed
 	.venv/oldest/bin/python $(PYTEST) $(CORE_TESTS) $(PYTEST_FLAGS)

@@ -98,6 +98,8 @@ def test_infos_keep_the_types_and_keys_that_merging_loses(mode):
 
 @pytest.mark.parametrize("as_list", [False, True])
 def test_what_vector_wrappers_change_is_recorded_as_the_loop_got_it(as_list):
+    if as_list and gym.__version__.startswith("1.1."):
+        pytest.skip("Its DictInfoToList cannot take what its RecordEpisodeStatistics gives.")
     mode, wrappers = AutoresetMode.NEXT_STEP, gym.wrappers.vector
     inner = wrappers.TransformReward(vector(mode), lambda reward: reward * 2)
     inner = wrappers.RecordEpisodeStatistics(inner)
