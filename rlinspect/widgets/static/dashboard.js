@@ -4,7 +4,7 @@ import { connect } from "./connection.js";
 import { h } from "./dom.js";
 import { createFeedback } from "./feedback.js";
 import { keepFocusIn, keepKeysIn, keys, refill } from "./keyboard.js";
-import { fullWindowButton } from "./layout.js";
+import { fitWindow, fullWindowButton } from "./layout.js";
 import { loadPlotly } from "./plot.js";
 import { actOnceIn, stillWhilePressed } from "./pointer.js";
 import { keepStill } from "./still.js";
@@ -46,7 +46,7 @@ export async function mount(model, el, load) {
   const connection = connect(model, root, live);
   const unanswered = new Map();
   const still = keepStill(root, model);
-  const cleanups = [still.stop, connection.close, keepKeysIn(root)];
+  const cleanups = [still.stop, connection.close, keepKeysIn(root), fitWindow(root)];
   const whenStill = stillWhilePressed(root);
   const listen = (event, listener) => {
     const deferred = (message) => whenStill(() => listener(message));

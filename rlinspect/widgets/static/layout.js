@@ -4,6 +4,21 @@ import { h } from "./dom.js";
 import { keys } from "./keyboard.js";
 
 const LEAST_SHARE = 0.12;
+// Of a browser's own tabs and address bar.
+const BROWSER_BARS_HEIGHT = 110;
+
+// VS Code and Colab put outputs in a frame of their own, whose height says nothing of the window's.
+const inOutputFrame = () => window !== window.top && !document.querySelector(".jp-Notebook");
+
+// Returns how to stop.
+export function fitWindow(root) {
+  const fit = () => {
+    if (inOutputFrame()) root.style.setProperty("--rli-window-height", `${window.outerHeight - BROWSER_BARS_HEIGHT}px`);
+  };
+  fit();
+  window.addEventListener("resize", fit);
+  return () => window.removeEventListener("resize", fit);
+}
 
 // The element takes the room that its neighbours leave, and scrolls if that is too little.
 export function fills(element) {
@@ -65,7 +80,7 @@ export function fullWindowButton(root) {
     element.textContent = full ? "Leave full window" : "Full window";
     element.focus({ preventScroll: true });
   };
-  const element = h("button.button", { type: "button", onclick: toggle }, "Full window");
+  const element = h("button.button", { type: "button", hidden: inOutputFrame(), onclick: toggle }, "Full window");
   root.addEventListener("keydown", (event) => {
     if (event.key === "Escape" && root.popover && !event.defaultPrevented && event.target.tagName !== "INPUT") toggle();
   });
