@@ -14,14 +14,13 @@ from ..tables.cells import short_id
 from ..tables.differences import Pair, shares, trajectory_starts
 from ..tables.state_map import Bins
 from ..tables.step_columns import Kind, narrowed, read_columns
-from .style import COLORS, Figure, axis, label, thin
+from .style import COLORS, Figure, axis, label, legend, thin
 
 _POINTS_PER_SIDE = 2400
 _MAX_BARS = 12
 _HISTOGRAM_CELLS = 36
 _PANELS_ACROSS = 3
 _PANEL_PIXELS, _GAP_PIXELS = 170, 70
-_LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
 
 
 def trajectories_figure(
@@ -47,7 +46,7 @@ def trajectories_figure(
         "height": 330,
         "margin": {"l": 55, "r": 10, "t": 30, "b": 40},
         "showlegend": True,
-        "legend": _LEGEND,
+        "legend": legend(),
         "hovermode": "closest",
         "uirevision": label(f"{x} {y}"),
     }
@@ -87,7 +86,7 @@ def distributions_figure(
         "meta": {"least": height * 2 // 5 + 90},
         "margin": {"l": 55, "r": 10, "t": 30, "b": 60},
         "showlegend": True,
-        "legend": _LEGEND,
+        "legend": legend(),
         "barmode": "overlay",
     }
     data = []

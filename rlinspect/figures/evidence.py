@@ -8,7 +8,7 @@ import numpy as np
 
 from ..model.columns import Array
 from ..model.recording import Line, Plot
-from .style import COLORS, Figure, Trace, axis, floats, label, thin
+from .style import COLORS, Figure, Trace, axis, floats, label, legend, thin
 
 _MAX_POINTS = 400
 _ALARM = COLORS[3]
@@ -18,7 +18,7 @@ def evidence_figure(plot: Plot) -> Figure:
     data = [
         _trace(line, COLORS[place % len(COLORS)], place) for place, line in enumerate(plot.lines)
     ]
-    layout = _layout(plot.x, plot.y, legend=len(data) > 1 or plot.beside is not None)
+    layout = _layout(plot.x, plot.y, has_legend=len(data) > 1 or plot.beside is not None)
     if plot.beside is not None:
         data.append(_trace(plot.beside, _ALARM, 0) | {"yaxis": "y2"})
         layout["yaxis2"] = axis(
@@ -49,7 +49,7 @@ def steps_figure(episode: str, t: Array, columns: dict[str, Array], offending: A
         | {"x": ticks, "y": np.zeros(len(ticks)), "yaxis": "y2", "hoverinfo": "x"}
     )
     name = next(iter(columns)) if len(columns) == 1 else "value"
-    layout = _layout(f"step of episode {episode}", name, legend=True)
+    layout = _layout(f"step of episode {episode}", name, has_legend=True)
     layout["yaxis2"] = {"overlaying": "y", "range": [-0.05, 1], "visible": False}
     return {"data": data, "layout": layout}
 
@@ -71,14 +71,14 @@ def _trace(line: Line, color: str, place: int) -> Trace:
     }
 
 
-def _layout(x: str, y: str, *, legend: bool) -> dict[str, Any]:
+def _layout(x: str, y: str, *, has_legend: bool) -> dict[str, Any]:
     return {
         "xaxis": axis(x),
         "yaxis": axis(y, exponentformat="e"),
         "height": 240,
-        "margin": {"l": 50, "r": 32, "t": 28 if legend else 10, "b": 40},
+        "margin": {"l": 50, "r": 32, "t": 28 if has_legend else 10, "b": 40},
         "modebar": {"orientation": "v"},
-        "showlegend": legend,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "showlegend": has_legend,
+        "legend": legend(),
         "hovermode": "closest",
     }

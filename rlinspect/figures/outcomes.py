@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .style import COLORS, Figure, axis, floats, label
+from .style import COLORS, Figure, axis, floats, label, legend
 
 
 def outcomes_figure(firsts: pd.DataFrame) -> Figure:
@@ -39,6 +39,6 @@ def outcomes_figure(firsts: pd.DataFrame) -> Figure:
         "xaxis": axis("first action", type="category"),
         "yaxis": axis("discounted return"),
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "legend": legend(),
     }
     return {"data": [returns, critic] if len(estimates) else [returns], "layout": layout}

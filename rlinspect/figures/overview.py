@@ -12,7 +12,7 @@ from ..model.columns import Array
 from ..model.recording import Point
 from ..store.index import ABANDONED, RUNNING, Index, is_ranked
 from ..store.retention import spread
-from .style import COLORS, Figure, axis, label, thin
+from .style import COLORS, Figure, axis, label, legend, thin
 
 _MAX_POINTS, _MIN_POINTS = 1200, 32
 _MAX_CURVE_POINTS = 400
@@ -133,16 +133,7 @@ def overview_figure(
         # Along the top, the toolbar would cover the end of the legend.
         "modebar": {"orientation": "v"},
         "showlegend": True,
-        "legend": {
-            "orientation": "h",
-            "x": 0,
-            "y": 1,
-            "yanchor": "bottom",
-            "traceorder": "normal",
-            "maxheight": 52,
-            "tracegroupgap": 0,
-            "font": {"size": 10},
-        },
+        "legend": legend(traceorder="normal", maxheight=52, tracegroupgap=0, font={"size": 10}),
         "hovermode": "closest",
         "dragmode": "select",
         "uirevision": name,

@@ -61,6 +61,11 @@ def axis(title: object, **settings: Any) -> dict[str, Any]:
     }
 
 
+def legend(**settings: Any) -> dict[str, Any]:
+    """In rows at the figure's top. Tied to the plot, it would cover it once it needs a row less."""
+    return {"orientation": "h", "x": 0, "y": 1, "yref": "container", "yanchor": "top", **settings}
+
+
 def floats(values: Any) -> Array:
     """A numpy or pandas column as floats, with NaN for what is missing or infinite.
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..model.recording import Line
-from .style import COLORS, Figure, Trace, axis, floats, label, thin
+from .style import COLORS, Figure, Trace, axis, floats, label, legend, thin
 
 _MAX_POINTS = 6000
 _PANEL_PIXELS, _GAP = 68, 0.26
@@ -69,13 +69,7 @@ def training_figure(
         "margin": {"l": 50, "r": 32, "t": 36, "b": 40},
         "modebar": {"orientation": "v"},
         "showlegend": True,
-        "legend": {
-            "orientation": "h",
-            "x": 0,
-            "y": 1.02,
-            "yanchor": "bottom",
-            "traceorder": "normal",
-        },
+        "legend": legend(traceorder="normal"),
         "hovermode": "x",
         "uirevision": "|".join(panels),
     }

@@ -51,6 +51,18 @@ def test_three_whole_cartpole_episodes_play_with_exact_values(opened, tmp_path):
     expect(page.get_by_role("button", name="Export to")).to_be_hidden()
 
 
+def test_a_legend_stays_above_its_plot_when_it_needs_a_row_less(opened, tmp_path):
+    inspector_of([packet(0, 5), packet(1, 7, ending=0)]).to_html(path := tmp_path / "run.html")
+    page = opened(path)
+    overview = page.get_by_label("Episodes over training")
+    legend, area = overview.locator(".legend .bg"), overview.locator(".nsewdrag")
+    for width, legend_height in [(700, "48"), (1366, "29")]:
+        page.set_viewport_size({"width": width, "height": 768})
+        expect(legend).to_have_attribute("height", legend_height)
+    above, below = legend.bounding_box(), area.bounding_box()
+    assert above["y"] + above["height"] <= below["y"] + 1
+
+
 def test_a_run_has_its_curves_and_findings_and_text_stays_text(opened, tmp_path):
     tag = "</script><img src=x onerror=window.hacked=1>"
     packets = [
