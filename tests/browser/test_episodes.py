@@ -25,6 +25,12 @@ def test_train_click_scrub_select_export(lab, tmp_path):
     rows = root.locator("tbody tr")
     rows.nth(1).click()
     expect(root.get_by_text("Waiting for the kernel")).to_be_visible()
+    # The notice would wrap the bar in a narrow editor.
+    bar = root.locator(".rli-tab-bar")
+    height = bar.bounding_box()["height"]
+    root.evaluate("root => root.style.width = '800px'")
+    assert bar.bounding_box()["height"] == height
+    root.evaluate("root => root.style.width = ''")
     seen.touch()
     expect(root.locator(".rli-panel")).to_contain_text(lab.value("ins.episodes[1].id[:8]"))
 

@@ -1,4 +1,4 @@
-"""The dashboard under Jupyter Notebook and marimo."""
+"""The dashboard under Jupyter Notebook and marimo, and in a frame like VS Code's."""
 
 import os
 import socket
@@ -12,6 +12,7 @@ from playwright.sync_api import Error, expect
 
 from tests.support.lab import jupyter_server
 from tests.support.local_ray import ROOT
+from tests.support.recorded import played
 
 # The third episode is recorded on a thread, once the first one has been pinned with a click.
 CELL = """
@@ -56,6 +57,7 @@ def notebook(page, folder):
 def marimo(page, folder):
     cell = "\n    ".join(CELL.splitlines())
     (folder / "a.py").write_text(f"import marimo\napp = marimo.App()\n@app.cell\ndef _():{cell}\n")
+    (folder / "pyproject.toml").write_text('[tool.marimo.display]\ntheme = "dark"\n')
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "marimo", "run", "a.py", "--headless", f"--port={port}"]
@@ -69,6 +71,7 @@ def marimo(page, folder):
                 except Error:
                     page.wait_for_timeout(200)
             yield
+            expect(page.locator(".rli-root")).to_have_css("background-color", "rgb(24, 28, 26)")
         finally:
             server.terminate()
 
@@ -97,6 +100,31 @@ def test_browsing_and_live_updates(browser, tmp_path, front_end):
     page.close()
     # Jupyter Notebook has one of its own as it starts.
     assert [error for error in errors if "notebook_core" not in error] == []
+
+
+def test_it_fits_the_window_and_the_theme_in_a_frame_as_tall_as_the_notebook(browser, tmp_path):
+    # The markup is what VS Code 1.114 puts around outputs. A shared page stands in for the kernel.
+    played("CartPole-v1", 1).to_html(outputs := tmp_path / "outputs.html")
+    body = """<style>.cell-output-ipywidget-background { background: white !important }</style>
+        <body class="vscode-dark cell-output-ipywidget-background" data-vscode-theme-kind="vscode-dark"
+        style="--jp-layout-color0: white; --vscode-editor-background: #123;
+        --vscode-foreground: #ccc">"""
+    outputs.write_text(outputs.read_text().replace('<body class="rli-page">', body))
+    window = tmp_path / "window.html"
+    window.write_text('<iframe src="outputs.html" width="1000" height="12000"></iframe>')
+    page = browser.new_page(viewport={"width": 1366, "height": 768})
+    page.goto(window.as_uri())
+    frame = page.frame_locator("iframe")
+    root = frame.locator(".rli-root")
+    expect(root.locator("tbody tr")).to_have_count(1)
+    # VS Code's bars take 140 pixels.
+    assert 500 < root.bounding_box()["height"] <= 768 - 140
+    expect(root.get_by_text("Full window")).to_be_hidden()
+    expect(root).to_have_css("background-color", "rgb(17, 34, 51)")
+    expect(root).to_have_css("color", "rgb(204, 204, 204)")
+    expect(root).to_have_css("color-scheme", "dark")
+    expect(frame.locator("body")).to_have_css("background-color", "rgba(0, 0, 0, 0)")
+    page.close()
 
 
 def _abort(route):

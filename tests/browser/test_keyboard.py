@@ -58,6 +58,9 @@ def test_keys_do_what_the_pointer_does_and_stay_out_of_the_notebook(lab):
     keyboard.type("aadd")
     expect(root.locator(":focus")).to_contain_text("Nothing selected")
     assert lab.page.locator(".jp-Cell").count() == cells
+    keyboard.press("ControlOrMeta+Shift+C")
+    expect(lab.page.locator("#modal-command-palette")).to_be_visible()
+    keyboard.press("Escape")
 
     root.get_by_role("tab", name="Replay").press("Enter")
     root.get_by_label("Table of rows").press("F2")

@@ -22,14 +22,17 @@ export function refill(element, children) {
   controls()[focused]?.focus({ preventScroll: true });
 }
 
-// A notebook would take the arrows of a slider, and delete the cell on D D. It gets only the key that saves.
-// Returns how to stop.
+// The keys that save, and those that open VS Code's or Jupyter's command palette.
+function isNotebooks({ key, ctrlKey, metaKey, shiftKey }) {
+  return key === "F1" || ((ctrlKey || metaKey) && (shiftKey ? /^[pc]$/i : /^[sp]$/i).test(key));
+}
+
+// A notebook would take the arrows of a slider, and delete the cell on D D. Returns how to stop.
 export function keepKeysIn(root) {
-  const saves = (event) => (event.ctrlKey || event.metaKey) && event.key === "s";
-  root.addEventListener("keydown", (event) => saves(event) || event.stopPropagation());
+  root.addEventListener("keydown", (event) => isNotebooks(event) || event.stopPropagation());
   // Jupyter Notebook takes keys on their way down from the document, unless their target has this attribute.
   const mark = (event) => {
-    if (event.composedPath().includes(root)) event.target.toggleAttribute("data-lm-suppress-shortcuts", !saves(event));
+    if (event.composedPath().includes(root)) event.target.toggleAttribute("data-lm-suppress-shortcuts", !isNotebooks(event));
   };
   window.addEventListener("keydown", mark, { capture: true });
   return () => window.removeEventListener("keydown", mark, { capture: true });
