@@ -1,17 +1,19 @@
 import json
 
 import gymnasium as gym
-import minari
 import numpy as np
 import pandas as pd
 import pytest
 
 import rlinspect
 from rlinspect.model.trajectory import unbatched
+from tests.sharing.envs import ENVS
 from tests.support.configs import dqn
 from tests.support.packets import inspector_of, packet
 from tests.support.recorded import played
 from tests.support.simulators import Drift
+
+minari = pytest.importorskip("minari", reason="Minari needs Python 3.11.")
 
 STEPS = ["obs", "action", "reward", "next_obs", "terminated", "truncated"]
 
@@ -24,24 +26,6 @@ def home(tmp_path, monkeypatch):
 
 def values(episodes, groups=STEPS):
     return episodes.to_dataframe(groups).drop(columns=["episode_id", "iteration", "phase"])
-
-
-def nested():
-    env, space = Drift(), Drift.observation_space
-    spaces = {"at": space, "more": gym.spaces.Tuple([gym.spaces.Discrete(5, start=-1), space])}
-    return gym.wrappers.TransformObservation(
-        env, lambda obs: {"at": obs, "more": (int(obs[2]) - 1, -obs)}, gym.spaces.Dict(spaces)
-    )
-
-
-ENVS = {
-    "cartpole": lambda: gym.make("CartPole-v1"),
-    "pendulum": lambda: gym.make("Pendulum-v1", max_episode_steps=9),
-    "lake": lambda: gym.make("FrozenLake-v1"),
-    "nested": nested,
-    "doubles": lambda: gym.wrappers.DtypeObservation(gym.make("CartPole-v1"), np.float64),
-    "several": lambda: Drift({"action_space": gym.spaces.MultiDiscrete([2, 3])}),
-}
 
 
 @pytest.mark.parametrize("name", ENVS)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import rlinspect
-from tests.sharing.test_minari import ENVS
+from tests.sharing.envs import ENVS
 from tests.support.configs import per_agent, ppo
 from tests.support.envs import COME_AND_GO, TOGETHER, TURNS, Game
 from tests.support.packets import inspector_of, packet
