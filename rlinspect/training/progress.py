@@ -63,15 +63,19 @@ class ProgressLines:
 
     def __init__(self) -> None:
         self._handles: list[Any] = []
+        self._cell: int | None = None
         self._printing = False
         self._lock = threading.RLock()
         self._last_time, self._last_state = 0.0, "running"
 
     def show(self, text: str, *, follow_in_terminal: bool = False) -> None:
-        if hasattr(running_shell(), "kernel"):
+        if hasattr(shell := running_shell(), "kernel"):
             from IPython.display import display
 
-            self._handles.append(display({"text/plain": text}, raw=True, display_id=True))
+            # A cell that ends with `ins.train()` has the run as its result, and shows it already.
+            if shell.execution_count != self._cell:
+                self._cell = shell.execution_count
+                self._handles.append(display({"text/plain": text}, raw=True, display_id=True))
         elif follow_in_terminal:
             self._printing = True
         else:

@@ -40,6 +40,11 @@ def test_the_training_bar(lab):
     expect(status).to_have_text("Finished")
     expect(facts).to_contain_text("2 of 2 iterations")
 
+    lab.run("(run := ins.train(1))")
+    expect(lab.page.get_by_text("Run: finished, 1 of 1")).to_have_count(1)
+    lab.run("run")
+    expect(lab.page.get_by_text("Run: finished, 1 of 1")).to_have_count(2)
+
     lab.run("_ = ins.foreach_env(lambda env: setattr(env, 'tau', None))")
     lab.button("Train").click()
     expect(status).to_have_text("Failed")
