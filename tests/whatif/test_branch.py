@@ -11,6 +11,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.tune import register_env
 
@@ -167,6 +168,22 @@ def test_training_goes_on_as_if_nothing_had_been_asked(build, old):
         return weights(algo).tolist(), sampled, shared.steps, ins.learning_curve().to_dict()
 
     assert trained(asking=True) == trained(asking=False)
+
+
+class InTurn(ConnectorV2):
+    """Takes each action in turn, by counting its own calls."""
+
+    def __call__(self, *, batch, episodes, **_):
+        (episode,) = episodes
+        calls = episode.custom_data["calls"] = episode.custom_data.get("calls", -1) + 1
+        return batch | {"actions": {(episode.id_,): [np.int64(calls % 3)]}}
+
+
+def test_an_own_connector_meets_the_steps_before_a_branch(build):
+    ins = rlinspect.attach(algo := build(ppo(Drift, module_to_env_connector=lambda *_: InTurn())))
+    algo.env_runner.sample(num_episodes=1)
+    (branch,) = ins.branch(ins.episodes[0], 4)
+    assert branch.actions.tolist() == ins.episodes[0].actions.tolist() == [0, 1, 2] * 4
 
 
 def test_a_replay_that_differs_names_the_step_the_column_and_the_cure():

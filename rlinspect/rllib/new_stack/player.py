@@ -30,6 +30,7 @@ from ..actions import module_action
 from ..policies.configured import ConfiguredPolicy, require_fit
 from ..policies.gradients import chosen_output, integrated_gradients
 from ..prediction import predict
+from ..remote.numbering import is_rllibs
 from ..remote.prediction import has_critic
 from .connectors import rewriting
 
@@ -83,9 +84,9 @@ class _ModulePlayer(Player):
         self._rewriting = rewriting(self._to_module)
         self._batching = [c for c in self._to_module.connectors if c not in self._rewriting]
         connectors = [*self._to_module.connectors, *self._to_env.connectors]
-        own = [c for c in connectors if not type(c).__module__.startswith("ray.rllib.connectors.")]
+        own = not all(map(is_rllibs, connectors))
         # Otherwise nothing that comes later depends on what the module made of a given step.
-        self._remembers = bool(own) or any(each.is_stateful() for each in policy.modules.values())
+        self._remembers = own or any(each.is_stateful() for each in policy.modules.values())
 
     def begin(self, answer: Answer, number: int, modules: Mapping[Hashable, Hashable]) -> None:
         for name, pipeline in self._pipelines.items():
