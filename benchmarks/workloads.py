@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import gymnasium as gym
+import numpy as np
 from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
@@ -49,15 +50,24 @@ def _atari(game):
     return PPOConfig().environment("atari", env_config={"game": game}).rl_module(model_config=model)
 
 
-def _make_spread(_):
+class _WithMasks(ParallelPettingZooEnv):
+    """An array in an info makes rlinspect log row by row, as agents that take turns do."""
+
+    def step(self, actions):
+        *answer, infos = super().step(actions)
+        return *answer, {agent: {"action_mask": np.ones(5, np.int8)} for agent in infos}
+
+
+def _make_spread(config):
     from mpe2 import simple_spread_v4
 
-    return ParallelPettingZooEnv(simple_spread_v4.parallel_env(N=3))
+    wrapper = _WithMasks if config["masks"] else ParallelPettingZooEnv
+    return wrapper(simple_spread_v4.parallel_env(N=3))
 
 
-def _spread():
+def _spread(masks=False):
     tune.register_env("spread", _make_spread)
-    config = PPOConfig().environment("spread")
+    config = PPOConfig().environment("spread", env_config={"masks": masks})
     return config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
 
 
@@ -69,4 +79,5 @@ WORKLOADS = {
     "Pong, 8 envs": Workload(partial(_atari, "Pong"), 8, 800, 1.05),
     "MsPacman, 8 envs": Workload(partial(_atari, "MsPacman"), 8, 800, 1.05),
     "simple_spread, 3 agents": Workload(_spread, 1, 400, 1.03),
+    "simple_spread, with an array in each info": Workload(partial(_spread, True), 1, 400, 1.03),
 }

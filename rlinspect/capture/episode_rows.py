@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..interrupts import uninterrupted
-from ..model.columns import Path
+from ..model.columns import Columns, Path
 from ..model.packet import (
     ACTION,
     ENV_T,
@@ -163,7 +163,7 @@ class EpisodeRows(Log):
                 copy(seen, MODEL_OBS, trajectory.rows[-1])
             row = copy(action, ACTION, {})
             for key, value in outputs.items():
-                copy(value, _output_path(key), row)
+                copy(value, output_path(key), row)
             episode.decided.append((trajectory, row))
 
     def step(self, index: int, answer: Sequence[Any], extras: Row) -> None:
@@ -242,7 +242,7 @@ class EpisodeRows(Log):
                     place = episode.id, episode.env_index, block, len(held), len(rows) - 1
                     segments.append(Segment(*place, t, paid, end, agent, trajectory.module))
                     held.extend(rows)
-        blocks = tuple(_block(rows) for _, rows in groups.values())
+        blocks = tuple(block_of(to_columns(rows), len(rows)) for _, rows in groups.values())
         self._episodes = going_on
         for episode in going_on:
             episode.set_aside_gone()
@@ -268,7 +268,7 @@ class EpisodeRows(Log):
 
 
 @functools.lru_cache
-def _output_path(key: str) -> Path:
+def output_path(key: str) -> Path:
     """One tuple for all rows, which then compare by identity and give the collector nothing to do."""
     return MODEL_ACTION if key == "actions" else (*MODEL, key)
 
@@ -317,6 +317,5 @@ def shapes(row: Row, root: Path) -> Hashable:
     return tuple((p, getattr(leaf, "shape", ())) for p, leaf in row.items() if under(p, root))
 
 
-def _block(rows: list[Row]) -> Block:
-    columns = without_repeat(without_repeat(to_columns(rows), MODEL_OBS), MODEL_ACTION)
-    return Block.of(columns, len(rows))
+def block_of(columns: Columns, rows: int) -> Block:
+    return Block.of(without_repeat(without_repeat(columns, MODEL_OBS), MODEL_ACTION), rows)

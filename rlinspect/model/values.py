@@ -34,7 +34,7 @@ MAX_VALUE_BYTES = 32_000_000
 # Keys past MAX_KEYS share this one column, as a dict by their full names.
 OVERFLOW_KEY = "__more__"
 
-_SCALARS = frozenset({bool, int, float, np.bool_, np.float32, np.float64, np.int32, np.int64})
+SCALARS = frozenset({bool, int, float, np.bool_, np.float32, np.float64, np.int32, np.int64})
 _LEAF_BYTES = 64
 
 # One row before it becomes columns.
@@ -120,13 +120,13 @@ class Copier:
         """Add `value` to `row` under `path`, and return the row."""
         # The usual values come first, since this runs several times at each step.
         kind = type(value)
-        if kind in _SCALARS and path in self._known[path[0]]:
+        if kind in SCALARS and path in self._known[path[0]]:
             self.nbytes += _LEAF_BYTES
             row[path] = value
             return row
         if kind is dict:
             paths = self._flat_dicts.get((path, *value))
-            if paths and _SCALARS.issuperset(map(type, value.values())):
+            if paths and SCALARS.issuperset(map(type, value.values())):
                 self.nbytes += _LEAF_BYTES * len(paths)
                 row.update(zip(paths, value.values()))
                 return row
@@ -142,14 +142,14 @@ class Copier:
         return row
 
     def _note_if_flat(self, value: dict[Any, Any], path: Path) -> None:
-        if len(self._flat_dicts) < MAX_KEYS and _SCALARS.issuperset(map(type, value.values())):
+        if len(self._flat_dicts) < MAX_KEYS and SCALARS.issuperset(map(type, value.values())):
             paths = [(*path, key) for key in value if type(key) is str]
             if len(paths) == len(value) and self._known[path[0]].issuperset(paths):
                 self._flat_dicts[(path, *value)] = paths
 
     def _walk(self, value: Any, path: Path, row: Row, parents: tuple[int, ...]) -> None:
         known = self._known[path[0]]
-        if type(value) in _SCALARS and path in known:
+        if type(value) in SCALARS and path in known:
             self.nbytes += _LEAF_BYTES
             row[path] = value
             return
@@ -179,7 +179,7 @@ class Copier:
 
     def _leaf(self, value: Any, path: Path) -> Any:
         self.nbytes += _LEAF_BYTES
-        if type(value) in _SCALARS or (isinstance(value, np.number) and value.dtype.kind != "m"):
+        if type(value) in SCALARS or (isinstance(value, np.number) and value.dtype.kind != "m"):
             return value
         if isinstance(value, enum.Enum):
             value = value.value if isinstance(value, (int, str)) else value.name
@@ -193,7 +193,7 @@ class Copier:
             and not hasattr(value, "mask")
         ):
             return self._array(value, path)
-        if type(value) is list and value and set(map(type, value)) <= _SCALARS:
+        if type(value) is list and value and set(map(type, value)) <= SCALARS:
             numbers = exact_array(value)
             if numbers is not None and numbers.nbytes <= MAX_VALUE_BYTES:
                 self.nbytes += numbers.nbytes
@@ -281,10 +281,11 @@ def to_columns(rows: Sequence[Row | None]) -> Columns:
             places, own = found[path]
             places += indexes[run]
             own += items[first :: len(paths)]
-    return {path: _column(places, items, len(rows)) for path, (places, items) in found.items()}
+    return {path: to_column(places, items, len(rows)) for path, (places, items) in found.items()}
 
 
-def _column(places: list[int], items: list[Any], length: int) -> Column:
+def to_column(places: list[int], items: list[Any], length: int) -> Column:
+    """The column that has a `Copier`'s leaves in the rows `places`, and nothing in the others."""
     kinds = set(map(type, items))
     stacked = _stack(items, kinds)
     if stacked is not None and len(places) == length:
@@ -310,7 +311,7 @@ def _column(places: list[int], items: list[Any], length: int) -> Column:
 def _stack(items: list[Any], kinds: set[type]) -> Array | None:
     if kinds.isdisjoint({_Encoded, _Listed, np.ndarray, dict}):
         # This is the faster way, where the type is known.
-        if len(kinds) == 1 and kinds <= _SCALARS - {int}:
+        if len(kinds) == 1 and kinds <= SCALARS - {int}:
             return np.fromiter(items, next(iter(kinds)), len(items))
         return exact_array(items)
     if kinds not in ({_Listed}, {np.ndarray}):

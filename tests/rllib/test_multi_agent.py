@@ -27,6 +27,13 @@ def game(script, env=Game, **runners):
     return per_agent(config, agents)
 
 
+class NothingInCommon(Game):
+    """With the script TOGETHER, its steps are stored without rows."""
+
+    def _infos(self):
+        return {agent: info for agent, info in super()._infos().items() if agent != "__common__"}
+
+
 def test_turns_on_both_clocks(build):
     algo = build(game(TURNS))
     ins = rlinspect.attach(algo, state=lambda env: env.clock, render=True)
@@ -57,6 +64,7 @@ def test_turns_on_both_clocks(build):
     ("script", "runners"),
     [
         (TOGETHER, {"num_envs_per_env_runner": 2}),
+        (TOGETHER, {"env": NothingInCommon, "num_env_runners": 1, "batch": 33}),
         (TURNS, {"batch_mode": "complete_episodes"}),
         (TURNS, {"num_env_runners": 1, "batch": 33}),
         (COME_AND_GO, {}),
@@ -74,11 +82,12 @@ def test_training_is_recorded_exactly(build, script, runners):
 @settings(max_examples=15)
 @given(
     script=st.sampled_from([TURNS, TOGETHER, COME_AND_GO]),
+    env=st.sampled_from([NothingInCommon, Game]),
     num_envs=st.integers(1, 3),
     chunks=st.lists(st.integers(1, 9), min_size=2, max_size=6),
 )
-def test_any_chunks_with_decisions_left_open(ray_cluster, script, num_envs, chunks):
-    algo = game(script, num_envs_per_env_runner=num_envs).build_algo()
+def test_any_chunks_with_decisions_left_open(ray_cluster, script, env, num_envs, chunks):
+    algo = game(script, env, num_envs_per_env_runner=num_envs).build_algo()
     ins = rlinspect.attach(algo)
     for chunk in chunks:
         algo.env_runner.sample(num_timesteps=chunk)
@@ -99,18 +108,21 @@ def test_agents_that_come_and_go(build):
     assert episode.agents["a"].observations.mask[:, 0].tolist() == [False, False, False, True]
 
 
-def test_late_attach(build):
-    algo = build(game(TURNS))
+@pytest.mark.parametrize(("script", "env"), [(TURNS, Game), (TOGETHER, NothingInCommon)])
+def test_late_attach(build, script, env):
+    algo = build(game(script, env))
     algo.env_runner.sample(num_timesteps=2)
     ins = rlinspect.attach(algo)
     ins.foreach_env(lambda env: env.log.clear())
     algo.env_runner.sample(num_timesteps=9)
     assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
     assert not ins.episodes[0].from_start
+    assert algo.env_runner._rlinspect_tap._log._steps._holding == (script is TOGETHER)
 
 
-def test_agents_with_different_spaces(build):
-    class Unlike(Game):
+@pytest.mark.parametrize("env", [Game, NothingInCommon])
+def test_agents_with_different_spaces(build, env):
+    class Unlike(env):
         def __init__(self, config):
             super().__init__(config)
             self.observation_spaces["b"] = spaces.Box(-np.inf, np.inf, (2,))

@@ -6,8 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from ...capture.episode_rows import EpisodeRows
-from ...capture.log import Cut, Log, Position
+from ...capture.log import Log
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs
 from ...model.values import Copier
@@ -36,17 +35,3 @@ class RunnerLog(Log):
     @abstractmethod
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
         """Log what came back, and return how many envs stepped rather than reset."""
-
-
-class RowLog(RunnerLog):
-    """One that logs each env by itself, row by row."""
-
-    def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
-        super().__init__(runner, copier, probe, envs)
-        self._rows = EpisodeRows(copier, multi_agent=runner.config.is_multi_agent)
-
-    def cut(self, *, last: bool) -> Cut:
-        return self._rows.cut(last=last)
-
-    def positions(self) -> dict[int, Position]:
-        return self._rows.positions()

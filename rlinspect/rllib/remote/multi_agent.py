@@ -1,23 +1,28 @@
-"""Feeds the steps of a MultiAgentEnvRunner to `EpisodeRows`."""
+"""Feeds the steps of a MultiAgentEnvRunner to `SimultaneousSteps`."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from ...capture.episode_rows import Decision
+from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.resets import BeforeReset, reset_row
 from ...capture.sub_envs import SubEnvs
 from ...model.values import Copier, Row
+from .agent_chunks import Shown
 from .internals import awaits_answer, last_answer, modules_of, ongoing_episodes, weights_seq_no
-from .log import RowLog
+from .log import RunnerLog
+from .simultaneous import SimultaneousSteps
 
 
-class MultiAgentLog(RowLog):
+class MultiAgentLog(RunnerLog):
     def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
         super().__init__(runner, copier, probe, envs)
+        self._steps = SimultaneousSteps(copier)
         self._resets: dict[int, Row] = {}
+        # By env, whether the step that is under way resets it.
+        self._starting: list[bool] = []
 
     def note_reset(self, index: int, noted: BeforeReset) -> None:
         self._resets[index] = reset_row(self._copier, noted)
@@ -36,37 +41,41 @@ class MultiAgentLog(RowLog):
                 observations, infos = last_answer(vector, index)
                 shown = {a: o for a, o in observations.items() if a in own and not own[a].is_done}
                 agent_ts = {a: own[a].t + awaits_answer(episode, a) for a in own}
-                self._rows.start(index, shown, infos, extras, episode.env_t, agent_ts)
+                self._steps.start(index, Shown(shown, infos, extras, episode.env_t), agent_ts)
         self.started = True
 
     def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None:
-        weights = weights_seq_no(self._runner)
+        outputs, weights, self._starting = model_outputs or {}, weights_seq_no(self._runner), []
+        # Without actions of its own, the env gets the module's, and may change them in place.
+        if outputs.pop("actions_for_env", None) is None:
+            outputs.pop("actions", None)
         for index, episode in enumerate(ongoing_episodes(self._runner)):
-            if episode.is_done or not episode.is_reset:
-                self._rows.leave(index)
+            self._starting.append(starting := episode.is_done or not episode.is_reset)
+            if starting:
+                self._steps.leave(index)
                 continue
-            modules, agents = modules_of(episode), episode.agent_episodes
-            decisions: dict[Hashable, Decision] = {}
-            for agent, action in actions[index].items():
-                outputs = {}
-                for key, by_env in (model_outputs or {}).items():
-                    if key != "actions_for_env" and agent in by_env[index]:
-                        outputs[key] = by_env[index][agent]
-                outputs["weights_seq_no"] = weights
-                seen = agents[agent].observations.data[-1]
-                decisions[agent] = Decision(action, modules.get(agent), seen, outputs)
-            self._rows.decide(index, episode.id_, decisions)
+            agents, seen = episode.agent_episodes, {}
+            for agent in actions[index]:
+                seen[agent] = agents[agent].observations.data[-1]
+            own = {key: by_env[index] for key, by_env in outputs.items()}
+            decided = actions[index], seen, own, weights
+            self._steps.decide(index, episode.id_, modules_of(episode), decided)
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
-        starting = [not self._rows.is_running(index) for index in range(len(infos))]
-        for index, extras in enumerate(self._probe.rows(self._envs, starting)):
-            if starting[index]:
-                self._begin(index, result[0][index], infos[index], extras)
+        probed = self._probe.rows(self._envs, self._starting) if self._probe.active else None
+        for index, answer in enumerate(zip(*result)):
+            extras = probed[index] if probed else {}
+            if self._starting[index]:
+                self._begin(index, answer[0], infos[index], extras)
             else:
-                self._rows.step(index, [part[index] for part in result], extras)
-                # RLlib ends such an episode, whatever "__all__" says.
-                self._rows.end_if_all_are_done(index)
-        return starting.count(False)
+                self._steps.step(index, answer, extras)
+        return self._starting.count(False)
+
+    def cut(self, *, last: bool) -> Cut:
+        return self._steps.cut(last=last)
+
+    def positions(self) -> dict[int, Position]:
+        return self._steps.positions()
 
     def _begin(self, index: int, shown: Any, infos: Any, extras: Row) -> None:
-        self._rows.start(index, shown, infos, extras | self._resets.pop(index, {}))
+        self._steps.start(index, Shown(shown, infos, extras | self._resets.pop(index, {}), 0))

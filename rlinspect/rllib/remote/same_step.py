@@ -11,14 +11,22 @@ from typing import Any
 
 from ray.rllib.utils.spaces.space_utils import unbatch
 
-from ...capture.episode_rows import Decision
+from ...capture.episode_rows import Decision, EpisodeRows
+from ...capture.log import Cut, Position
+from ...capture.probe import Probe
+from ...capture.sub_envs import SubEnvs
 from ...capture.vector_infos import split_final
+from ...model.values import Copier
 from .internals import ongoing_episodes, weights_seq_no
-from .log import RowLog
+from .log import RunnerLog
 from .numbering import MISSED_STEPS
 
 
-class SameStepLog(RowLog):
+class SameStepLog(RunnerLog):
+    def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
+        super().__init__(runner, copier, probe, envs)
+        self._rows = EpisodeRows(copier, multi_agent=False)
+
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
         probed = self._probe.rows(self._envs, [True] * len(infos))
         for index, (obs, info) in enumerate(zip(unbatch(observations), infos)):
@@ -67,3 +75,9 @@ class SameStepLog(RowLog):
             # The env has already been reset, so its state and frame are the next episode's.
             self._rows.start(index, shown[index], None, first | probed[index])
         return len(ended)
+
+    def cut(self, *, last: bool) -> Cut:
+        return self._rows.cut(last=last)
+
+    def positions(self) -> dict[int, Position]:
+        return self._rows.positions()

@@ -1,0 +1,164 @@
+"""Multi-agent episodes as RLlib's own dicts by agent, and the way from them straight to columns."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import is_not, itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...capture.episode_rows import ALL, block_of, output_path
+from ...model.columns import Column, Dense, Path, is_image
+from ...model.packet import (
+    ACTION,
+    ENV_T,
+    INFO,
+    MODEL_OBS,
+    OBS,
+    REWARD,
+    WEIGHTS_SEQ_NO,
+    Block,
+    Segment,
+    ending,
+)
+from ...model.values import MAX_VALUE_BYTES, SCALARS, Copier, Row, to_column, to_columns
+
+ByAgent = Mapping[Hashable, Any]
+# The actions, what the modules saw, their outputs by key and agent, and the weights' number.
+# Where they saw just what the env showed, the second is that very dict.
+Decided = tuple[ByAgent, ByAgent, Mapping[str, ByAgent], int]
+# The terminations and the truncations.
+Flags = tuple[ByAgent, ByAgent]
+
+NO_FLAGS: Flags = {}, {}
+_NUMBERS_AND_ARRAYS = SCALARS | {np.ndarray}
+
+
+class IrregularError(Exception):
+    """Some agent did not act or observe with the others, or a value is no number or array."""
+
+
+class Shown(NamedTuple):
+    """What an env showed at step `t`."""
+
+    obs: ByAgent
+    infos: ByAgent
+    extras: Row
+    t: int
+
+
+@dataclass
+class Chunk:
+    """One episode's steps since the last cut."""
+
+    env_index: int
+    first: Shown
+    id: str = ""
+    modules: ByAgent = field(default_factory=dict)
+    # Each has the observations, rewards and infos between its decisions and its flags.
+    steps: list[tuple[Decided, ByAgent, ByAgent, ByAgent, Flags]] = field(default_factory=list)
+    # For the step that is under way.
+    decided: Decided | None = None
+
+    @property
+    def ending(self) -> int:
+        terminated, truncated = self.steps[-1][-1] if self.steps else NO_FLAGS
+        return ending(terminated.get(ALL), truncated.get(ALL))
+
+    def drop_steps(self) -> None:
+        if self.steps:
+            _, obs, _, infos, _ = self.steps[-1]
+            self.first, self.steps = Shown(obs, infos, {}, self.first.t + len(self.steps)), []
+
+
+class _Gathered:
+    """One block's values, by path."""
+
+    def __init__(self, number: int) -> None:
+        self.seen_differs = False
+        self._number = number
+        self._extras: list[Row | None] = []
+        self._found: dict[Path, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+
+    def add_segment(self, chunk: Chunk, extras: list[Row | None], paid: list[float]) -> Segment:
+        """`extras` has an entry for each of its rows, and `paid` for each of its steps."""
+        row = len(self._extras)
+        self._extras += extras
+        self.add(REWARD, row + 1, paid)
+        place = chunk.id, chunk.env_index, self._number, row
+        return Segment(*place, len(paid), chunk.first.t, sum(paid), chunk.ending)
+
+    def add(self, path: Path, row: int, values: Sequence[Any]) -> None:
+        places, own = self._found[path]
+        places += range(row, row + len(values))
+        own += values
+
+    def block(self) -> Block:
+        rows = len(self._extras)
+        if not self.seen_differs:
+            self._found.pop(MODEL_OBS, None)
+        columns = {path: _dense(*found, rows) for path, found in self._found.items()}
+        return block_of(to_columns(self._extras) | columns, rows)
+
+
+def by_column(
+    chunks: Sequence[Chunk], copier: Copier
+) -> tuple[tuple[Block, ...], tuple[Segment, ...]]:
+    """What `EpisodeRows` would make of these chunks, unless it raises `IrregularError`."""
+    blocks: dict[Hashable, _Gathered] = defaultdict(lambda: _Gathered(len(blocks)))
+    segments = [s for chunk in chunks if chunk.steps for s in _gather(chunk, blocks, copier)]
+    return tuple(gathered.block() for gathered in blocks.values()), tuple(segments)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a `Copier` keeps a number or an array as it is."""
+    array = np.asarray(value)
+    fits = array.dtype.kind in "biufc" and array.nbytes <= MAX_VALUE_BYTES
+    return fits and not is_image(array.shape, array.dtype)
+
+
+def _gather(chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier) -> Iterator[Segment]:
+    first, length = chunk.first, len(chunk.steps)
+    decided, shown, rewards, infos, flags = zip(*chunk.steps)
+    actions, seen, outputs, weights = zip(*decided)
+    shown, infos, agents = (first.obs, *shown), (first.infos, *infos), first.obs.keys()
+    if (
+        any(by_agent.keys() != agents for by_agent in (*shown, *actions))
+        or not agents >= set().union(*rewards, *infos)
+        or any(own.keys() != outputs[0].keys() for own in outputs)
+        # Only the step that ends the whole episode may have flags.
+        or flags.count(NO_FLAGS) + bool(chunk.ending) < length
+    ):
+        raise IrregularError
+
+    totals = [float(sum(own.values())) for own in rewards]
+    yield blocks[None].add_segment(chunk, [first.extras, *[None] * length], totals)
+    terminated, truncated = flags[-1]
+    for agent in agents:
+        pick, module = itemgetter(agent), chunk.modules.get(agent)
+        # Agents with other spaces get other blocks, so that a column keeps one shape.
+        gathered = blocks[module, np.shape(first.obs[agent]), np.shape(actions[0][agent])]
+        told = [copier.copy(own[agent], INFO, {}) if agent in own else None for own in infos]
+        segment = gathered.add_segment(chunk, told, [float(own.get(agent, 0)) for own in rewards])
+        row = segment.row
+        gathered.add(ENV_T, row, range(first.t, first.t + length + 1))
+        gathered.add(OBS, row, list(map(pick, shown)))
+        gathered.add(MODEL_OBS, row, list(map(pick, seen)))
+        gathered.seen_differs |= any(map(is_not, seen, shown))
+        gathered.add(ACTION, row + 1, list(map(pick, actions)))
+        for key in outputs[0]:
+            gathered.add(output_path(key), row + 1, [own[key].get(agent) for own in outputs])
+        gathered.add(WEIGHTS_SEQ_NO, row + 1, weights)
+        end = ending(terminated.get(agent), truncated.get(agent)) or segment.ending
+        yield segment._replace(ending=end, agent=agent, module=module)
+
+
+def _dense(places: list[int], values: list[Any], rows: int) -> Column:
+    if _NUMBERS_AND_ARRAYS.issuperset(map(type, values)):
+        column = to_column(places, values, rows)
+        if isinstance(column, Dense) and is_plain(column.values[0]):
+            return column
+    raise IrregularError

@@ -1,0 +1,194 @@
+"""Logs agents that all act at every step, without the rows that other multi-agent envs need."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ...capture.episode_rows import Decision, EpisodeRows
+from ...capture.log import Cut, Position
+from ...interrupts import uninterrupted
+from ...model.packet import RESET, under
+from ...model.values import SCALARS, Copier, Row
+from .agent_chunks import (
+    NO_FLAGS,
+    ByAgent,
+    Chunk,
+    Decided,
+    IrregularError,
+    Shown,
+    by_column,
+    is_plain,
+)
+
+# What an agent's logged step takes beside its observation, and a number in its info.
+_STEP_OVERHEAD = 1000
+_NUMBER_BYTES = 64
+
+
+class SimultaneousSteps:
+    """It holds copies of an env's answers, and makes columns of them at a cut.
+
+    At the first thing that it cannot hold, it hands all of them to `EpisodeRows`, and from then on
+    only passes calls on.
+    """
+
+    def __init__(self, copier: Copier) -> None:
+        self._copier, self._rows = copier, EpisodeRows(copier, multi_agent=True)
+        self._holding = True
+        self._current: dict[int, Chunk] = {}
+        # In the order they began.
+        self._chunks: list[Chunk] = []
+        self._step_bytes = 0
+
+    def start(self, index: int, shown: Shown, agent_ts: ByAgent | None = None) -> None:
+        if self._holding:
+            with suppress(IrregularError):
+                return self._hold_start(index, shown, agent_ts)
+            self._hand_over()
+        return self._rows.start(index, *shown, agent_ts)
+
+    def leave(self, index: int) -> None:
+        self._current.pop(index, None)
+        self._rows.leave(index)
+
+    # These two run at every step, where `suppress` would show in the cost.
+    def decide(self, index: int, episode_id: str, modules: ByAgent, decided: Decided) -> None:
+        if self._holding:
+            actions, seen, outputs, weights = decided
+            try:
+                chunk = self._current[index]
+                shown = chunk.steps[-1][1] if chunk.steps else chunk.first.obs
+                seen = shown if _are_same(seen, shown) else _copied(seen)
+                chunk.decided = _copied(actions), seen, outputs, weights
+            except IrregularError:
+                self._hand_over()
+            else:
+                chunk.id, chunk.modules = episode_id, modules
+                return
+        self._rows.decide(index, episode_id, _decisions(modules, decided))
+
+    def step(self, index: int, answer: Sequence[Any], extras: Row) -> None:
+        if self._holding and not extras:
+            shown, rewards, terminated, truncated, infos = answer
+            chunk, flags = self._current[index], NO_FLAGS
+            assert chunk.decided is not None
+            if any(terminated.values()) or any(truncated.values()):
+                flags = _raised(terminated), _raised(truncated)
+            try:
+                told = self._copied_infos(infos) if infos and any(infos.values()) else {}
+                chunk.steps.append(
+                    (chunk.decided, _copied(shown), _copied_numbers(rewards), told, flags)
+                )
+            except IrregularError:
+                pass
+            else:
+                chunk.decided = None
+                self._copier.nbytes += self._step_bytes
+                return
+        self._hand_over()
+        self._rows.step(index, answer, extras)
+        # RLlib ends such an episode, whatever "__all__" says.
+        self._rows.end_if_all_are_done(index)
+
+    def cut(self, *, last: bool) -> Cut:
+        if self._holding:
+            with suppress(IrregularError):
+                blocks, segments = by_column(self._chunks, self._copier)
+                self._chunks = [c for c in self._chunks if self._is_current(c) and not c.ending]
+                for chunk in self._chunks:
+                    chunk.drop_steps()
+                running = () if last else tuple(chunk.id for chunk in self._chunks if chunk.id)
+                return Cut(blocks, segments, running)
+            self._hand_over()
+        return self._rows.cut(last=last)
+
+    def positions(self) -> dict[int, Position]:
+        """These are asked for only once something has raised."""
+        self._hand_over()
+        return self._rows.positions()
+
+    def _hold_start(self, index: int, shown: Shown, agent_ts: ByAgent | None) -> None:
+        obs = _copied(shown.obs)
+        if (
+            agent_ts not in (None, dict.fromkeys(obs, shown.t))
+            or not all(map(is_plain, obs.values()))
+            or not all(under(path, RESET) for path in shown.extras)
+        ):
+            raise IrregularError
+        chunk = Chunk(index, shown._replace(obs=obs, infos=self._copied_infos(shown.infos or {})))
+        self._step_bytes = sum(2 * np.asarray(own).nbytes + _STEP_OVERHEAD for own in obs.values())
+        self._current[index] = chunk
+        self._chunks.append(chunk)
+
+    def _copied_infos(self, infos: ByAgent) -> ByAgent:
+        told = {agent: _copied_numbers(info) for agent, info in infos.items() if info}
+        self._copier.nbytes += _NUMBER_BYTES * sum(map(len, told.values()))
+        return told
+
+    def _is_current(self, chunk: Chunk) -> bool:
+        return self._current.get(chunk.env_index) is chunk
+
+    def _hand_over(self) -> None:
+        if not self._holding:
+            return
+        with uninterrupted():
+            self._holding = False
+            for chunk in self._chunks:
+                index, modules = chunk.env_index, chunk.modules
+                self.start(index, chunk.first, dict.fromkeys(chunk.first.obs, chunk.first.t))
+                self._rows.rename(index, chunk.id)
+                for decided, shown, rewards, infos, flags in chunk.steps:
+                    self.decide(index, chunk.id, modules, decided)
+                    self.step(index, (shown, rewards, *flags, infos), {})
+                if chunk.decided is not None:
+                    self.decide(index, chunk.id, modules, chunk.decided)
+                if not self._is_current(chunk):
+                    self._rows.leave(index)
+            self._chunks, self._current = [], {}
+
+
+def _decisions(modules: ByAgent, decided: Decided) -> dict[Hashable, Decision]:
+    actions, seen, outputs, weights = decided
+    decisions = {}
+    for agent, action in actions.items():
+        own = {key: by_agent[agent] for key, by_agent in outputs.items() if agent in by_agent}
+        own["weights_seq_no"] = weights
+        decisions[agent] = Decision(action, modules.get(agent), seen[agent], own)
+    return decisions
+
+
+def _copied(by_agent: ByAgent) -> ByAgent:
+    own = dict(by_agent)
+    for agent, value in own.items():
+        if type(value) is np.ndarray:
+            own[agent] = value.copy()
+        elif type(value) not in SCALARS:
+            raise IrregularError
+    return own
+
+
+def _are_same(seen: ByAgent, shown: ByAgent) -> bool:
+    if seen.keys() != shown.keys():
+        return False
+    for agent, own in seen.items():
+        other = shown[agent]
+        if own is not other and not (
+            type(own) is type(other) is np.ndarray
+            and (own.shape, own.dtype, own.tobytes()) == (other.shape, other.dtype, other.tobytes())
+        ):
+            return False
+    return True
+
+
+def _copied_numbers(values: Any) -> ByAgent:
+    if isinstance(values, dict) and SCALARS.issuperset(map(type, values.values())):
+        return dict(values)
+    raise IrregularError
+
+
+def _raised(flags: ByAgent) -> ByAgent:
+    return {agent: True for agent, flag in flags.items() if flag}

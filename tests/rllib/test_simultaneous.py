@@ -1,0 +1,168 @@
+"""Agents that act together are stored by column, with just what rows would have stored."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import tree
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlinspect.capture.episode_rows import Decision, EpisodeRows
+from rlinspect.model.packet import RESET_SEED, STATE, Packet
+from rlinspect.model.values import Copier
+from rlinspect.rllib.remote.agent_chunks import Shown
+from rlinspect.rllib.remote.simultaneous import SimultaneousSteps
+from tests.support.packets import inspector_of
+
+MODULES = {"a": "one", "b": "one", "c": "other"}
+# Each changes one step. The first ones leave it fit for columns.
+REGULAR = {
+    "infos": lambda step: step["infos"].update(a={"cost": 0.5, "hit": True}, c={}),
+    "unpaid": lambda step: step["rewards"].pop("b"),
+    "filtered": lambda step: step["seen"].update(a=-step["seen"]["a"]),
+    "scaled": lambda step: step["outputs"]["actions"].update(b=np.int32(9)),
+    "not finite": lambda step: step["shown"]["a"].fill(np.nan),
+}
+IRREGULAR = {
+    "waits": lambda step: step["actions"].pop("a"),
+    "unobserved": lambda step: step["shown"].pop("b"),
+    "joins": lambda step: step["shown"].update(d=np.ones(2, np.float32)),
+    "stranger paid": lambda step: step["rewards"].update(d=3.0),
+    "leaves": lambda step: step["terminated"].update(a=True, b=False),
+    "common": lambda step: step["infos"].update(__common__={"round": 1}),
+    "array in info": lambda step: step["infos"].update(b={"mask": np.ones(2)}),
+    "state": lambda step: step["extras"].update({STATE: 7}),
+    "nested output": lambda step: step["outputs"].update(logits={"a": {"h": np.ones(2)}}),
+    "image seen": lambda step: step["seen"].update(c=np.ones((9, 9), np.uint8)),
+}
+CHANGES = REGULAR | IRREGULAR
+
+
+class Both:
+    """Gives the same calls to both logs. What `SimultaneousSteps` got is then overwritten."""
+
+    def __init__(self):
+        self.rows = EpisodeRows(Copier(pytest.fail), multi_agent=True)
+        self.columns = SimultaneousSteps(Copier(pytest.fail))
+        self.random, self.packets = np.random.default_rng(0), ([], [])
+        self.running, self.count = {}, 0
+
+    def observe(self):
+        pair = self.random.random((2, 2), np.float32)
+        return {"a": pair[0], "b": pair[1], "c": int(self.random.integers(5))}
+
+    def start(self, index, t=0):
+        self.count += 1
+        shown = Shown(self.observe(), {"b": {"cost": 2.0}}, {RESET_SEED: self.count}, t)
+        agent_ts = dict.fromkeys(MODULES, t) if t else None
+        self.rows.start(index, *copy.deepcopy(shown), agent_ts)
+        self.columns.start(index, given := copy.deepcopy(shown), agent_ts)
+        overwrite(given[:2])
+        self.running[index] = f"episode{self.count}", shown.obs
+
+    def step(self, index, change, end):
+        episode_id, obs = self.running[index]
+        actions = {"a": np.int32(1), "b": np.int32(2), "c": self.random.random(3)}
+        logits = {agent: self.random.random(2) for agent in MODULES}
+        step = {
+            "actions": actions,
+            "seen": self.observe() | obs,
+            "outputs": {"actions": copy.deepcopy(actions), "logits": logits},
+            "shown": self.observe(),
+            "rewards": {"a": np.float32(0.1), "b": self.random.random(), "c": 1},
+            "terminated": {"__all__": end == "terminated"},
+            "truncated": {"__all__": end == "truncated", "c": bool(end)},
+            "infos": {},
+            "extras": {},
+        }
+        CHANGES.get(change, id)(step)
+        actions, seen, outputs, *answer, extras = copy.deepcopy(step).values()
+        decisions = {}
+        for agent, action in actions.items():
+            own = {key: by_agent[agent] for key, by_agent in outputs.items() if agent in by_agent}
+            own["weights_seq_no"] = self.count
+            decisions[agent] = Decision(action, MODULES[agent], seen[agent], own)
+        self.rows.decide(index, episode_id, decisions)
+        self.rows.step(index, answer, extras)
+        self.rows.end_if_all_are_done(index)
+
+        actions, seen, outputs, *answer, extras = copy.deepcopy(step).values()
+        seen = {agent: seen[agent] for agent in actions}
+        self.columns.decide(index, episode_id, MODULES, (actions, seen, outputs, self.count))
+        overwrite([actions, seen])
+        self.columns.step(index, answer, extras)
+        overwrite(answer)
+        self.running[index] = episode_id, step["shown"]
+
+    def leave(self, index):
+        self.rows.leave(index)
+        self.columns.leave(index)
+
+    def cut(self, last=False):
+        for log, packets in zip((self.rows, self.columns), self.packets):
+            packets.append(Packet("runner", 0, "train", 1, *log.cut(last=last)))
+
+
+def overwrite(values):
+    for leaf in tree.flatten(values):
+        if isinstance(leaf, np.ndarray):
+            leaf.fill(99)
+    for by_agent in values:
+        for own in (*by_agent.values(), by_agent):
+            if isinstance(own, dict):
+                own.clear()
+
+
+def assert_stored_alike(calls, first_t=0, last=False):
+    both = Both()
+    both.start(0), both.start(1, first_t)
+    both.step(0, None, None)
+    for index, change, end, cut in calls:
+        if end != "left":
+            both.step(index, change, end)
+        if end:
+            both.leave(index)
+        if cut:
+            both.cut()
+        if end:
+            both.start(index)
+    both.cut(last)
+    by_rows, by_columns = (inspector_of(packets).episodes for packets in both.packets)
+    for table in ("summary", "to_dataframe"):
+        pd.testing.assert_frame_equal(
+            getattr(by_columns, table)(),
+            getattr(by_rows, table)(),
+            check_exact=True,
+            check_like=True,
+        )
+    for ours, theirs in zip(*both.packets):
+        assert ours.running == theirs.running
+        assert sum(block.resets is not None for block in ours.blocks) == sum(
+            block.resets is not None for block in theirs.blocks
+        )
+    for ours, theirs in zip(by_columns, by_rows):
+        for agent, own in ours.agents.items():
+            np.testing.assert_equal(own.infos, theirs.agents[agent].infos)
+    return both.columns
+
+
+def calls_with(changes):
+    ends = st.sampled_from([None, None, None, "terminated", "truncated", "left"])
+    call = st.tuples(st.integers(0, 1), st.sampled_from([None, *changes]), ends, st.booleans())
+    return st.lists(call, max_size=12)
+
+
+@settings(max_examples=60)
+@given(calls_with(REGULAR), st.integers(0, 3), st.booleans())
+def test_regular_steps_need_no_rows(calls, first_t, last):
+    assert assert_stored_alike(calls, first_t, last)._holding
+
+
+@pytest.mark.parametrize("change", IRREGULAR)
+@settings(max_examples=8)
+@given(calls_with(REGULAR), st.booleans(), calls_with(REGULAR))
+def test_an_irregular_step_hands_all_over_to_rows(change, before, cut, after):
+    irregular = [(1, change, None, False), (0, None, "left", cut)]
+    assert not assert_stored_alike([*before, *irregular, *after], 2)._holding
