@@ -7,7 +7,7 @@ import pytest
 import rlinspect
 from tests.support.configs import old_ppo, per_agent, ppo
 from tests.support.crashing import Fragile
-from tests.support.envs import TURNS, Game
+from tests.support.envs import TOGETHER, TURNS, Game, NothingInCommon
 
 STACKS = pytest.mark.parametrize("make", [ppo, old_ppo])
 RUNNERS = pytest.mark.parametrize("runners", [0, 1])
@@ -75,3 +75,12 @@ def test_a_multi_agent_env_keeps_each_agents_action(build, make):
     assert (len(episode), episode.status, list(episode.crash.action)) == (3, "abandoned", ["b"])
     assert str(episode.crash.action["b"]) in episode.crash.error
     assert episode.to_dataframe()["agent_id"].tolist() == ["a", "b", "a"]
+
+
+def test_agents_that_act_together_keep_their_steps_and_actions(build):
+    env = type("FragileTogether", (FragileGame, NothingInCommon), {})
+    ins = crashed_run(build, per_agent(ppo(env, {"script": TOGETHER}), "ab"))
+    assert [(len(e), e.status) for e in ins.episodes] == [(6, "terminated"), (3, "abandoned")]
+    episode = ins.episodes[-1]
+    assert sorted(episode.crash.action) == ["a", "b"]
+    assert episode.agents["a"].rewards.tolist() == [1, 2, 3]

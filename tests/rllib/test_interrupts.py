@@ -9,7 +9,15 @@ import rlinspect
 from rlinspect.attaching import attached_to
 from rlinspect.rllib.recovery import recovering
 from tests.support.configs import attributes, dqn, old_ppo, per_agent, ppo
-from tests.support.envs import COME_AND_GO, Game, Ledger, assert_matches_log, env_log
+from tests.support.envs import (
+    COME_AND_GO,
+    TOGETHER,
+    Game,
+    Ledger,
+    NothingInCommon,
+    assert_matches_log,
+    env_log,
+)
 from tests.support.interrupts import interrupt_at
 
 
@@ -49,14 +57,17 @@ def restart(algo):
     [
         (lambda: ppo(Ledger, batch=12, num_envs_per_env_runner=2), 200),
         (lambda: per_agent(ppo(Game, {"script": COME_AND_GO}, batch=8), "abc"), 60),
+        (lambda: per_agent(ppo(NothingInCommon, {"script": TOGETHER}, batch=8), "ab"), 60),
         (lambda: dqn(Ledger, steps=3), 60),
         (lambda: ppo(Ledger, batch=12, num_env_runners=1), 40),
     ],
-    ids=["ppo", "multi-agent", "dqn", "remote"],
+    ids=["ppo", "multi-agent", "simultaneous", "dqn", "remote"],
 )
 def test_in_training(build, tmp_path, config, count):
     algo = build(config())
-    ins = rlinspect.attach(algo, memory="100kB", state=lambda env: env.episode)
+    # With a state, every multi-agent env is logged by rows.
+    state = None if algo.config.env is NothingInCommon else lambda env: env.episode
+    ins = rlinspect.attach(algo, memory="100kB", state=state)
     for _ in range(6):
         algo.train()
     before, hit = attributes(algo.env_runner) if algo.env_runner.env else None, 0

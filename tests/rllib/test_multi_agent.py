@@ -15,6 +15,7 @@ from tests.support.envs import (
     TOGETHER,
     TURNS,
     Game,
+    NothingInCommon,
     assert_matches_log,
     env_log,
     picture,
@@ -25,13 +26,6 @@ def game(script, env=Game, **runners):
     agents = {agent for step in script for agent in step["shown"]}
     config = ppo(env, {"script": script}, **runners).environment(disable_env_checking=True)
     return per_agent(config, agents)
-
-
-class NothingInCommon(Game):
-    """With the script TOGETHER, its steps are stored without rows."""
-
-    def _infos(self):
-        return {agent: info for agent, info in super()._infos().items() if agent != "__common__"}
 
 
 def test_turns_on_both_clocks(build):

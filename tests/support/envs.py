@@ -162,6 +162,13 @@ class Game(MultiAgentEnv):
         return {**infos, "__common__": {"round": self.episode}}
 
 
+class NothingInCommon(Game):
+    """With the script TOGETHER, its steps are stored without rows."""
+
+    def _infos(self):
+        return {agent: info for agent, info in super()._infos().items() if agent != "__common__"}
+
+
 # Two players alternate for five moves, and the last move pays both.
 TURNS = [{"shown": [who]} for who in "ababa"] + [{"shown": ["a", "b"], "paid": {"a": 1, "b": -1}}]
 TOGETHER = [{"shown": ["a", "b"]}] + [
