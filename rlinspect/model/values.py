@@ -35,7 +35,7 @@ MAX_VALUE_BYTES = 32_000_000
 OVERFLOW_KEY = "__more__"
 
 SCALARS = frozenset({bool, int, float, np.bool_, np.float32, np.float64, np.int32, np.int64})
-_LEAF_BYTES = 64
+LEAF_BYTES = 64
 
 # One row before it becomes columns.
 Row = dict[Path, Any]
@@ -121,17 +121,17 @@ class Copier:
         # The usual values come first, since this runs several times at each step.
         kind = type(value)
         if kind in SCALARS and path in self._known[path[0]]:
-            self.nbytes += _LEAF_BYTES
+            self.nbytes += LEAF_BYTES
             row[path] = value
             return row
         if kind is dict:
             paths = self._flat_dicts.get((path, *value))
             if paths and SCALARS.issuperset(map(type, value.values())):
-                self.nbytes += _LEAF_BYTES * len(paths)
+                self.nbytes += LEAF_BYTES * len(paths)
                 row.update(zip(paths, value.values()))
                 return row
         elif kind is np.ndarray and self._plain_arrays.get(path) == (value.shape, value.dtype):
-            self.nbytes += _LEAF_BYTES + value.nbytes
+            self.nbytes += LEAF_BYTES + value.nbytes
             row[path] = value.copy()
             return row
         self._walk(value, path, row, ())
@@ -150,7 +150,7 @@ class Copier:
     def _walk(self, value: Any, path: Path, row: Row, parents: tuple[int, ...]) -> None:
         known = self._known[path[0]]
         if type(value) in SCALARS and path in known:
-            self.nbytes += _LEAF_BYTES
+            self.nbytes += LEAF_BYTES
             row[path] = value
             return
         try:
@@ -178,7 +178,7 @@ class Copier:
             row.setdefault((path[0], OVERFLOW_KEY), {})[path_name(path)] = _restore(leaf)
 
     def _leaf(self, value: Any, path: Path) -> Any:
-        self.nbytes += _LEAF_BYTES
+        self.nbytes += LEAF_BYTES
         if type(value) in SCALARS or (isinstance(value, np.number) and value.dtype.kind != "m"):
             return value
         if isinstance(value, enum.Enum):
@@ -238,6 +238,13 @@ class Copier:
         blob = encode("text", short.repr(value))
         self.nbytes += len(blob)
         return _Encoded("text", blob)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a `Copier` keeps a number or an array as it is."""
+    array = np.asarray(value)
+    fits = array.dtype.kind in "biufc" and array.nbytes <= MAX_VALUE_BYTES
+    return fits and not is_image(array.shape, array.dtype)
 
 
 def _obstacle(container: Any, path: Path, parents: tuple[int, ...]) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...capture.episode_rows import ALL, block_of, output_path
-from ...model.columns import Column, Dense, Path, is_image
+from ...model.columns import Column, Dense, Path
 from ...model.packet import (
     ACTION,
     ENV_T,
@@ -24,7 +24,7 @@ from ...model.packet import (
     Segment,
     ending,
 )
-from ...model.values import MAX_VALUE_BYTES, SCALARS, Copier, Row, to_column, to_columns
+from ...model.values import SCALARS, Copier, Row, is_plain, to_column, to_columns
 
 ByAgent = Mapping[Hashable, Any]
 # The actions, what the modules saw, their outputs by key and agent, and the weights' number.
@@ -111,13 +111,6 @@ def by_column(
     blocks: dict[Hashable, _Gathered] = defaultdict(lambda: _Gathered(len(blocks)))
     segments = [s for chunk in chunks if chunk.steps for s in _gather(chunk, blocks, copier)]
     return tuple(gathered.block() for gathered in blocks.values()), tuple(segments)
-
-
-def is_plain(value: Any) -> bool:
-    """Whether a `Copier` keeps a number or an array as it is."""
-    array = np.asarray(value)
-    fits = array.dtype.kind in "biufc" and array.nbytes <= MAX_VALUE_BYTES
-    return fits and not is_image(array.shape, array.dtype)
 
 
 def _gather(chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier) -> Iterator[Segment]:

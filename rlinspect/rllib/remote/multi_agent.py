@@ -62,9 +62,8 @@ class MultiAgentLog(RunnerLog):
             self._steps.decide(index, episode.id_, modules_of(episode), decided)
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
-        probed = self._probe.rows(self._envs, self._starting) if self._probe.active else None
-        for index, answer in enumerate(zip(*result)):
-            extras = probed[index] if probed else {}
+        probed = self._probe.rows(self._envs, self._starting)
+        for index, (answer, extras) in enumerate(zip(zip(*result), probed)):
             if self._starting[index]:
                 self._begin(index, answer[0], infos[index], extras)
             else:

@@ -12,7 +12,7 @@ from ...capture.episode_rows import Decision, EpisodeRows
 from ...capture.log import Cut, Position
 from ...interrupts import uninterrupted
 from ...model.packet import RESET, under
-from ...model.values import SCALARS, Copier, Row
+from ...model.values import LEAF_BYTES, SCALARS, Copier, Row, is_plain
 from .agent_chunks import (
     NO_FLAGS,
     ByAgent,
@@ -21,12 +21,10 @@ from .agent_chunks import (
     IrregularError,
     Shown,
     by_column,
-    is_plain,
 )
 
-# What an agent's logged step takes beside its observation, and a number in its info.
+# What an agent's logged step takes beside its observation.
 _STEP_OVERHEAD = 1000
-_NUMBER_BYTES = 64
 
 
 class SimultaneousSteps:
@@ -126,7 +124,7 @@ class SimultaneousSteps:
 
     def _copied_infos(self, infos: ByAgent) -> ByAgent:
         told = {agent: _copied_numbers(info) for agent, info in infos.items() if info}
-        self._copier.nbytes += _NUMBER_BYTES * sum(map(len, told.values()))
+        self._copier.nbytes += LEAF_BYTES * sum(map(len, told.values()))
         return told
 
     def _is_current(self, chunk: Chunk) -> bool:
@@ -172,6 +170,7 @@ def _copied(by_agent: ByAgent) -> ByAgent:
 
 
 def _are_same(seen: ByAgent, shown: ByAgent) -> bool:
+    """Unlike `same_values`, it asks for the same types too, so that one can stand for the other."""
     if seen.keys() != shown.keys():
         return False
     for agent, own in seen.items():
