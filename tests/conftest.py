@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import threading
 from contextlib import ExitStack
 
@@ -22,9 +23,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="put the algorithms' learners on a GPU")
+
+
+def pytest_configure(config):
     keep_ray_local()
     speed_up_stacks()
+    if config.getoption("gpu"):
+        import torch
+
+        # cuDNN would round to TF32, and the tests compare with what a CPU computes.
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+        if not torch.cuda.is_available():
+            raise pytest.UsageError("--gpu needs a GPU, and a build of torch that has CUDA.")
 
 
 def pytest_collection_finish():
@@ -75,12 +87,20 @@ def forking_in_subprocesses(forking_runtime_env, monkeypatch):
 
 
 @pytest.fixture
-def build(ray_cluster):
+def device(pytestconfig):
+    """Where `build` puts a learner."""
+    return "cuda" if pytestconfig.getoption("gpu") else "cpu"
+
+
+@pytest.fixture
+def build(ray_cluster, device):
     """Builds algorithms from configs, and stops them after the test."""
+    from tests.support.configs import on_gpu
+
     with ExitStack() as stack:
 
         def build(config):
-            algo = config.build_algo()
+            algo = (on_gpu(config) if device == "cuda" else config).build_algo()
             stack.callback(algo.stop)
             stack.callback(_close_dataset, algo)
             # RLlib's seed does not reach its replay buffers.

@@ -113,12 +113,12 @@ def test_vtrace(build, kind, learners):
 
 
 @pytest.mark.skipif(OLD_RAY, reason="This Ray's own advantages are wrong at the ends of episodes.")
-def test_advantages_against_an_independent_calculation(build):
+def test_advantages_against_an_independent_calculation(build, device):
     algo = build(ppo(Ledger, {**SMALL, "lengths": [2]}, batch=20).training(gamma=0.9, lambda_=0.8))
     ins = rlinspect.attach(algo)
     seen, module = loss_inputs(algo), algo.learner_group._learner.module["default_policy"]
     grid = torch.tensor([[1.0, episode, t] for episode in range(10) for t in range(3)])
-    values = module.compute_values({"obs": grid}).detach().numpy().reshape(10, 3)
+    values = module.compute_values({"obs": grid.to(device)}).numpy(force=True).reshape(10, 3)
     algo.train()
     rows = ins.batches[0].to_dataframe()
     assert rows["kind"].tolist() == ["step", "step", "bootstrap"] * 10

@@ -1,9 +1,14 @@
 """A learner on a GPU. What does not need one also runs on the CPU, so that these tests stay sound."""
 
 import gc
+import os
+import subprocess
+import sys
 import warnings
+from collections import Counter
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,7 +20,9 @@ from ray.rllib.core.learner.training_data import TrainingData
 import rlinspect
 from rlinspect.rllib.remote import batch_copy, host_copies
 from rlinspect.rllib.remote.numbering import ROW
-from tests.support.configs import asynchronous, dqn, loss_inputs, ppo
+from tests.support.configs import asynchronous, dqn, loss_inputs, old_ppo, on_gpu, ppo
+
+WAITED = "called a synchronizing CUDA operation"
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 on_each_device = pytest.mark.parametrize(
@@ -37,7 +44,7 @@ def test_the_batch_equals_the_learners_tensors(build, make, gpus):
     rows = ins.batches[-1].to_dataframe()
     # PPO's first minibatch is the start of its batch.
     tensors = seen[0 if make is ppo else -1]
-    assert algo.learner_group._learner._device.type == ("cuda" if gpus else "cpu")
+    assert algo.learner_group._learner._device.type == "cuda" or not gpus
     for name in ("obs", "actions", "rewards"):
         theirs = np.asarray(tensors[name])
         ours = rows.filter(regex=rf"^{name}(\[|$)").to_numpy()[: len(theirs)]
@@ -76,6 +83,7 @@ def test_no_device_memory_is_held(build, make):
     algo = build(on_device(make("CartPole-v1")))
     ins = rlinspect.attach(algo)
     ins.train(3)
+    ins.predict(ins.episodes[0])
     ins.explain(ins.episodes[0], 2)
     attached = allocated()
     ins.detach()
@@ -85,15 +93,24 @@ def test_no_device_memory_is_held(build, make):
 
 def synchronisations(algo):
     """The file of each call that makes the host wait, in an iteration after the first."""
+
+    def synchronize(*device, real=torch.cuda.synchronize):
+        # Torch's debug mode lets this one pass.
+        warnings.warn(WAITED, stacklevel=2)
+        real(*device)
+
     algo.train()
-    with warnings.catch_warnings(record=True) as caught:
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        mock.patch("torch.cuda.synchronize", synchronize),
+    ):
         warnings.simplefilter("always")
         torch.cuda.set_sync_debug_mode("warn")
         try:
             algo.train()
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    return [Path(each.filename) for each in caught if "synchroniz" in str(each.message)]
+    return [Path(each.filename) for each in caught if WAITED in str(each.message)]
 
 
 @needs_gpu
@@ -111,14 +128,65 @@ def test_minibatches_cause_no_synchronisation(build):
 
 
 @needs_gpu
-@pytest.mark.parametrize("make", [dqn, partial(asynchronous, APPOConfig)])
+@pytest.mark.parametrize("make", [partial(dqn, steps=100), partial(asynchronous, APPOConfig)])
 def test_updates_cause_no_synchronisation(build, make):
     algo = build(on_device(make("CartPole-v1")))
     ins = rlinspect.attach(algo)
     files, package = synchronisations(algo), Path(rlinspect.__file__).parent
-    assert files
-    assert len(ins.batches)
-    assert {file.name for file in files if package in file.parents} <= {"network_probe.py"}
+    ours = Counter(file.name for file in files if package in file.parents)
+    # A fetch waits for each batch that it keeps, and DQN keeps 32 of its 100.
+    kept = sum(batch.iteration == 2 for batch in ins.batches)
+    assert 0 < ours.pop("host_copies.py", kept) <= kept
+    assert ours.keys() <= {"network_probe.py"}
+
+
+@needs_gpu
+@pytest.mark.parametrize("size", [1000, 2_000_000], ids=["small", "over 4 MB"])
+def test_a_copy_has_the_values_of_its_moment_while_the_gpu_lags(size):
+    values = torch.zeros(size, device="cuda")
+    # Taking new pinned memory would itself wait for the GPU.
+    host_copies.host_copy(values)
+    host_copies.wait_for_copies()
+    torch.cuda._sleep(200_000_000)
+    copy = host_copies.host_copy(values.add_(1))
+    values.add_(1)
+    assert torch.cuda.current_stream().query() is False or size > 1000
+    host_copies.wait_for_copies()
+    assert (copy == 1).all()
+
+
+@on_each_device
+def test_a_runners_outputs_are_recorded(build, gpus):
+    algo = build(ppo("CartPole-v1", num_env_runners=1, num_gpus_per_env_runner=gpus / 4))
+    ins = rlinspect.attach(algo)
+    ((device, episodes),) = algo.env_runner_group.foreach_env_runner(
+        lambda runner: (runner._device.type, runner.sample(num_timesteps=100)),
+        local_env_runner=False,
+    )
+    ins.train(1)
+    assert device == ("cuda" if gpus else "cpu")
+    np.testing.assert_array_equal(
+        ins.episodes[episodes[0].id_].to_dataframe()["model.action_logp"],
+        episodes[0].get_extra_model_outputs("action_logp"),
+    )
+
+
+@needs_gpu
+@pytest.mark.parametrize("make", [ppo, dqn, old_ppo])
+def test_a_checkpoint_from_a_gpu_plays_where_there_is_none(build, make, tmp_path):
+    algo = build(on_gpu(make("CartPole-v1")))
+    algo.train()
+    algo.save(str(tmp_path))
+    program = (
+        "import sys, rlinspect, torch; assert not torch.cuda.is_available();"
+        "print(rlinspect.rollout(sys.argv[1], seeds=[3])[0].actions.tolist())"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program, tmp_path],
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        text=True,
+    )
+    assert printed.splitlines()[-1] == str(rlinspect.rollout(algo, seeds=[3])[0].actions.tolist())
 
 
 def test_the_tags_of_a_batchs_rows_stay_on_the_host(build):

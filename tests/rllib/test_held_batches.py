@@ -17,6 +17,12 @@ from tests.support.configs import dqn, sac
 from tests.support.envs import ledger
 
 
+@pytest.fixture
+def device():
+    """A GPU's tensors are never held."""
+    return "cpu"
+
+
 def alive_after_updates(algo):
     """A list that gets, before each update, how many earlier batches' tensors are alive."""
     learner, references, counts = algo.learner_group._learner, [], []

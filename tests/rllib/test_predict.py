@@ -363,7 +363,7 @@ def test_a_value_head_may_give_no_tensor(build):
     ins.sample(7)
     whole = ins.predict(ins.episodes[0])
     for head, expected in [
-        (lambda values: values.numpy(), whole),
+        (lambda values: values.cpu().numpy(), whole),
         (lambda _: None, whole.drop(columns="value")),
         (not_implemented, whole.drop(columns="value")),
     ]:

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import ray
+import torch
 import tree
 from ray.rllib.algorithms.dqn import DQN, DQNConfig
 from ray.rllib.algorithms.dreamerv3 import DreamerV3Config
@@ -61,6 +62,15 @@ def against(config, scripted):
     return per_agent(config, "ab").multi_agent(policies_to_train=["module_a"])
 
 
+def on_gpu(config):
+    """NCCL cannot put two learners on one GPU, so several stay where they are."""
+    config = config.copy(copy_frozen=False)
+    if not config.enable_rl_module_and_learner:
+        return config.resources(num_gpus=1)
+    # A share of it, so that a test can have several algorithms.
+    return config if config.num_learners > 1 else config.learners(num_gpus_per_learner=0.25)
+
+
 def weights(algo):
     """All of the learner's weights as one vector."""
     owner = algo.env_runner if algo.learner_group is None else algo.learner_group
@@ -101,13 +111,17 @@ def dreamer(env, env_config=None):
     )
 
 
+def _on_host(column):
+    return tree.map_structure(lambda leaf: leaf.cpu() if torch.is_tensor(leaf) else leaf, column)
+
+
 def loss_inputs(algo):
     """A list that fills with what the local learner's loss gets, module by module."""
     learner, seen = algo.learner_group._learner, []
     compute = learner.compute_loss_for_module
 
     def spy(**kwargs):
-        seen.append(dict(kwargs["batch"]))
+        seen.append({name: _on_host(column) for name, column in kwargs["batch"].items()})
         return compute(**kwargs)
 
     learner.compute_loss_for_module = spy

@@ -59,7 +59,7 @@ def test_an_images_shares_have_its_shape():
 
 
 @pytest.mark.parametrize("old", [False, True])
-def test_flattened_shares_go_back_to_their_keys_and_add_up(build, old):
+def test_flattened_shares_go_back_to_their_keys_and_add_up(build, device, old):
     # The old stack's own network fails on a Discrete inside a Dict.
     three = gym.spaces.Box(-1, 1, (3,)) if old else gym.spaces.Discrete(3)
     space = gym.spaces.Dict(a=three, z=gym.spaces.Box(-1, 1, (2, 2)))
@@ -73,7 +73,7 @@ def test_flattened_shares_go_back_to_their_keys_and_add_up(build, old):
     shares = ins.explain(episode, 1, target="value")
     assert (shares["z"].shape, np.shape(shares["a"])) == ((2, 2), three.shape)
     with torch.no_grad():
-        zeros = {"obs": torch.zeros(1, 7)}
+        zeros = {"obs": torch.zeros(1, 7, device=device)}
         if old:
             (model := algo.get_policy().model)(zeros)
         module = None if old else algo.learner_group._learner.module["default_policy"]
