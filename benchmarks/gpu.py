@@ -1,6 +1,7 @@
-"""What attaching adds to `train()` by the clock, with the learner on a GPU."""
+"""What attaching adds to `train()` by the clock, with the learner on a GPU that nothing else uses."""
 
 import time
+from contextlib import ExitStack
 from functools import partial
 
 import torch
@@ -16,35 +17,38 @@ def _cartpole(make_config):
 
 
 def _pong():
-    """Its batches take 260 MB, and RLlib's example has these sizes."""
-    config = WORKLOADS["Pong, 8 envs"].config().env_runners(num_env_runners=2)
+    """RLlib's own example has these sizes. A batch takes 260 MB."""
+    config = WORKLOADS["Pong, 8 envs"].config().env_runners(num_env_runners=4)
     return config.training(train_batch_size_per_learner=4000, minibatch_size=128, num_epochs=10)
 
 
-CONFIGS = {
-    "PPO on CartPole": partial(_cartpole, ppo),
-    "DQN on CartPole": partial(_cartpole, partial(dqn, 100)),
-    "PPO on Pong": _pong,
+# By title, what makes the config, and the number of rounds.
+RUNS = {
+    "PPO on CartPole": (partial(_cartpole, ppo), 20),
+    "DQN on CartPole": (partial(_cartpole, partial(dqn, 200)), 12),
+    "PPO on Pong": (_pong, 12),
 }
 
 
-def measure(title, rounds, gpus=1):
-    config = CONFIGS[title]().debugging(seed=0, log_sys_usage=False)
-    config.learners(num_gpus_per_learner=gpus)
-    algos = {name: config.build_algo() for name in ("plain", "control", "rlinspect")}
-    rlinspect.attach(algos["rlinspect"])
-    jobs = {name: algo.train for name, algo in algos.items()}
-    seconds = interleaved(jobs, rounds, time.perf_counter)
+def measure(title, config, rounds):
+    algo = config.debugging(seed=0, log_sys_usage=False).build_algo()
+    with ExitStack() as attached:
+        seconds = interleaved(
+            dict.fromkeys(("plain", "control", "rlinspect"), algo.train),
+            rounds,
+            time.perf_counter,
+            before={"rlinspect": lambda: attached.enter_context(rlinspect.attach(algo))},
+            after={"rlinspect": attached.close},
+        )
+    algo.stop()
     show(f"{title}: a plain iteration", f"{seconds['plain'].mean():.2f} s")
     show(f"{title}: control", f"{ratio(seconds, 'control', 'plain'):.3f}")
     show(f"{title}: rlinspect", f"{ratio(seconds, 'rlinspect', 'plain'):.3f}", "at most 1.03")
-    for algo in algos.values():
-        algo.stop()
 
 
 def run():
     if not torch.cuda.is_available():
         show("skipped, since there is no GPU", "")
         return
-    for title in CONFIGS:
-        measure(title, 15)
+    for title, (make_config, rounds) in RUNS.items():
+        measure(title, make_config().learners(num_gpus_per_learner=1), rounds)

@@ -18,7 +18,8 @@ def kept_random_state() -> Iterator[None]:
         restoring.callback(np.random.set_state, np.random.get_state())
         # Whoever draws from torch has imported it.
         if torch := sys.modules.get("torch"):
-            devices = None if torch.cuda.is_initialized() else ()
+            # Unless they are named, torch warns on a machine with several GPUs.
+            devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
             restoring.enter_context(torch.random.fork_rng(devices))
         yield
 

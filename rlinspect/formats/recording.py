@@ -67,6 +67,8 @@ def save_recording(
         assert history is not None
         for name, table in _tables(recording, history, as_text):
             write(name, table)
+        for module in (module for batch in history.batches for module in batch.modules):
+            layouts.update(column.layout for column in module.block.columns.values())
         manifest = {
             "format": FORMAT if Clips.layout in layouts else 1,
             "title": title,

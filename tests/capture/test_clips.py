@@ -13,49 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
-from rlinspect.capture import vector_clips, vector_steps
+from rlinspect.capture import clips, vector_steps
 from rlinspect.disk import parquet
 from tests.support.interrupts import interrupt_at
-
-# By name, an observation from the four latest frames.
-VIEWS = {
-    "stacked last": lambda frames: np.stack(frames, -1),
-    "stacked first": np.stack,
-    "newest first": lambda frames: np.stack(frames[::-1], -1),
-    "one channel": lambda frames: frames[-1][..., None],
-}
-
-
-class Screen(gym.Env):
-    """Shows noise, and keeps what it showed. `edit(image, t)` may change an observation."""
-
-    action_space = gym.spaces.Discrete(2)
-
-    def __init__(self, view="stacked last", length=50, dtype="f4", side=12, edit=None):
-        self.view, self.length, self.dtype, self.side = VIEWS[view], length, dtype, side
-        self.edit, self.shown = edit, []
-        shape = self.view([np.zeros((side, side))] * 4).shape
-        self.observation_space = gym.spaces.Box(0, 255, shape, dtype)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.shown.append([])
-        self.frames = [self._frame()] * 4
-        return self._show(), {}
-
-    def step(self, action):
-        self.frames = [*self.frames[1:], self._frame()]
-        return self._show(), 1.0, len(self.shown[-1]) > self.length, False, {}
-
-    def _frame(self):
-        return self.np_random.integers(0, 256, (self.side, self.side)).astype(self.dtype)
-
-    def _show(self):
-        image = self.view(self.frames).copy()
-        if self.edit:
-            self.edit(image, len(self.shown[-1]))
-        self.shown[-1].append(image.copy())
-        return image
+from tests.support.screens import VIEWS, Screen
 
 
 def recorded(*makers, mode=AutoresetMode.NEXT_STEP, seed=0, **options):
@@ -100,7 +61,7 @@ def test_every_image_comes_back_bit_for_bit(
             image.flat[edited[1]] = 7
 
     with (
-        patch.object(vector_clips, "_CLIP_BYTES", clip_bytes),
+        patch.object(clips, "_CLIP_BYTES", clip_bytes),
         patch.object(vector_steps, "_PART_BYTES", part_bytes),
     ):
         env = recorded(*(partial(Screen, view, n, dtype, edit=edit) for n in lengths), mode=mode)

@@ -141,7 +141,7 @@ def test_updates_cause_no_synchronisation(build, make):
 
 
 @needs_gpu
-@pytest.mark.parametrize("size", [1000, 2_000_000], ids=["small", "over 4 MB"])
+@pytest.mark.parametrize("size", [1000, 20_000_000])
 def test_a_copy_has_the_values_of_its_moment_while_the_gpu_lags(size):
     values = torch.zeros(size, device="cuda")
     # Taking new pinned memory would itself wait for the GPU.
@@ -150,7 +150,7 @@ def test_a_copy_has_the_values_of_its_moment_while_the_gpu_lags(size):
     torch.cuda._sleep(200_000_000)
     copy = host_copies.host_copy(values.add_(1))
     values.add_(1)
-    assert torch.cuda.current_stream().query() is False or size > 1000
+    assert not torch.cuda.current_stream().query()
     host_copies.wait_for_copies()
     assert (copy == 1).all()
 

@@ -88,7 +88,7 @@ CONFIGS = {
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_a_checkpoint_and_its_algorithm_act_as_evaluation_does(build, tmp_path, name):
+def test_a_checkpoint_and_its_algorithm_act_as_evaluation_does(build, device, tmp_path, name):
     config = CONFIGS[name]().evaluation(
         evaluation_interval=100, evaluation_duration=1, evaluation_config={"explore": False}
     )
@@ -102,10 +102,14 @@ def test_a_checkpoint_and_its_algorithm_act_as_evaluation_does(build, tmp_path, 
         algo.eval_env_runner.sync_filters(algo.env_runner.get_filters())
     algo.evaluate()
     evaluated = ins.episodes.filter("phase == 'eval'")[:1]
+    # The old stack evaluates on its GPU, and a rollout plays on the CPU.
+    rounding = 1e-4 if device == "cuda" else 1e-8
     for policy in (tmp_path, ins):
         played = rlinspect.rollout(policy, seeds=[0, 1])
         for one in (played[:1], played[1:]):
-            pd.testing.assert_frame_equal(steps_of(one), steps_of(evaluated), check_dtype=False)
+            pd.testing.assert_frame_equal(
+                steps_of(one), steps_of(evaluated), check_dtype=False, atol=rounding
+            )
     assert played.summary()[["seed", "iteration"]].to_numpy().tolist() == [[0, 1], [1, 1]]
 
     # From any step, the same policy goes on as it did, whatever it remembers.

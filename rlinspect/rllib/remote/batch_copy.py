@@ -8,20 +8,20 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import reduce
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
 
+from ...capture.clips import clips_of
 from ...model.batch import KIND, STEP, ModuleBatch, StoredBatch, merged, moments
 from ...model.columns import (
     Array,
     Columns,
     Path,
-    blobs,
     dense,
-    encode,
     from_array,
     is_image,
     row_slices,
@@ -48,6 +48,10 @@ def _with_numbers(name: Hashable, column: Any) -> dict[Path, Any]:
         for path, leaf in leaves({name: column}, ())
         if getattr(leaf, "shape", None) and leaf.dtype is not _OBJECT
     }
+
+
+def _has_images(rows: Array) -> bool:
+    return is_image(rows.shape[1:], rows.dtype)
 
 
 class ModuleCapture:
@@ -99,12 +103,15 @@ class ModuleCapture:
         # A learner's thread may note more meanwhile, and those copies would not have arrived.
         extras = self._extras
         wait_for_copies()
+        images = {p: clips_of(a) for p, a in self._flat().items() if _has_images(a)}
         # What came from a GPU is in torch's pinned memory, and must not keep it.
-        self._arrays = {p: a if a.flags.owndata else a.copy() for p, a in self._arrays.items()}
+        self._arrays = {
+            p: a if a.flags.owndata or p in images else a.copy() for p, a in self._arrays.items()
+        }
         flat = self._flat()
         columns = self._lineage(flat)
         for path, array in flat.items():
-            columns.setdefault(path, from_array(array))
+            columns.setdefault(path, images.get(path) or from_array(array))
         columns |= self._compressed | self._extra_columns(extras)
         value, targets = columns.get(("value",)), flat.get(("value_targets",))
         if value is not None and targets is not None:
@@ -146,15 +153,12 @@ class ModuleCapture:
 
     def _shrink(self, path: Path, leaf: Any, room: int) -> None:
         first = self._as_rows(to_numpy(leaf[:1]))
-        if is_image(first.shape[1:], first.dtype):
-            encoded: list[bytes] = []
-            for image in (image for piece in self._pieces(leaf) for image in piece):
-                encoded.append(encode("image", image))
-                if (room := room - len(encoded[-1])) < 0:
-                    self._left_out[path_name(path)] = moments(first[:0])
-                    return
-            self._compressed[path] = blobs("image", encoded)
-            self.nbytes += self._compressed[path].nbytes
+        if _has_images(first):
+            if column := clips_of(chain.from_iterable(self._pieces(leaf)), room):
+                self._compressed[path] = column
+                self.nbytes += column.nbytes
+            else:
+                self._left_out[path_name(path)] = moments(first[:0])
             return
         is_step = self._lineage(self._flat())[KIND].values == STEP  # type: ignore[union-attr]
         steps = is_step.reshape(self.shape)

@@ -1,4 +1,8 @@
-"""Copies of a learner's tensors that do not make it wait for its GPU."""
+"""Copies of a learner's tensors that do not make it wait for its GPU.
+
+They go to pinned memory, which torch uses again but never gives back. So copy only what fits the
+budget, and keep no such copy for long.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,6 @@ import torch
 from ...model.columns import Array
 from ...model.values import to_numpy
 
-# Such a copy goes to pinned memory, which torch never gives back. So a larger one does wait.
-_MAX_PINNED_BYTES = 4_000_000
 _NUMPY_TYPES = {torch.float16, torch.float32, torch.float64, torch.bool}
 _NUMPY_TYPES |= {torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
 
@@ -23,7 +25,6 @@ def host_copy(values: Any) -> Array:
         getattr(values, "is_cuda", False)
         and values.layout is torch.strided
         and values.dtype in _NUMPY_TYPES
-        and values.nbytes <= _MAX_PINNED_BYTES
     ):
         _devices.add(values.device)
         return values.detach().contiguous().to("cpu", non_blocking=True).numpy()

@@ -1,8 +1,9 @@
-"""Gathers the images that each env of a vector env shows into clips."""
+"""Gathers images into clips: those that each env of a vector env shows, or a train batch's."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -18,6 +19,19 @@ _MAX_FRAMES = 64
 def suits_clips(batch: Array) -> bool:
     """Whether these are images, and each env has room for at least two."""
     return is_image(batch.shape[1:], batch.dtype) and 2 * batch[0].nbytes <= _room(len(batch))
+
+
+def clips_of(images: Iterable[Array], max_bytes: float = math.inf) -> Clips | None:
+    """A column with a row for each. None if there are none, or as soon as they take too much."""
+    batches = (image[None] for image in images)
+    if (first := next(batches, None)) is None:
+        return None
+    gathered, size = VectorClips(first), 0
+    for batch in batches:
+        if (size := size + gathered.add(batch, [True], None)) > max_bytes:
+            return None
+    column = gathered.cut()
+    return column if column.nbytes <= max_bytes else None
 
 
 def _room(num_envs: int) -> int:

@@ -1,0 +1,77 @@
+"""A train batch's images, which are kept in clips."""
+
+import json
+import zipfile
+
+import numpy as np
+import pytest
+
+import rlinspect
+from tests.support.configs import LSTM, dqn, loss_inputs, old_ppo, ppo
+from tests.support.screens import Screen
+
+SIDE = 48
+CONVOLUTION = {"conv_filters": [[2, 16, 16]]}
+
+
+class Stacks(Screen):
+    def __init__(self, _=None):
+        super().__init__(length=25, side=SIDE)
+
+
+def in_one_piece(config):
+    return config.training(minibatch_size=None, shuffle_batch_per_epoch=False)
+
+
+def images(batch, name="obs"):
+    return np.stack(batch.to_dataframe(columns=[name])[name])
+
+
+@pytest.mark.parametrize(
+    ("config", "memory"),
+    [
+        pytest.param(in_one_piece(ppo(Stacks, model=CONVOLUTION)), "1GB", id="ppo"),
+        pytest.param(in_one_piece(ppo(Stacks, model=CONVOLUTION | LSTM)), "1GB", id="sequences"),
+        pytest.param(in_one_piece(ppo(Stacks, model=CONVOLUTION)), "8MB", id="too large to copy"),
+        pytest.param(dqn(Stacks, model=CONVOLUTION), "1GB", id="dqn"),
+    ],
+)
+def test_they_are_those_that_the_loss_got_also_after_saving(build, tmp_path, config, memory):
+    algo = build(config)
+    seen = loss_inputs(algo)
+    with rlinspect.attach(algo, memory=memory, path=tmp_path / "folder") as ins:
+        algo.train()
+        ins.save(tmp_path / "file")
+    truth = np.asarray(seen[-1]["obs"]).reshape(-1, SIDE, SIDE, 4)
+    for each in (ins, rlinspect.load(tmp_path / "file"), rlinspect.load(tmp_path / "folder")):
+        np.testing.assert_array_equal(images(each.batches[-1]), truth, strict=True)
+    assert not ins.status.notices
+
+
+def test_each_frame_of_their_stacks_is_stored_once(build):
+    algo = build(ppo(Stacks, model=CONVOLUTION, batch=100))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    (batch,) = ins._workspace.store.batches.held
+    # A frame of noise takes a byte a pixel at the least, and each episode adds four.
+    assert 1 < batch.nbytes / (100 * SIDE * SIDE) < 2
+
+
+@pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")
+def test_those_that_do_not_fit_even_in_clips_are_left_out(build):
+    algo = build(ppo(Stacks, model=CONVOLUTION, batch=200))
+    ins = rlinspect.attach(algo, memory="2MB")
+    algo.train()
+    assert (ins.batches[-1].to_dataframe()["kind"] == "step").sum() == 200
+    assert any("['obs']" in notice for notice in ins.status.notices)
+
+
+def test_a_file_whose_only_clips_are_a_batchs_needs_a_newer_reader(build, tmp_path):
+    algo = build(old_ppo(Stacks).training(model={"conv_filters": [[2, [SIDE, SIDE], 1]]}))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    ins.save(tmp_path / "file")
+    assert json.loads(zipfile.ZipFile(tmp_path / "file").read("recording.json"))["format"] == 2
+    rows = rlinspect.load(tmp_path / "file").batches[-1].to_dataframe(columns=["obs"])
+    shown = [ins.episodes[row.episode_id].observations[row.t] for row in rows.itertuples()]
+    np.testing.assert_array_equal(np.stack(rows["obs"]), shown)
