@@ -23,9 +23,9 @@ from ..model.packet import (
     under,
 )
 from ..model.values import Copier, Row, leaves, to_columns
-from .clips import VectorClips, suits_clips
 from .log import Cut, Log, Position
 from .vector_batches import by_leaf, column_of, given, of_env
+from .vector_clips import VectorClips, suits_clips
 
 OUTCOME_TYPES = np.float64, np.bool_, np.bool_
 # What a logged env step takes beside its observation.

@@ -354,9 +354,9 @@ def ranges(starts: Array, lengths: Array) -> Array:
     return offsets
 
 
-def row_slices(array: Any) -> Iterator[slice]:
+def row_slices(array: Any, nbytes: int | None = None) -> Iterator[slice]:
     """Slices that cover an array or a tensor, each small enough to make copies of."""
-    step = max(_BYTES_PER_SLICE * len(array) // max(array.nbytes, 1), 1)
+    step = max((nbytes or _BYTES_PER_SLICE) * len(array) // max(array.nbytes, 1), 1)
     return (slice(start, start + step) for start in range(0, len(array), step))
 
 

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 
 # In place of the axis along which frames are stacked: each frame is a whole image.
 UNSTACKED = -1
+# The most that a clip's frames may be, since reading one image decodes them all.
+CLIP_BYTES, MAX_FRAMES = 1_000_000, 64
 
 _HEADER = struct.Struct("<4s3I")
 # A clip has its number of frames and their axis before the header of an image.
@@ -34,6 +36,12 @@ def encode_image(image: NDArray[Any]) -> bytes:
     thorough = image.dtype == np.uint8 and image.nbytes <= _MAX_THOROUGH_BYTES
     zstd = _THOROUGH_ZSTD if thorough else _FLOAT_ZSTD if image.dtype.kind == "f" else _ZSTD
     return _encoded(image, image.shape, zstd)
+
+
+def stacking_axis(shape: Sequence[int]) -> int:
+    """Along which an image of this shape would have its frames, if it is a stack."""
+    axis = 0 if shape[0] < shape[-1] else 2
+    return axis if len(shape) == 3 and shape[axis] > 1 else UNSTACKED
 
 
 def encode_clip(frames: NDArray[Any], image_shape: Sequence[int], axis: int) -> bytes:

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
-from rlinspect.capture import clips, vector_steps
+from rlinspect.capture import vector_clips, vector_steps
 from rlinspect.disk import parquet
 from tests.support.interrupts import interrupt_at
 from tests.support.screens import VIEWS, Screen
@@ -61,7 +61,7 @@ def test_every_image_comes_back_bit_for_bit(
             image.flat[edited[1]] = 7
 
     with (
-        patch.object(clips, "_CLIP_BYTES", clip_bytes),
+        patch.object(vector_clips, "CLIP_BYTES", clip_bytes),
         patch.object(vector_steps, "_PART_BYTES", part_bytes),
     ):
         env = recorded(*(partial(Screen, view, n, dtype, edit=edit) for n in lengths), mode=mode)

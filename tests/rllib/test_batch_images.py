@@ -2,13 +2,18 @@
 
 import json
 import zipfile
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import rlinspect
+from rlinspect.rllib.remote import batch_clips
 from tests.support.configs import LSTM, dqn, loss_inputs, old_ppo, ppo
-from tests.support.screens import Screen
+from tests.support.screens import VIEWS, Screen
 
 SIDE = 48
 CONVOLUTION = {"conv_filters": [[2, 16, 16]]}
@@ -23,8 +28,43 @@ def in_one_piece(config):
     return config.training(minibatch_size=None, shuffle_batch_per_epoch=False)
 
 
-def images(batch, name="obs"):
-    return np.stack(batch.to_dataframe(columns=[name])[name])
+def images(batch):
+    return np.stack(batch.to_dataframe(columns=["obs"])["obs"])
+
+
+@settings(max_examples=150)
+@given(
+    view=st.sampled_from([*VIEWS.values(), lambda frames: frames[-1]]),
+    dtype=st.sampled_from(["?", "u1", "f2", "f4", "f8"]),
+    lengths=st.lists(st.sampled_from([1, 2, 9, 80]), min_size=1, max_size=4),
+    edited=st.tuples(st.integers(0, 90), st.integers(0, 143)),
+    clip_bytes=st.sampled_from([100, 1200, 10_000, 10**6]),
+    compared_bytes=st.sampled_from([1, 10_000, 10**6]),
+    as_tensor=st.booleans(),
+)
+def test_every_image_comes_back_bit_for_bit(
+    device, view, dtype, lengths, edited, clip_bytes, compared_bytes, as_tensor
+):
+    rows, rng = [], np.random.default_rng(0)
+    for length in lengths:
+        frames = list(rng.integers(0, 3, (length + 3, 12, 12)).astype(dtype))
+        rows += [view(frames[t : t + 4]) for t in range(length)]
+    shown = np.stack(rows)
+    # Among floats, this may change no more than a zero's sign.
+    shown[edited[0] % len(shown)].flat[edited[1]] = -0.0 if shown.dtype.kind == "f" else 0
+    with patch.multiple(batch_clips, CLIP_BYTES=clip_bytes, _COMPARED_BYTES=compared_bytes):
+        column = batch_clips.clips_of(torch.tensor(shown, device=device) if as_tensor else shown)
+    found = np.stack(column.tolist())
+    assert (found.shape, found.dtype, found.tobytes()) == (shown.shape, dtype, shown.tobytes())
+
+
+@pytest.mark.parametrize("view", ["stacked last", "stacked first"])
+def test_a_run_of_stacks_fills_its_clips(device, view):
+    frames = list(np.random.default_rng(0).integers(0, 256, (125, 12, 12), np.uint8))
+    shown = np.stack([VIEWS[view](frames[t : t + 4]) for t in range(122)])
+    column = batch_clips.clips_of(torch.tensor(shown, device=device))
+    # 64 frames make 61 stacks.
+    assert column.numbers.tolist() == [0] * 61 + [1] * 61
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,14 @@ It shares nothing with the learner's tensors, which may be in a GPU's memory.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import reduce
-from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
 
-from ...capture.clips import clips_of
 from ...model.batch import KIND, STEP, ModuleBatch, StoredBatch, merged, moments
 from ...model.columns import (
     Array,
@@ -28,6 +26,7 @@ from ...model.columns import (
 )
 from ...model.packet import Block
 from ...model.values import leaves, path_name, to_numpy
+from .batch_clips import clips_of
 from .host_copies import host_copy, wait_for_copies
 from .lineage import Chunk, stated_lineage, traced_lineage
 
@@ -137,8 +136,9 @@ class ModuleCapture:
         leading = self._shape_of(path)[: len(self.shape)]
         return leading == self.shape and path[0] not in _PER_SEQUENCE
 
-    def _as_rows(self, array: Array) -> Array:
-        return array.reshape(-1 if array.size else self.rows, *array.shape[len(self.shape) :])
+    def _as_rows(self, array: Any) -> Any:
+        rows = self.rows if 0 in array.shape else -1
+        return array.reshape(rows, *array.shape[len(self.shape) :])
 
     def _flat(self) -> dict[Path, Array]:
         return {p: self._as_rows(array) for p, array in self._arrays.items() if self._has_rows(p)}
@@ -148,13 +148,10 @@ class ModuleCapture:
             return stated_lineage(flat, self.rows)
         return traced_lineage(self._chunks, self._numbers.ravel(), flat)
 
-    def _pieces(self, leaf: Any) -> Iterator[Array]:
-        return (self._as_rows(to_numpy(leaf[rows])) for rows in row_slices(leaf))
-
     def _shrink(self, path: Path, leaf: Any, room: int) -> None:
         first = self._as_rows(to_numpy(leaf[:1]))
         if _has_images(first):
-            if column := clips_of(chain.from_iterable(self._pieces(leaf)), room):
+            if column := clips_of(self._as_rows(leaf), room):
                 self._compressed[path] = column
                 self.nbytes += column.nbytes
             else:

@@ -1,19 +1,16 @@
-"""Gathers images into clips: those that each env of a vector env shows, or a train batch's."""
+"""Gathers the images that each env of a vector env shows into clips."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..model.columns import Array, Clips, clips, is_image, same_values
-from ..model.images import UNSTACKED, encode_clip
+from ..model.images import CLIP_BYTES, MAX_FRAMES, UNSTACKED, encode_clip, stacking_axis
 
-# The most that frames may take while they wait to be compressed, for all envs and for one. Reading
-# one image decodes its whole clip.
-_WAITING_BYTES, _CLIP_BYTES = 4_000_000, 1_000_000
-_MAX_FRAMES = 64
+# The most that all envs' frames may take while they wait to be compressed.
+_WAITING_BYTES = 4_000_000
 
 
 def suits_clips(batch: Array) -> bool:
@@ -21,21 +18,8 @@ def suits_clips(batch: Array) -> bool:
     return is_image(batch.shape[1:], batch.dtype) and 2 * batch[0].nbytes <= _room(len(batch))
 
 
-def clips_of(images: Iterable[Array], max_bytes: float = math.inf) -> Clips | None:
-    """A column with a row for each. None if there are none, or as soon as they take too much."""
-    batches = (image[None] for image in images)
-    if (first := next(batches, None)) is None:
-        return None
-    gathered, size = VectorClips(first), 0
-    for batch in batches:
-        if (size := size + gathered.add(batch, [True], None)) > max_bytes:
-            return None
-    column = gathered.cut()
-    return column if column.nbytes <= max_bytes else None
-
-
 def _room(num_envs: int) -> int:
-    return min(_WAITING_BYTES // num_envs, _CLIP_BYTES)
+    return min(_WAITING_BYTES // num_envs, CLIP_BYTES)
 
 
 class VectorClips:
@@ -103,7 +87,7 @@ class _OpenClip:
             return False
         if self.images == 1:
             # The second image tells whether they are stacks.
-            axis = 0 if image.shape[0] < image.shape[-1] else 2
+            axis = stacking_axis(image.shape)
             if not self._lay_out(axis if _follows(last, image, axis) else UNSTACKED):
                 return False
         elif self._count == len(self._frames) or (
@@ -122,7 +106,7 @@ class _OpenClip:
     def _lay_out(self, axis: int) -> bool:
         """Put in the first image's frames. False if no other would fit."""
         first = _frames_of(self.last, axis)
-        capacity = min(len(self._memory) // first[0].nbytes, _MAX_FRAMES)
+        capacity = min(len(self._memory) // first[0].nbytes, MAX_FRAMES)
         if capacity <= len(first):
             return False
         self._frames = np.ndarray((capacity, *first.shape[1:]), first.dtype, self._memory)
@@ -137,7 +121,7 @@ def _frames_of(image: Array, axis: int) -> Array:
 
 def _follows(last: Array, image: Array, axis: int) -> bool:
     """Whether `image` is `last` with its oldest frame gone and a new one added, bit for bit."""
-    if image.ndim != 3 or image.shape[axis] == 1 or image.itemsize > 8:
+    if axis == UNSTACKED or image.itemsize > 8:
         return False
     if axis == 0:
         return same_values(last[1:], image[:-1])
