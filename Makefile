@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Each test process starts a Ray of its own, which takes about 2 GB.
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
+GPU_TESTS := tests/rllib tests/training tests/whatif tests/replay tests/offline tests/checks \
+	tests/capture tests/test_algorithms.py
 
-.PHONY: install lab test lint messages bench docs examples zoo compat
+.PHONY: install lab test test-gpu lint messages bench docs examples zoo compat
 
 install: .venv/installed
 
@@ -18,6 +20,10 @@ lab: install
 
 test: install
 	$(BIN)/python $(PYTEST) $(PYTEST_FLAGS)
+
+# Where a test builds an algorithm, its learner is on the GPU.
+test-gpu: install
+	$(BIN)/python $(PYTEST) --gpu $(GPU_TESTS) $(PYTEST_FLAGS)
 
 lint: install node_modules/.package-lock.json
 	$(BIN)/ruff check .

@@ -56,7 +56,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
     def _before_reset(self, arguments: Mapping[str, Any]) -> None:
         self._infos.forget()
         mask = (arguments.get("options") or {}).get("reset_mask")
-        self._reset = np.ones(len(self._ids), bool) if mask is None else np.array(mask, bool)
+        self._reset = np.ones(len(self._ids), bool) if mask is None else to_numpy(mask).astype(bool)
 
     def _after_reset(self, answer: Any) -> None:
         self._resetting &= ~self._reset

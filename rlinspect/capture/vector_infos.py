@@ -12,7 +12,7 @@ import numpy as np
 
 from ..model.packet import INFO, RESET, under
 from ..model.report import Report
-from ..model.values import Copier, Row
+from ..model.values import Copier, Row, is_tensor, to_numpy
 from .patches import Patches
 from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row
 from .sub_envs import has_sub_envs, is_bare
@@ -82,10 +82,13 @@ def by_env(infos: Any, num_envs: int) -> Sequence[Any]:
         if key in masks:
             continue
         own = by_env(values, num_envs) if isinstance(values, Mapping) else values
+        # Row by row, each would be a wait for a GPU.
+        own = to_numpy(own) if is_tensor(own) else own
         has_rows = isinstance(own, (list, tuple)) or getattr(own, "shape", None)
         has_rows = has_rows and len(own) == num_envs
         present = infos.get(f"_{key}")
-        for index in range(num_envs) if present is None else np.flatnonzero(present).tolist():
+        rows = range(num_envs) if present is None else np.flatnonzero(to_numpy(present)).tolist()
+        for index in rows:
             split[index][key] = own[index] if has_rows else own
     return split
 

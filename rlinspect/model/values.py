@@ -56,6 +56,11 @@ def path_name(path: Path) -> str:
     return str(path[0]) + "".join(steps)
 
 
+def is_tensor(value: Any) -> bool:
+    """Without importing torch."""
+    return hasattr(value, "detach") and hasattr(value, "numpy")
+
+
 def to_numpy(tensor: Any) -> Array:
     """An array or a tensor, on any device, as an array. It may share the tensor's memory."""
     if not hasattr(tensor, "detach"):
@@ -184,7 +189,7 @@ class Copier:
         if isinstance(value, enum.Enum):
             value = value.value if isinstance(value, (int, str)) else value.name
             return self._leaf(value, path)
-        if hasattr(value, "detach") and hasattr(value, "numpy"):
+        if is_tensor(value):
             value = to_numpy(value)
         # A masked array is kept whole, as an object.
         if (

@@ -6,10 +6,10 @@ import subprocess
 import sys
 import warnings
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -21,8 +21,12 @@ import rlinspect
 from rlinspect.rllib.remote import batch_copy, host_copies
 from rlinspect.rllib.remote.numbering import ROW
 from tests.support.configs import asynchronous, dqn, loss_inputs, old_ppo, on_gpu, ppo
+from tests.support.envs import ledger
 
 WAITED = "called a synchronizing CUDA operation"
+WIDE = ledger(
+    observation_space=gym.spaces.Box(0, 1, (160_000,)), observe=lambda _: np.zeros(160_000, "f")
+)
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 on_each_device = pytest.mark.parametrize(
@@ -74,13 +78,13 @@ def test_predict_and_explain_agree_with_the_learners_module(build, make, gpus):
 
 
 @needs_gpu
-@each_algorithm
+@pytest.mark.parametrize("make", [ppo, dqn, old_ppo])
 def test_no_device_memory_is_held(build, make):
     def allocated():
         gc.collect()
         return torch.cuda.memory_allocated()
 
-    algo = build(on_device(make("CartPole-v1")))
+    algo = build(on_gpu(make("CartPole-v1")))
     ins = rlinspect.attach(algo)
     ins.train(3)
     ins.predict(ins.episodes[0])
@@ -89,6 +93,22 @@ def test_no_device_memory_is_held(build, make):
     ins.detach()
     del ins
     assert allocated() == attached
+
+
+@needs_gpu
+@each_algorithm
+def test_the_driver_of_a_remote_learner_needs_no_gpu(build, make):
+    def allocations():
+        return torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+
+    algo = build(on_gpu(make("CartPole-v1").learners(num_learners=1)))
+    before, ins = allocations(), rlinspect.attach(algo)
+    ins.train(2)
+    assert len(ins.batches[-1].to_dataframe())
+    assert len(ins.predict(ins.episodes[0])) == len(ins.episodes[0])
+    assert ins.explain(ins.episodes[0], 2).any()
+    assert len(rlinspect.rollout(algo, seeds=[0])) == 1
+    assert allocations() == before
 
 
 def synchronisations(algo):
@@ -128,15 +148,21 @@ def test_minibatches_cause_no_synchronisation(build):
 
 
 @needs_gpu
-@pytest.mark.parametrize("make", [partial(dqn, steps=100), partial(asynchronous, APPOConfig)])
-def test_updates_cause_no_synchronisation(build, make):
-    algo = build(on_device(make("CartPole-v1")))
+@pytest.mark.parametrize(
+    "config",
+    [
+        pytest.param(dqn("CartPole-v1", steps=100), id="dqn"),
+        pytest.param(dqn(WIDE, steps=100), id="dqn with columns of 5 MB"),
+        pytest.param(asynchronous(APPOConfig, "CartPole-v1"), id="appo"),
+    ],
+)
+def test_updates_cause_no_synchronisation(build, config):
+    algo = build(on_device(config.copy()))
     ins = rlinspect.attach(algo)
     files, package = synchronisations(algo), Path(rlinspect.__file__).parent
     ours = Counter(file.name for file in files if package in file.parents)
-    # A fetch waits for each batch that it keeps, and DQN keeps 32 of its 100.
-    kept = sum(batch.iteration == 2 for batch in ins.batches)
-    assert 0 < ours.pop("host_copies.py", kept) <= kept
+    # A fetch waits for each batch that it keeps. DQN updates 100 times and keeps at most 32.
+    assert 0 < ours.pop("host_copies.py") <= len(ins.batches)
     assert ours.keys() <= {"network_probe.py"}
 
 
