@@ -24,9 +24,9 @@ def _pong():
 
 # By title, what makes the config, and the number of rounds.
 RUNS = {
-    "PPO on CartPole": (partial(_cartpole, ppo), 20),
-    "DQN on CartPole": (partial(_cartpole, partial(dqn, 200)), 12),
-    "PPO on Pong": (_pong, 12),
+    "PPO on CartPole": (partial(_cartpole, ppo), 16),
+    "DQN on CartPole": (partial(_cartpole, partial(dqn, 100)), 18),
+    "PPO on Pong": (_pong, 14),
 }
 
 

@@ -161,9 +161,9 @@ def test_updates_cause_no_synchronisation(build, config):
     ins = rlinspect.attach(algo)
     files, package = synchronisations(algo), Path(rlinspect.__file__).parent
     ours = Counter(file.name for file in files if package in file.parents)
-    # A fetch waits for each batch that it keeps. DQN updates 100 times and keeps at most 32.
-    assert 0 < ours.pop("host_copies.py") <= len(ins.batches)
-    assert ours.keys() <= {"network_probe.py"}
+    assert ours.keys() == {"host_copies.py"}
+    # Once for the networks, and once for each batch kept. DQN keeps at most 32 of its 100.
+    assert ours.total() <= 1 + len(ins.batches)
 
 
 @needs_gpu

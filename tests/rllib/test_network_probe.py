@@ -12,8 +12,8 @@ from rlinspect.rllib.remote.network_probe import NetworkProbe
     [(nn.Linear(3, 8), (3,)), (nn.Linear(3, 8), (5, 3)), (nn.Conv2d(3, 8, 1), (3, 4, 4))],
     ids=["rows", "sequences", "images"],
 )
-def test_the_share_of_dead_units_is_counted_over_several_updates(layer, shape):
-    network, outbox = nn.Sequential(layer, nn.ReLU()), Outbox()
+def test_the_share_of_dead_units_is_counted_over_several_updates(device, layer, shape):
+    network, outbox = nn.Sequential(layer, nn.ReLU()).to(device), Outbox()
     with torch.no_grad():
         layer.weight.fill_(1)
         # Two units never fire, and two do for half of the updates.
@@ -22,6 +22,6 @@ def test_the_share_of_dead_units_is_counted_over_several_updates(layer, shape):
     for update in range(4):
         assert probe.is_due(1)
         with probe.watching(1, {"net": network}):
-            network(torch.full((64, *shape), float(update % 2)))
+            network(torch.full((64, *shape), float(update % 2), device=device))
     (metrics,) = outbox.drain()
     assert metrics.values == {measurement("net", DEAD_UNITS, "1"): 0.25}

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import threading
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -104,17 +105,16 @@ def test_a_checkpoint_and_its_algorithm_act_as_evaluation_does(build, device, tm
     evaluated = ins.episodes.filter("phase == 'eval'")[:1]
     # The old stack evaluates on its GPU, and a rollout plays on the CPU.
     rounding = 1e-4 if device == "cuda" else 1e-8
+    assert_same = partial(pd.testing.assert_frame_equal, check_dtype=False, atol=rounding)
     for policy in (tmp_path, ins):
         played = rlinspect.rollout(policy, seeds=[0, 1])
         for one in (played[:1], played[1:]):
-            pd.testing.assert_frame_equal(
-                steps_of(one), steps_of(evaluated), check_dtype=False, atol=rounding
-            )
+            assert_same(steps_of(one), steps_of(evaluated))
     assert played.summary()[["seed", "iteration"]].to_numpy().tolist() == [[0, 1], [1, 1]]
 
     # From any step, the same policy goes on as it did, whatever it remembers.
     again = ins.branch(played[0], 5)
-    pd.testing.assert_frame_equal(steps_of(again), steps_of(evaluated), check_dtype=False)
+    assert_same(steps_of(again), steps_of(evaluated))
     own, given = ins.predict(played[0]), ins.predict(played[0], policy=tmp_path)
     pd.testing.assert_frame_equal(given, own, atol=1e-4)
     for target in ("action", "value"):

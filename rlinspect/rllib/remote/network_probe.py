@@ -12,12 +12,15 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 
+from ...model.columns import Array
 from ...model.events import Metrics, Sink
 from ...model.measurements import DEAD_UNITS, SATURATED_UNITS, WEIGHT_CHANGE, measurement
 from ...model.report import Report
+from .host_copies import host_copy, wait_for_copies
 
 _MIN_ROWS, _MAX_UPDATES, _MIN_UNITS = 256, 32, 8
 # A unit is idle if it passes no gradient for this share of its inputs.
@@ -31,9 +34,10 @@ _POLICY_PARTS = ("pi.", "pi_encoder.", "_logits.", "action_model.")
 
 class _Tally(NamedTuple):
     rows: int = 0
-    # How many outputs a unit gave, which a convolution does for each pixel, and how many were flat.
+    # How many outputs a unit gave, which a convolution does for each pixel.
     outputs: int = 0
-    flat: Any = 0
+    # For each pass, how many of a unit's were flat. They may wait here for a later iteration.
+    flat: tuple[Array, ...] = ()
 
 
 def _is_flat(layer: nn.Module, output: torch.Tensor) -> torch.Tensor:
@@ -73,7 +77,9 @@ class NetworkProbe:
         fewest = min((tally.rows for tally in self._flat.values()), default=_MIN_ROWS)
         if fewest >= _MIN_ROWS or self._updates >= _MAX_UPDATES:
             with self._guard:
-                values = self._idle_units() | self._weight_changes(networks)
+                samples = {name: _weight_samples(net) for name, net in networks.items()}
+                wait_for_copies()
+                values = self._idle_units() | self._weight_changes(samples)
                 self._sink.take(Metrics(iteration, values))
             self._measured, self._updates, self._flat = iteration, 0, {}
             self._measurements += 1
@@ -92,25 +98,22 @@ class NetworkProbe:
             kind = DEAD_UNITS if isinstance(layer, nn.ReLU) else SATURATED_UNITS
             outputs, units = flat.shape
             so_far = self._flat.get(key := (module_id, kind, name, units), _Tally())
-            self._flat[key] = _Tally(
-                so_far.rows + output.shape[0], so_far.outputs + outputs, flat.sum(0) + so_far.flat
-            )
+            counts = (*so_far.flat, host_copy(flat.sum(0)))
+            self._flat[key] = _Tally(so_far.rows + len(output), so_far.outputs + outputs, counts)
 
     def _idle_units(self) -> dict[str, float]:
         return {
-            measurement(module_id, kind, layer): float((flat >= _IDLE * outputs).float().mean())
+            measurement(module_id, kind, layer): float(np.mean(sum(flat) >= _IDLE * outputs))
             for (module_id, kind, layer, units), (rows, outputs, flat) in self._flat.items()
             if rows >= _MIN_ROWS and units >= _MIN_UNITS
         }
 
-    def _weight_changes(self, networks: Mapping[Hashable, Any]) -> dict[str, float]:
+    def _weight_changes(self, samples: Mapping[Hashable, list[Array]]) -> dict[str, float]:
         """Since the last measurement, as a share of the weights' size."""
         changes = {}
-        for module_id, network in networks.items():
-            trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
-            own = [p for name, p in trained.items() if name.startswith(_POLICY_PARTS)]
-            if samples := [_sample(weights) for weights in own or trained.values()]:
-                before, now = self._weights.get(module_id), torch.cat(samples)
+        for module_id, own in samples.items():
+            if own:
+                before, now = self._weights.get(module_id), torch.from_numpy(np.concatenate(own))
                 self._weights[module_id] = now
                 if before is not None and before.shape == now.shape:
                     change = (now - before).norm() / before.norm()
@@ -126,7 +129,9 @@ def _is_plain(network: Any) -> bool:
     )
 
 
-def _sample(weights: torch.Tensor) -> torch.Tensor:
-    flat = weights.detach().flatten()
+def _weight_samples(network: nn.Module) -> list[Array]:
+    trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
+    own = [p for name, p in trained.items() if name.startswith(_POLICY_PARTS)]
+    flats = (weights.detach().flatten() for weights in own or trained.values())
     # An odd stride does not keep to one column of a matrix.
-    return flat[:: len(flat) // _WEIGHTS_SAMPLED | 1].float().cpu()
+    return [host_copy(flat[:: len(flat) // _WEIGHTS_SAMPLED | 1].float()) for flat in flats]
