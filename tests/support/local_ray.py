@@ -1,6 +1,7 @@
 """Keeps Ray on this machine, for the tests and the benchmarks."""
 
 import os
+import secrets
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,8 @@ def keep_ray_local():
     home = ROOT / "build" / "home"
     home.mkdir(parents=True, exist_ok=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}")
+    # Two Rays that start together would each write a token to that folder, and one would fail.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.update(
         HOME=str(home),
         # S3 clients would ask the same addresses for credentials.
