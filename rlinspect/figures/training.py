@@ -9,7 +9,11 @@ from ..model.recording import Line
 from .style import COLORS, Figure, Trace, axis, floats, label, legend, thin
 
 _MAX_POINTS = 6000
-_PANEL_PIXELS, _GAP = 68, 0.26
+_PANEL_PIXELS = 68
+# As shares of a panel: the room for its title, and for the findings' marks above them all.
+_GAP, _MARKS_ROW = 0.26, 0.2
+# As a share of the axis.
+_LABELS_APART = 0.6
 _ABOVE_LEFT = {
     "showarrow": False,
     "xref": "paper",
@@ -33,9 +37,10 @@ def training_figure(
     count, lines = len(panels), [line for own in panels.values() for line in own]
     names = list(dict.fromkeys(line.name for line in lines if line.name))
     layout: dict[str, Any] = {"annotations": [], "shapes": []}
+    each = 1 / (count + _MARKS_ROW)
     for place, (title, own) in enumerate(panels.items()):
-        y, top = f"y{place + 1}" if place else "y", 1 - place / count
-        domain = [max(top - 1 / count, 0), top - _GAP / count]
+        y, top = f"y{place + 1}" if place else "y", (count - place) * each
+        domain = [top - each, top - _GAP * each]
         layout[f"yaxis{y[1:]}"] = {
             "domain": domain,
             "nticks": 4,
@@ -55,18 +60,19 @@ def training_figure(
         layout["shapes"].append(
             _upright(mark.iteration, mark.iteration, type="line", line=dashes, opacity=0.55)
         )
+    first = min((min(line.x, default=0) for line in lines), default=0)
+    last = max((max(line.x, default=0) for line in lines), default=0)
     if marks:
-        data.append(_marks_trace(marks) | {"yaxis": f"y{count + 1}"})
+        data.append(_marks_trace(marks, first, last) | {"yaxis": f"y{count + 1}"})
     if chosen is not None:
         band = {"fillcolor": "rgba(59, 130, 214, 0.18)", "line": {"width": 0}, "layer": "below"}
         layout["shapes"].append(_upright(chosen - 0.5, chosen + 0.5, type="rect", **band))
-    few = max((max(line.x, default=0) for line in lines), default=0) < 8
     layout |= {
-        "xaxis": axis("iteration", anchor="free", position=0, **({"dtick": 1} if few else {})),
+        "xaxis": axis("iteration", anchor="free", position=0, **({"dtick": 1} if last < 8 else {})),
         f"yaxis{count + 1}": {"domain": [0.999, 1], "range": [0, 1], "visible": False},
         "height": max(count, 2) * _PANEL_PIXELS + 76,
         "meta": {"least": count * 64 + 76},
-        "margin": {"l": 50, "r": 32, "t": 36, "b": 40},
+        "margin": {"l": 50, "r": 32, "t": 26, "b": 40},
         "modebar": {"orientation": "v"},
         "showlegend": True,
         "legend": legend(traceorder="normal"),
@@ -90,16 +96,19 @@ def _trace(line: Line, title: str, points: int, color: str) -> Trace:
     }
 
 
-def _marks_trace(marks: Sequence[Mark]) -> Trace:
+def _marks_trace(marks: Sequence[Mark], first: float, last: float) -> Trace:
     """One marker for each iteration with findings, in the colour of the worst, which is first."""
     iterations = list(dict.fromkeys(mark.iteration for mark in marks))
     alike = [[mark for mark in marks if mark.iteration == each] for each in iterations]
     colors = [_SEVERITY_COLORS[own[0].severity] for own in alike]
+    shares = [(each - first) / max(last - first, 1) for each in iterations]
+    # More labels, or nearer ones, would run into each other.
+    have_room = len(marks) <= 2 and (len(shares) == 1 or abs(shares[0] - shares[1]) > _LABELS_APART)
     return {
         "type": "scatter",
-        # More labels than that would run into each other.
-        "mode": "markers+text" if len(marks) <= 2 else "markers",
-        "textposition": "middle left",
+        "mode": "markers+text" if have_room else "markers",
+        # Away from the nearer edge.
+        "textposition": ["middle right" if share < 0.5 else "middle left" for share in shares],
         "name": "findings",
         "x": iterations,
         "y": [1] * len(iterations),

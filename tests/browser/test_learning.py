@@ -62,3 +62,28 @@ def test_a_cell_of_the_win_matrix_opens_its_games(lab):
     lab.snap("matchups")
     cell.click()
     expect(lab.root).to_contain_text(f"{wins + draws + losses} episodes selected")
+
+
+def test_a_finding_at_the_first_iteration_is_labelled_clear_of_the_title(lab):
+    lab.page.set_viewport_size(LAPTOP)
+    lab.run("""
+import gymnasium as gym, rlinspect
+from tests.support.configs import ppo
+class Overflowing(gym.wrappers.TransformObservation):
+    def __init__(self, _):
+        env = gym.make("CartPole-v1")
+        super().__init__(env, lambda obs: obs * 3, gym.spaces.Box(-0.1, 0.1, (4,)))
+ins = rlinspect.attach(algo := ppo(Overflowing).build_algo())
+for _ in range(3):
+    algo.train()
+ins.dashboard.show("training")
+ins""")
+    view = lab.root.get_by_role("tabpanel", name="Training")
+    expect(view.locator(".textpoint").first).to_contain_text("space")
+    label, title, legend, plot = (
+        view.locator(part).first.bounding_box()
+        for part in (".textpoint", ".annotation-text", ".legendtext", ".rli-plot")
+    )
+    lab.snap("early-finding")
+    assert legend["y"] + legend["height"] <= label["y"] <= title["y"] - label["height"]
+    assert plot["x"] <= label["x"] <= plot["x"] + plot["width"] - label["width"]

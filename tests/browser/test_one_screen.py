@@ -80,6 +80,25 @@ def test_the_list_the_episode_its_picture_and_the_cursor_fit_a_laptop(lab):
     lab.button("Dismiss").click()
 
 
+def test_the_step_axis_shows_when_the_panels_must_scroll(lab):
+    lab.page.set_viewport_size({"width": 1366, "height": 700})
+    lab.run("""
+import rlinspect
+from tests.support.configs import ppo
+from tests.support.envs import Ledger
+ins = rlinspect.attach(algo := ppo(Ledger).build_algo())
+algo.train()
+ins""")
+    lab.root.locator("tbody tr").first.click()
+    plot = lab.root.locator(".rli-panel .rli-plot:visible")
+    expect(plot.locator(".xtitle")).to_have_text("step")
+    lab.root.evaluate("root => root.scrollIntoView()")
+    lab.snap("scrolling-panels")
+    assert plot.evaluate("plot => plot.scrollHeight > plot.clientHeight")
+    for part in (".xtitle", ".xtick"):
+        expect(plot.locator(part).first).to_be_in_viewport(ratio=0.9)
+
+
 @pytest.mark.parametrize(("view", "cell"), [("batches", 0), ("replay", 1)])
 def test_a_rows_episode_opens_beside_its_table_on_a_laptop(lab, view, cell):
     lab.page.set_viewport_size({"width": 1366, "height": 768})

@@ -30,7 +30,12 @@ export function leastHeight(layout, width) {
 }
 
 // Panels of lines share the spare height. Strips, and the words above each panel, keep theirs.
-export function restack(layout) {
+export function restack(layout, room) {
+  if (layout.height > room) {
+    // Below the last panel, the axis would show only after scrolling.
+    Object.assign(layout.xaxis, { side: "top", anchor: "free", position: 1 });
+    Object.assign(layout.margin, { t: layout.margin.b, b: layout.margin.t });
+  }
   const panels = measured(layout, layout.width);
   const spare = (layout.height - leastHeight(layout, layout.width)) / panels.filter(({ grows }) => grows).length;
   const total = layout.height - layout.margin.t - layout.margin.b;

@@ -29,10 +29,12 @@ const CONFIG = {
 const LEAST_HEIGHT = 110;
 
 // clientHeight is rounded, and a fraction of a pixel too much would bring a scroll bar.
+const roomOf = (element) => (element.classList.contains("rli-fills") ? element.clientHeight - 1 : Infinity);
+
 function heightOf(layout, element) {
-  if (!element.classList.contains("rli-fills")) return layout.height;
+  if (roomOf(element) === Infinity) return layout.height;
   const least = layout.meta?.panels ? leastHeight(layout, element.clientWidth) : layout.meta?.least;
-  return Math.max(element.clientHeight - 1, least ?? LEAST_HEIGHT);
+  return Math.max(roomOf(element), least ?? LEAST_HEIGHT);
 }
 
 // These colours suit any theme. The text's is set in CSS, so it follows a change of theme at once.
@@ -55,7 +57,7 @@ function themed(layout, element) {
     if (/^[xy]axis/.test(name)) Object.assign(part, { gridcolor: grid, linecolor: grid });
     if (/^legend/.test(name)) part.bgcolor = clear;
   }
-  if (layout.meta?.panels) restack(result);
+  if (layout.meta?.panels) restack(result, roomOf(element));
   return result;
 }
 
