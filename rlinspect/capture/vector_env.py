@@ -14,6 +14,7 @@ from ..model.columns import Array
 from ..model.values import Row, to_numpy
 from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
+from .flat_infos import FlatInfos, with_flat
 from .options import Options
 from .sub_envs import autoreset_mode
 from .vector_batches import of_env
@@ -67,18 +68,19 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
         self._actions = _copied(self._action_space, actions)
 
     def _after_step(self, answer: Any) -> None:
-        obs, extras = _copied(self._observation_space, answer[0]), self._infos.take(answer[4])
+        obs = _copied(self._observation_space, answer[0])
+        extras, flat = self._infos.take_apart(answer[4])
         outcomes: list[Array] = [
             to_numpy(values).astype(dtype, copy=False).reshape(len(extras))
             for values, dtype in zip(answer[1:4], OUTCOME_TYPES)
         ]
         ended = outcomes[1] | outcomes[2]
         if self._mode == "SameStep" and ended.any():
-            self._end_and_reset(answer, obs, outcomes, extras, ended)
+            self._end_and_reset(answer, obs, outcomes, with_flat(extras, flat), ended)
             return
         if self._probe.active:
             self._probe.look(self._envs, self._resetting.tolist(), extras)
-        self._log_step(obs, outcomes, extras, ended)
+        self._log_step(obs, outcomes, extras, flat, ended)
         self._begin(self._resetting)
         if self._mode == "NextStep":
             self._resetting = ended
@@ -93,17 +95,22 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
             _put(self._observation_space, obs, index, returned[index]["final_obs"])
         if self._probe.active:
             self._probe.look(self._envs, [False] * len(extras), extras, (~ended).tolist())
-        self._log_step(obs, outcomes, extras, ended)
+        self._log_step(obs, outcomes, extras, None, ended)
         self._log_reset(ended, answer[0], firsts)
 
     def _log_step(
-        self, obs: Any, outcomes: list[Array], extras: list[Row | None], ended: Array
+        self,
+        obs: Any,
+        outcomes: list[Array],
+        extras: list[Row | None],
+        flat: FlatInfos | None,
+        ended: Array,
     ) -> None:
         ids, idle = self._ids, self._ids.count(None)
         if self._log.started:
-            self._log.add(ids.copy(), self._actions, obs, outcomes, extras)
+            self._log.add(ids.copy(), self._actions, obs, outcomes, extras, flat)
         else:
-            self._log.start(obs, extras)
+            self._log.start(obs, with_flat(extras, flat))
         self._log.steps += len(ids) - idle
         if idle and (missed := idle - np.count_nonzero(self._resetting)):
             self._skip(int(missed))

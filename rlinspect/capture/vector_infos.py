@@ -10,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from ..model.columns import Path
 from ..model.packet import INFO, RESET, under
 from ..model.report import Report
-from ..model.values import Copier, Row, is_tensor, to_numpy
+from ..model.values import LEAF_BYTES, SCALARS, Copier, Row, is_tensor, to_numpy
+from .flat_infos import FlatInfos, with_flat
 from .patches import Patches
 from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row
 from .sub_envs import has_sub_envs, is_bare
 
 _NUMBERS = (int, float, np.number, np.bool_, np.ndarray)
+_all_scalars = SCALARS.issuperset
 _FINAL_OBS, _FINAL_INFO = (*INFO, "final_obs"), (*INFO, "final_info")
 
 
@@ -29,33 +32,57 @@ class VectorInfos:
         self._none: list[Row | None] = [None] * env.num_envs
         self._own, self._merging = self._none.copy(), False
         self._complete = is_bare(env)
+        # The keys of the infos that are taken flat, their paths, and this call's envs and values.
+        self._keys: tuple[Any, ...] = ()
+        self._paths: list[Path] = []
+        self._indexes: list[int] = []
+        self._values: list[Any] = []
+        # Those of the latest info of a step that was not taken flat.
+        self._other_keys: tuple[Any, ...] = ()
         if has_sub_envs(env.unwrapped):
             patches.wrap(env.unwrapped, "_add_info", self._around_add_info)
             hear_resets(env.unwrapped, patches, self._note_reset, report)
 
     def take(self, returned: Any) -> list[Row | None]:
         """A row for each env, given the infos that the env's caller got."""
+        return with_flat(*self.take_apart(returned))
+
+    def take_apart(self, returned: Any) -> tuple[list[Row | None], FlatInfos | None]:
+        """The same, with the infos that most envs give left out of the rows."""
         own, self._own = self._own, self._none.copy()
-        if self._complete:
-            return own
-        infos = by_env(returned, len(own))
-        return [_restored(self._copy(info, {}), row or {}) for info, row in zip(infos, own)]
+        if self._indexes:
+            flat = self._paths, self._indexes, self._values
+            self._indexes, self._values = [], []
+            self._copier.nbytes += LEAF_BYTES * len(flat[2])
+            return own, flat
+        if not self._complete:
+            infos = by_env(returned, len(own))
+            own = [_restored(self._copy(info, {}), row or {}) for info, row in zip(infos, own)]
+        elif self._other_keys and (paths := self._copier.flat_paths(INFO, self._other_keys)):
+            self._keys, self._paths, self._other_keys = self._other_keys, paths, ()
+        return own, None
 
     def forget(self) -> None:
         """A call that raised, or that went past the recorder, may have left some."""
-        self._own = self._none.copy()
+        self._own, self._indexes, self._values = self._none.copy(), [], []
 
     def _note_reset(self, index: int, noted: BeforeReset) -> None:
         self._own[index] = (self._own[index] or {}) | reset_row(self._copier, noted)
 
     def _around_add_info(self, add: Callable[..., Any], merged: Any, info: Any, index: int) -> Any:
-        if info and FROM_SUBPROCESS in info:
-            self._note_reset(index, info.pop(FROM_SUBPROCESS))
         if not info:
             return merged
         if self._merging:
             # Gymnasium calls this again for each nested dict.
             return add(merged, info, index)
+        if self._own[index] is None and type(info) is dict:
+            if (keys := tuple(info)) == self._keys and _all_scalars(map(type, info.values())):
+                self._values += info.values()
+                self._indexes.append(index)
+                return add(merged, info, index)
+            self._other_keys = keys
+        if FROM_SUBPROCESS in info:
+            self._note_reset(index, info.pop(FROM_SUBPROCESS))
         # An env that resets in the step that ends its episode has two infos.
         self._own[index] = self._copy(info, self._own[index] or {})
         try:

@@ -23,6 +23,7 @@ from ..model.packet import (
     under,
 )
 from ..model.values import Copier, Row, leaves, to_columns
+from .flat_infos import FlatInfos, FlatLog, with_flat
 from .log import Cut, Log, Position
 from .vector_batches import by_leaf, column_of, given, of_env
 from .vector_clips import VectorClips, suits_clips
@@ -80,13 +81,16 @@ class _Origin(NamedTuple):
 class VectorSteps(Log):
     """It keeps the batches that it is given, so give it copies.
 
-    `extras` has a row for each env with its info, state and frame, or None if it has none.
+    `extras` has a row for each env with its info, state and frame, or None if it has none. A step's
+    `flat` infos may stand beside it.
     """
 
     def __init__(self, copier: Copier, num_envs: int, first_env_index: int = 0) -> None:
         super().__init__()
         self._copier, self._num_envs, self._first_env_index = copier, num_envs, first_env_index
         self._origin: _Origin | None = None
+        # Of the latest call that is no longer loose.
+        self._last_extras: tuple[Sequence[Row | None], FlatInfos | None] = (), None
         self._clear()
 
     @property
@@ -109,7 +113,7 @@ class VectorSteps(Log):
         self._calls_per_part = max(_PART_BYTES // (obs_bytes + 1), 1)
         self._max_loose = min(self._calls_per_part, _LOOSE_CALLS)
         self._call_bytes = obs_bytes + _STEP_OVERHEAD * self._num_envs
-        self._shown = obs
+        self._shown, self._last_extras = obs, (extras, None)
         t = np.zeros(self._num_envs, np.int64) if t is None else t
         self._origin = _Origin(obs, extras, t, running or {}, np.zeros(self._num_envs, bool))
 
@@ -120,6 +124,7 @@ class VectorSteps(Log):
         obs: Any,
         outcomes: Sequence[Array],
         extras: Sequence[Row | None],
+        flat: FlatInfos | None = None,
         more: Any = None,
     ) -> None:
         """Log a step. An env that was reset instead has None for its episode's id.
@@ -138,6 +143,7 @@ class VectorSteps(Log):
                 rewards.tobytes(),
                 terminated.tobytes(),
                 truncated.tobytes(),
+                flat,
                 more,
             )
         )
@@ -149,15 +155,11 @@ class VectorSteps(Log):
 
     def add_reset(self, reset: Array, obs: Any, extras: Sequence[Row | None]) -> None:
         """Log that the envs marked in `reset` began anew, while the others stood still."""
-        assert self._origin is not None
-        last_obs, last_extras = self._shown, self._origin.extras
-        latest = self._latest
+        latest, (rows, flat) = self._latest, self._last_extras
+        last_obs = latest.obs[-1] if latest.obs else self._shown
         if self._loose:
-            _, last_extras, _, last_obs, *_ = self._loose[-1]
-        elif latest.obs:
-            last_obs, last_extras = latest.obs[-1], latest.extras[-self._num_envs :]
-        elif self._parts:
-            last_extras = self._parts[-1].extras[-self._num_envs :]
+            _, rows, _, last_obs, *_, flat, _ = self._loose[-1]
+        last_extras = with_flat(rows, flat)
         for (_, now), (_, last) in zip(leaves(obs, OBS), leaves(last_obs, OBS)):
             now[~reset] = last[~reset]
         extras = [new if anew else old for anew, new, old in zip(reset, extras, last_extras)]
@@ -204,18 +206,20 @@ class VectorSteps(Log):
         self._loose: list[tuple[Any, ...]] = []
         self._latest = Calls.none()
         self._parts: list[_Part] = []
+        self._flat = FlatLog(self._num_envs)
         self._calls_in_parts = 0
         self._stood_still: dict[int, Array] = {}
 
     def _gather(self) -> None:
         with uninterrupted():
-            calls, (ids, extras, *others, more) = self._latest, zip(*self._loose)
+            calls, (ids, extras, *others, flat, more) = self._latest, zip(*self._loose)
             calls.ids.extend(chain.from_iterable(ids))
             calls.extras.extend(chain.from_iterable(extras))
             for field, values in zip(calls[2:-1], others):
                 field.extend(values)
+            self._flat.extend(flat)
             self._gather_more(more, calls)
-            self._loose = []
+            self._loose, self._last_extras = [], (extras[-1], flat[-1])
 
     def _make_part(self) -> None:
         with uninterrupted():
@@ -276,7 +280,7 @@ class VectorSteps(Log):
         t_now[owners[going_on]] = (t + lengths)[going_on]
         running = {env: episode_id for env, episode_id in origin.running.items() if idle[env]}
         running |= {int(owners[i]): ids[i] for i in np.flatnonzero(going_on)}
-        extras = self._parts[-1].extras[-num_envs:]
+        extras = with_flat(*self._last_extras)
         ended = np.where(idle, origin.ended, (terminated | truncated)[places[np.cumsum(moves) - 1]])
         self._origin = _Origin(self._shown, extras, t_now, running, ended)
         clips: Columns = {path: own.cut() for path, own in self._clips.items()}
@@ -317,9 +321,8 @@ class VectorSteps(Log):
                 columns[path] = _spread(column, rows[led], targets, len(rows))
         columns[REWARD] = from_array(rewards)
         extras = [*origin.extras, *chain.from_iterable(part.extras for part in self._parts)]
-        if any(extras):
-            columns |= to_columns([extras[row] for row in rows.tolist()])
-        return Block.of(columns, len(rows))
+        in_rows = to_columns([extras[row] for row in rows.tolist()]) if any(extras) else {}
+        return Block.of(columns | self._flat.over(in_rows, rows), len(rows))
 
 
 def _spread(column: Column, places: Array, targets: Array, rows: int) -> Column:

@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import reprlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, count, groupby
 from typing import Any, NamedTuple
 
@@ -39,6 +39,8 @@ LEAF_BYTES = 64
 
 # One row before it becomes columns.
 Row = dict[Path, Any]
+# Rows with the same paths: those paths, the rows' numbers, and their leaves end to end.
+Run = tuple[Sequence[Path], list[int], list[Any]]
 
 
 class _Encoded(NamedTuple):
@@ -145,6 +147,10 @@ class Copier:
         elif kind is np.ndarray and type(row.get(path)) is np.ndarray:
             self._plain_arrays[path] = value.shape, value.dtype
         return row
+
+    def flat_paths(self, path: Path, keys: Iterable[Any]) -> list[Path] | None:
+        """Their paths, if a dict of numbers with these keys has been copied as it was."""
+        return self._flat_dicts.get((path, *keys))
 
     def _note_if_flat(self, value: dict[Any, Any], path: Path) -> None:
         if len(self._flat_dicts) < MAX_KEYS and SCALARS.issuperset(map(type, value.values())):
@@ -281,19 +287,28 @@ def exact_array(scalars: Sequence[Any]) -> Array | None:
 
 def to_columns(rows: Sequence[Row | None]) -> Columns:
     """Turn rows made by a `Copier` into columns."""
+    return columns_of_runs(_runs(rows), len(rows))
+
+
+def _runs(rows: Sequence[Row | None]) -> Iterator[Run]:
     indexes, filled = list(compress(count(), rows)), list(filter(None, rows))
-    found: dict[Path, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
     start = 0
     # Neighbours mostly have the same paths, and are then taken apart with no Python for each.
     for paths, alike in groupby(map(tuple, filled)):
         run = slice(start, start := start + len(list(alike)))
         # `zip` would hold an iterator for each row, and so bring on a full garbage collection.
-        items = list(chain.from_iterable(map(dict.values, filled[run])))
+        yield paths, indexes[run], list(chain.from_iterable(map(dict.values, filled[run])))
+
+
+def columns_of_runs(runs: Iterable[Run], length: int) -> Columns:
+    """The runs' rows must be in order."""
+    found: dict[Path, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for paths, numbers, items in runs:
         for first, path in enumerate(paths):
             places, own = found[path]
-            places += indexes[run]
+            places += numbers
             own += items[first :: len(paths)]
-    return {path: to_column(places, items, len(rows)) for path, (places, items) in found.items()}
+    return {path: to_column(places, items, length) for path, (places, items) in found.items()}
 
 
 def to_column(places: list[int], items: list[Any], length: int) -> Column:

@@ -25,7 +25,7 @@ def test_outputs_that_come_and_go_stay_with_their_steps(stretches, envs, obs_siz
         marks = 1 + t * envs + np.arange(envs)
         outputs = keys and {key: marks if key == "actions" else list(marks) for key in keys}
         view = list(obs), outputs, 0
-        log.add(list("xyz"[:envs]), np.zeros(envs, int), obs, outcomes, [None] * envs, view)
+        log.add(list("xyz"[:envs]), np.zeros(envs, int), obs, outcomes, [None] * envs, more=view)
     (block,), segments, _ = log.cut(last=True)
     assert len(segments) == envs
     for key, path in (("actions", MODEL_ACTION), ("a", (*MODEL, "a")), ("b", (*MODEL, "b"))):
@@ -60,7 +60,7 @@ def test_what_the_module_saw_is_kept_only_if_one_value_differs(shape, envs, chan
     outcomes = np.zeros(envs), np.zeros(envs, bool), np.zeros(envs, bool)
     for obs, rows in zip(shown[1:], seen):
         view = list(map(wrapped, rows)), None, 0
-        log.add(list("xyz"[:envs]), np.zeros(envs), wrapped(obs), outcomes, [None] * envs, view)
+        log.add(list("xyz"[:envs]), np.zeros(envs), wrapped(obs), outcomes, [None] * envs, more=view)
     (block,), segments, _ = log.cut(last=True)
     assert (MODEL_OBS + path in block.columns) == (changed is not None)
     for root, truth in ((OBS, shown), (MODEL_OBS, seen))[: 1 + (changed is not None)]:

@@ -97,13 +97,18 @@ class RunnerTap(Tap[RunnerLog]):
         self._restart_log()
         self._env_patches.wrap(env, "reset", self._around_reset)
         self._env_patches.wrap(env, "step", self._around_step)
-        # Turns the infos that the env returned into the form that the log takes.
+        # These turn the infos that the env returned into the form that the log takes.
         self._infos: Callable[[Any], Any] = list
+        self._step_infos: Callable[[Any], Any] = list
         if self._runner.config.is_multi_agent:
             hear_resets(env.unwrapped, self._env_patches, self._note_reset, self._report)
         else:
             vector = users_vector(self._runner)
-            self._infos = VectorInfos(vector, self._env_patches, self._copier, self._report).take
+            infos = VectorInfos(vector, self._env_patches, self._copier, self._report)
+            self._infos = infos.take
+            self._step_infos = (
+                infos.take_apart if isinstance(self._log, SingleAgentLog) else infos.take
+            )
             if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped)):
                 self._report.notice(
                     "autoreset",
@@ -146,6 +151,8 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _after_exception(self) -> None:
         """RLlib may not have replaced an episode that is over, and would then add steps to it."""
+        # A step that was cut short may have left some.
+        self._infos(())
         if self._log.started and any(e and e.is_done for e in ongoing_episodes(self._runner)):
             self._cut()
             self._restart_log()
@@ -188,7 +195,7 @@ class RunnerTap(Tap[RunnerLog]):
             self._guard(self._env_raised, error, actions)
             raise
         try:
-            infos = self._infos(result[4])
+            infos = self._step_infos(result[4])
             if log is not None:
                 log.steps += log.after_step(result, infos)
                 return result

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.flat_infos import with_flat
 from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs, is_bare
@@ -49,8 +50,10 @@ class SingleAgentLog(RunnerLog):
         self._outputs = model_outputs
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
+        """`infos` are from `VectorInfos.take_apart`."""
+        extras, flat = infos
         if not self.started:
-            return self._start_late(result[0], list(infos))
+            return self._start_late(result[0], with_flat(extras, flat))
         # RLlib has not yet added this step to its episodes.
         ids: list[str | None] = []
         seen = []
@@ -62,14 +65,13 @@ class SingleAgentLog(RunnerLog):
             else:
                 ids.append(None)
         if self._probe.active:
-            infos = list(infos)
-            self._probe.look(self._envs, [episode_id is None for episode_id in ids], infos)
+            self._probe.look(self._envs, [episode_id is None for episode_id in ids], extras)
         obs, outcomes = result[0], result[1:4]
         if not self._typed_outcomes:
             outcomes = list(map(np.asarray, outcomes, OUTCOME_TYPES))
         obs = obs.copy() if type(obs) is _ARRAY else copy.deepcopy(obs)
         view = seen, self._outputs, weights_seq_no(self._runner)
-        self._steps.add(ids, self._actions, obs, outcomes, infos, view)
+        self._steps.add(ids, self._actions, obs, outcomes, extras, flat, view)
         return len(ids) - ids.count(None)
 
     def cut(self, *, last: bool) -> Cut:
