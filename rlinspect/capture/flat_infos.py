@@ -14,7 +14,7 @@ from ..model.values import Row, Run, columns_of_runs
 # One call's: their paths, the envs that gave them, and those envs' values end to end.
 FlatInfos = Run
 
-# So many numbers are still in the processor's cache when they become columns.
+# Each block has a fixed cost, and until it is made its numbers are Python's objects.
 _VALUES_PER_BLOCK = 2000
 
 

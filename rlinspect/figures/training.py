@@ -37,10 +37,10 @@ def training_figure(
     count, lines = len(panels), [line for own in panels.values() for line in own]
     names = list(dict.fromkeys(line.name for line in lines if line.name))
     layout: dict[str, Any] = {"annotations": [], "shapes": []}
-    each = 1 / (count + _MARKS_ROW)
+    share = 1 / (count + _MARKS_ROW)
     for place, (title, own) in enumerate(panels.items()):
-        y, top = f"y{place + 1}" if place else "y", (count - place) * each
-        domain = [top - each, top - _GAP * each]
+        y, top = f"y{place + 1}" if place else "y", (count - place) * share
+        domain = [top - share, top - _GAP * share]
         layout[f"yaxis{y[1:]}"] = {
             "domain": domain,
             "nticks": 4,

@@ -151,8 +151,6 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _after_exception(self) -> None:
         """RLlib may not have replaced an episode that is over, and would then add steps to it."""
-        # A step that was cut short may have left some.
-        self._infos(())
         if self._log.started and any(e and e.is_done for e in ongoing_episodes(self._runner)):
             self._cut()
             self._restart_log()
