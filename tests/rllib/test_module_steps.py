@@ -60,7 +60,9 @@ def test_what_the_module_saw_is_kept_only_if_one_value_differs(shape, envs, chan
     outcomes = np.zeros(envs), np.zeros(envs, bool), np.zeros(envs, bool)
     for obs, rows in zip(shown[1:], seen):
         view = list(map(wrapped, rows)), None, 0
-        log.add(list("xyz"[:envs]), np.zeros(envs), wrapped(obs), outcomes, [None] * envs, more=view)
+        log.add(
+            list("xyz"[:envs]), np.zeros(envs), wrapped(obs), outcomes, [None] * envs, more=view
+        )
     (block,), segments, _ = log.cut(last=True)
     assert (MODEL_OBS + path in block.columns) == (changed is not None)
     for root, truth in ((OBS, shown), (MODEL_OBS, seen))[: 1 + (changed is not None)]:
