@@ -102,15 +102,14 @@ class ModuleCapture:
         # A learner's thread may note more meanwhile, and those copies would not have arrived.
         extras = self._extras
         wait_for_copies()
-        images = {p: clips_of(a) for p, a in self._flat().items() if _has_images(a)}
         # What came from a GPU is in torch's pinned memory, and must not keep it.
-        self._arrays = {
-            p: a if a.flags.owndata or p in images else a.copy() for p, a in self._arrays.items()
+        flat = {
+            path: rows if self._arrays[path].flags.owndata or _has_images(rows) else rows.copy()
+            for path, rows in self._flat().items()
         }
-        flat = self._flat()
         columns = self._lineage(flat)
-        for path, array in flat.items():
-            columns.setdefault(path, images.get(path) or from_array(array))
+        for path, rows in flat.items():
+            columns.setdefault(path, (_has_images(rows) and clips_of(rows)) or from_array(rows))
         columns |= self._compressed | self._extra_columns(extras)
         value, targets = columns.get(("value",)), flat.get(("value_targets",))
         if value is not None and targets is not None:
