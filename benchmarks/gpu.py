@@ -44,6 +44,8 @@ def measure(title, config, rounds):
     show(f"{title}: a plain iteration", f"{seconds['plain'].mean():.2f} s")
     show(f"{title}: control", f"{ratio(seconds, 'control', 'plain'):.3f}")
     show(f"{title}: rlinspect", f"{ratio(seconds, 'rlinspect', 'plain'):.3f}", "at most 1.03")
+    against_both = 2 * seconds["rlinspect"] / (seconds["plain"] + seconds["control"])
+    show(f"{title}: standard error", f"{against_both.std(ddof=1) / rounds**0.5:.3f}")
 
 
 def run():
