@@ -20,7 +20,7 @@ from ray.rllib.core.learner.training_data import TrainingData
 import rlinspect
 from rlinspect.rllib.remote import batch_copy, host_copies
 from rlinspect.rllib.remote.numbering import ROW
-from tests.support.configs import asynchronous, dqn, loss_inputs, old_ppo, on_gpu, ppo
+from tests.support.configs import asynchronous, dqn, loss_inputs, old_ppo, ppo
 from tests.support.envs import ledger
 
 WAITED = "called a synchronizing CUDA operation"
@@ -28,27 +28,25 @@ WIDE = ledger(
     observation_space=gym.spaces.Box(0, 1, (160_000,)), observe=lambda _: np.zeros(160_000, "f")
 )
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
-on_each_device = pytest.mark.parametrize(
-    "gpus", [pytest.param(0, id="cpu"), pytest.param(1, id="cuda", marks=needs_gpu)]
+CUDA = pytest.param(
+    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 )
+# These take the place of the `device` fixture, which `build` follows.
+needs_gpu = pytest.mark.parametrize("device", [CUDA])
+on_each_device = pytest.mark.parametrize("device", ["cpu", CUDA])
 each_algorithm = pytest.mark.parametrize("make", [ppo, dqn])
-
-
-def on_device(config, gpus=1):
-    return config.learners(num_gpus_per_learner=gpus)
 
 
 @on_each_device
 @each_algorithm
-def test_the_batch_equals_the_learners_tensors(build, make, gpus):
-    algo = build(on_device(make("CartPole-v1"), gpus).training(shuffle_batch_per_epoch=False))
+def test_the_batch_equals_the_learners_tensors(build, make, device):
+    algo = build(make("CartPole-v1").training(shuffle_batch_per_epoch=False))
     seen, ins = loss_inputs(algo), rlinspect.attach(algo)
     algo.train()
     rows = ins.batches[-1].to_dataframe()
     # PPO's first minibatch is the start of its batch.
     tensors = seen[0 if make is ppo else -1]
-    assert algo.learner_group._learner._device.type == "cuda" or not gpus
+    assert algo.learner_group._learner._device.type == device
     for name in ("obs", "actions", "rewards"):
         theirs = np.asarray(tensors[name])
         ours = rows.filter(regex=rf"^{name}(\[|$)").to_numpy()[: len(theirs)]
@@ -57,8 +55,8 @@ def test_the_batch_equals_the_learners_tensors(build, make, gpus):
 
 @on_each_device
 @each_algorithm
-def test_predict_and_explain_agree_with_the_learners_module(build, make, gpus):
-    algo = build(on_device(make("CartPole-v1"), gpus))
+def test_predict_and_explain_agree_with_the_learners_module(build, make):
+    algo = build(make("CartPole-v1"))
     ins = rlinspect.attach(algo)
     algo.train()
     episode, learner = ins.episodes[0], algo.learner_group._learner
@@ -84,7 +82,7 @@ def test_no_device_memory_is_held(build, make):
         gc.collect()
         return torch.cuda.memory_allocated()
 
-    algo = build(on_gpu(make("CartPole-v1")))
+    algo = build(make("CartPole-v1"))
     ins = rlinspect.attach(algo)
     ins.train(3)
     ins.predict(ins.episodes[0])
@@ -101,7 +99,7 @@ def test_the_driver_of_a_remote_learner_needs_no_gpu(build, make):
     def allocations():
         return torch.cuda.memory_stats().get("allocation.all.allocated", 0)
 
-    algo = build(on_gpu(make("CartPole-v1").learners(num_learners=1)))
+    algo = build(make("CartPole-v1").learners(num_learners=1))
     before, ins = allocations(), rlinspect.attach(algo)
     ins.train(2)
     assert len(ins.batches[-1].to_dataframe())
@@ -137,7 +135,7 @@ def synchronisations(algo):
 def test_minibatches_cause_no_synchronisation(build):
     def count(epochs, attached):
         config = ppo("CartPole-v1", batch=600).training(minibatch_size=300, num_epochs=epochs)
-        algo = build(on_device(config))
+        algo = build(config)
         if attached:
             rlinspect.attach(algo)
         return len(synchronisations(algo))
@@ -157,7 +155,7 @@ def test_minibatches_cause_no_synchronisation(build):
     ],
 )
 def test_updates_cause_no_synchronisation(build, config):
-    algo = build(on_device(config.copy()))
+    algo = build(config)
     ins = rlinspect.attach(algo)
     files, package = synchronisations(algo), Path(rlinspect.__file__).parent
     ours = Counter(file.name for file in files if package in file.parents)
@@ -168,8 +166,8 @@ def test_updates_cause_no_synchronisation(build, config):
 
 @needs_gpu
 @pytest.mark.parametrize("size", [1000, 20_000_000])
-def test_a_copy_has_the_values_of_its_moment_while_the_gpu_lags(size):
-    values = torch.zeros(size, device="cuda")
+def test_a_copy_has_the_values_of_its_moment_while_the_gpu_lags(device, size):
+    values = torch.zeros(size, device=device)
     # Taking new pinned memory would itself wait for the GPU.
     host_copies.host_copy(values)
     host_copies.wait_for_copies()
@@ -182,15 +180,16 @@ def test_a_copy_has_the_values_of_its_moment_while_the_gpu_lags(size):
 
 
 @on_each_device
-def test_a_runners_outputs_are_recorded(build, gpus):
-    algo = build(ppo("CartPole-v1", num_env_runners=1, num_gpus_per_env_runner=gpus / 4))
+def test_a_runners_outputs_are_recorded(build, device):
+    share = 0.25 if device == "cuda" else 0
+    algo = build(ppo("CartPole-v1", num_env_runners=1, num_gpus_per_env_runner=share))
     ins = rlinspect.attach(algo)
-    ((device, episodes),) = algo.env_runner_group.foreach_env_runner(
+    ((used, episodes),) = algo.env_runner_group.foreach_env_runner(
         lambda runner: (runner._device.type, runner.sample(num_timesteps=100)),
         local_env_runner=False,
     )
     ins.train(1)
-    assert device == ("cuda" if gpus else "cpu")
+    assert used == device
     np.testing.assert_array_equal(
         ins.episodes[episodes[0].id_].to_dataframe()["model.action_logp"],
         episodes[0].get_extra_model_outputs("action_logp"),
@@ -200,7 +199,7 @@ def test_a_runners_outputs_are_recorded(build, gpus):
 @needs_gpu
 @pytest.mark.parametrize("make", [ppo, dqn, old_ppo])
 def test_a_checkpoint_from_a_gpu_plays_where_there_is_none(build, make, tmp_path):
-    algo = build(on_gpu(make("CartPole-v1")))
+    algo = build(make("CartPole-v1"))
     algo.train()
     algo.save(str(tmp_path))
     program = (
