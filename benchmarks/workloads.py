@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
-from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
+from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 
 class Workload(NamedTuple):
@@ -51,8 +51,6 @@ def _atari(game):
 
 
 class _WithMasks(ParallelPettingZooEnv):
-    """An array in an info makes rlinspect log row by row, as agents that take turns do."""
-
     def step(self, actions):
         *answer, infos = super().step(actions)
         return *answer, {agent: {"action_mask": np.ones(5, np.int8)} for agent in infos}
@@ -61,13 +59,15 @@ class _WithMasks(ParallelPettingZooEnv):
 def _make_spread(config):
     from mpe2 import simple_spread_v4
 
-    wrapper = _WithMasks if config["masks"] else ParallelPettingZooEnv
+    if config.get("turns"):
+        return PettingZooEnv(simple_spread_v4.env(N=3))
+    wrapper = _WithMasks if config.get("masks") else ParallelPettingZooEnv
     return wrapper(simple_spread_v4.parallel_env(N=3))
 
 
-def _spread(masks=False):
+def _spread(**env_config):
     tune.register_env("spread", _make_spread)
-    config = PPOConfig().environment("spread", env_config={"masks": masks})
+    config = PPOConfig().environment("spread", env_config=env_config)
     return config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
 
 
@@ -79,5 +79,8 @@ WORKLOADS = {
     "Pong, 8 envs": Workload(partial(_atari, "Pong"), 8, 800, 1.05),
     "MsPacman, 8 envs": Workload(partial(_atari, "MsPacman"), 8, 800, 1.05),
     "simple_spread, 3 agents": Workload(_spread, 1, 400, 1.03),
-    "simple_spread, with an array in each info": Workload(partial(_spread, True), 1, 400, 1.03),
+    "simple_spread, with an array in each info": Workload(
+        partial(_spread, masks=True), 1, 400, 1.03
+    ),
+    "simple_spread, turn by turn": Workload(partial(_spread, turns=True), 1, 600, 1.03),
 }

@@ -35,6 +35,7 @@ MAX_VALUE_BYTES = 32_000_000
 OVERFLOW_KEY = "__more__"
 
 SCALARS = frozenset({bool, int, float, np.bool_, np.float32, np.float64, np.int32, np.int64})
+NUMBERS_AND_ARRAYS = SCALARS | {np.ndarray}
 LEAF_BYTES = 64
 
 # One row before it becomes columns.
@@ -119,7 +120,7 @@ class Copier:
         self.nbytes = 0
         self._notify = notify
         self._known: dict[Hashable, set[Path]] = defaultdict(set)
-        # What has passed `_walk` as it is: arrays by path, and dicts of scalars by path and keys.
+        # What has passed `_walk` as it is: arrays by path, and flat dicts by path and keys.
         self._plain_arrays: dict[Path, tuple[tuple[int, ...], np.dtype[Any]]] = {}
         self._flat_dicts: dict[tuple[Any, ...], list[Path]] = {}
 
@@ -137,6 +138,10 @@ class Copier:
                 self.nbytes += LEAF_BYTES * len(paths)
                 row.update(zip(paths, value.values()))
                 return row
+            if paths and NUMBERS_AND_ARRAYS.issuperset(map(type, value.values())):
+                for own, item in zip(paths, value.values()):
+                    self.copy(item, own, row)
+                return row
         elif kind is np.ndarray and self._plain_arrays.get(path) == (value.shape, value.dtype):
             self.nbytes += LEAF_BYTES + value.nbytes
             row[path] = value.copy()
@@ -149,11 +154,12 @@ class Copier:
         return row
 
     def flat_paths(self, path: Path, keys: Iterable[Any]) -> list[Path] | None:
-        """Their paths, if a dict of numbers with these keys has been copied as it was."""
+        """Their paths, if a dict of numbers and arrays with these keys has been copied as it was."""
         return self._flat_dicts.get((path, *keys))
 
     def _note_if_flat(self, value: dict[Any, Any], path: Path) -> None:
-        if len(self._flat_dicts) < MAX_KEYS and SCALARS.issuperset(map(type, value.values())):
+        flat = NUMBERS_AND_ARRAYS.issuperset(map(type, value.values()))
+        if flat and len(self._flat_dicts) < MAX_KEYS:
             paths = [(*path, key) for key in value if type(key) is str]
             if len(paths) == len(value) and self._known[path[0]].issuperset(paths):
                 self._flat_dicts[(path, *value)] = paths

@@ -16,7 +16,7 @@ from rlinspect.rllib.remote.agent_chunks import Shown
 from rlinspect.rllib.remote.simultaneous import SimultaneousSteps
 from tests.support.packets import inspector_of
 
-MODULES = {"a": "one", "b": "one", "c": "other"}
+MODULES = {"a": "one", "b": "one", "c": "other", "m": "masked"}
 # Each changes one step. The first ones leave it fit for columns.
 REGULAR = {
     "infos": lambda step: step["infos"].update(a={"cost": 0.5, "hit": True}, c={}),
@@ -24,6 +24,14 @@ REGULAR = {
     "filtered": lambda step: step["seen"].update(a=-step["seen"]["a"]),
     "scaled": lambda step: step["outputs"]["actions"].update(b=np.int32(9)),
     "not finite": lambda step: step["shown"]["a"].fill(np.nan),
+    "array in info": lambda step: step["infos"].update(b={"mask": np.ones(2), "cost": 1.5}),
+    "nested info": lambda step: step["infos"].update(a={"at": (1, {"room": np.ones(2)}), "no": {}}),
+    "text in info": lambda step: step["infos"].update(c={"said": "hello"}),
+    "nested output": lambda step: step["outputs"]["logits"].update(a={"h": np.ones(2)}),
+    "image seen": lambda step: step["seen"].update(c=np.ones((9, 9), np.uint8)),
+    "mask changed": lambda step: step["seen"].update(m={**step["seen"]["m"], "mask": np.zeros(2)}),
+    "mask dropped": lambda step: step["seen"].update(m={"at": step["seen"]["m"]["at"]}),
+    "flattened": lambda step: step["seen"].update(m=np.ones(5, np.float32)),
 }
 IRREGULAR = {
     "waits": lambda step: step["actions"].pop("a"),
@@ -32,10 +40,13 @@ IRREGULAR = {
     "stranger paid": lambda step: step["rewards"].update(d=3.0),
     "leaves": lambda step: step["terminated"].update(a=True, b=False),
     "common": lambda step: step["infos"].update(__common__={"round": 1}),
-    "array in info": lambda step: step["infos"].update(b={"mask": np.ones(2)}),
+    "object in info": lambda step: step["infos"].update(b={"seen": {1, 2}}),
+    "objects in an array": lambda step: step["infos"].update(
+        b={"lists": np.array([[1], None], "O")}
+    ),
+    "large array": lambda step: step["infos"].update(b={"map": np.ones(130_000)}),
     "state": lambda step: step["extras"].update({STATE: 7}),
-    "nested output": lambda step: step["outputs"].update(logits={"a": {"h": np.ones(2)}}),
-    "image seen": lambda step: step["seen"].update(c=np.ones((9, 9), np.uint8)),
+    "output of one agent": lambda step: step["outputs"].update(value={"a": 1.0}),
 }
 CHANGES = REGULAR | IRREGULAR
 
@@ -51,7 +62,8 @@ class Both:
 
     def observe(self):
         pair = self.random.random((2, 2), np.float32)
-        return {"a": pair[0], "b": pair[1], "c": int(self.random.integers(5))}
+        masked = {"mask": self.random.integers(2, size=2), "at": {"x": self.random.random(3)}}
+        return {"a": pair[0], "b": pair[1], "c": int(self.random.integers(5)), "m": masked}
 
     def start(self, index, t=0):
         self.count += 1
@@ -65,6 +77,7 @@ class Both:
     def step(self, index, change, end):
         episode_id, obs = self.running[index]
         actions = {"a": np.int32(1), "b": np.int32(2), "c": self.random.random(3)}
+        actions["m"] = np.int32(0), {"force": self.random.random(2)}
         logits = {agent: self.random.random(2) for agent in MODULES}
         step = {
             "actions": actions,

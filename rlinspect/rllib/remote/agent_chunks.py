@@ -24,7 +24,7 @@ from ...model.packet import (
     Segment,
     ending,
 )
-from ...model.values import SCALARS, Copier, Row, is_plain, to_column, to_columns
+from ...model.values import NUMBERS_AND_ARRAYS, Copier, Row, is_plain, leaves, to_column, to_columns
 
 ByAgent = Mapping[Hashable, Any]
 # The actions, what the modules saw, their outputs by key and agent, and the weights' number.
@@ -34,11 +34,10 @@ Decided = tuple[ByAgent, ByAgent, Mapping[str, ByAgent], int]
 Flags = tuple[ByAgent, ByAgent]
 
 NO_FLAGS: Flags = {}, {}
-_NUMBERS_AND_ARRAYS = SCALARS | {np.ndarray}
 
 
 class IrregularError(Exception):
-    """Some agent did not act or observe with the others, or a value is no number or array."""
+    """Some agent did not act or observe with the others, or a value cannot be copied quickly."""
 
 
 class Shown(NamedTuple):
@@ -96,11 +95,16 @@ class _Gathered:
         places += range(row, row + len(values))
         own += values
 
-    def block(self) -> Block:
-        rows = len(self._extras)
+    def block(self, copier: Copier) -> Block:
+        rows, columns = len(self._extras), {}
         if not self.seen_differs:
             self._found.pop(MODEL_OBS, None)
-        columns = {path: _dense(*found, rows) for path, found in self._found.items()}
+        for path, (places, values) in self._found.items():
+            if (column := _dense(places, values, rows)) is not None:
+                columns[path] = column
+                continue
+            for place, value in zip(places, values):
+                self._extras[place] = copier.copy(value, path, self._extras[place] or {})
         return block_of(to_columns(self._extras) | columns, rows)
 
 
@@ -110,7 +114,7 @@ def by_column(
     """What `EpisodeRows` would make of these chunks, unless it raises `IrregularError`."""
     blocks: dict[Hashable, _Gathered] = defaultdict(lambda: _Gathered(len(blocks)))
     segments = [s for chunk in chunks if chunk.steps for s in _gather(chunk, blocks, copier)]
-    return tuple(gathered.block() for gathered in blocks.values()), tuple(segments)
+    return tuple(gathered.block(copier) for gathered in blocks.values()), tuple(segments)
 
 
 def _gather(chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier) -> Iterator[Segment]:
@@ -133,7 +137,7 @@ def _gather(chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier) -> 
     for agent in agents:
         pick, module = itemgetter(agent), chunk.modules.get(agent)
         # Agents with other spaces get other blocks, so that a column keeps one shape.
-        gathered = blocks[module, np.shape(first.obs[agent]), np.shape(actions[0][agent])]
+        gathered = blocks[module, _shapes(first.obs[agent]), _shapes(actions[0][agent])]
         told = [copier.copy(own[agent], INFO, {}) if agent in own else None for own in infos]
         segment = gathered.add_segment(chunk, told, [float(own.get(agent, 0)) for own in rewards])
         row = segment.row
@@ -143,15 +147,27 @@ def _gather(chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier) -> 
         gathered.seen_differs |= any(map(is_not, seen, shown))
         gathered.add(ACTION, row + 1, list(map(pick, actions)))
         for key in outputs[0]:
-            gathered.add(output_path(key), row + 1, [own[key].get(agent) for own in outputs])
+            gathered.add(output_path(key), row + 1, _of_agent(outputs, key, agent))
         gathered.add(WEIGHTS_SEQ_NO, row + 1, weights)
         end = ending(terminated.get(agent), truncated.get(agent)) or segment.ending
         yield segment._replace(ending=end, agent=agent, module=module)
 
 
-def _dense(places: list[int], values: list[Any], rows: int) -> Column:
-    if _NUMBERS_AND_ARRAYS.issuperset(map(type, values)):
+def _of_agent(outputs: Sequence[Mapping[str, ByAgent]], key: str, agent: Hashable) -> list[Any]:
+    try:
+        return [own[key][agent] for own in outputs]
+    except KeyError:
+        raise IrregularError from None
+
+
+def _shapes(value: Any) -> Hashable:
+    return tuple((path, getattr(leaf, "shape", ())) for path, leaf in leaves(value, ()))
+
+
+def _dense(places: list[int], values: list[Any], rows: int) -> Column | None:
+    """None unless they are numbers, or arrays of one shape that a `Copier` keeps as they are."""
+    if NUMBERS_AND_ARRAYS.issuperset(map(type, values)):
         column = to_column(places, values, rows)
         if isinstance(column, Dense) and is_plain(column.values[0]):
             return column
-    raise IrregularError
+    return None

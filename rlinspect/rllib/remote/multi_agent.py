@@ -50,7 +50,9 @@ class MultiAgentLog(RunnerLog):
         if outputs.pop("actions_for_env", None) is None:
             outputs.pop("actions", None)
         for index, episode in enumerate(ongoing_episodes(self._runner)):
-            self._starting.append(starting := episode.is_done or not episode.is_reset)
+            # `is_reset` asks each agent, and an episode that has stepped has been reset.
+            starting = episode.is_done or not (episode.env_t or episode.is_reset)
+            self._starting.append(starting)
             if starting:
                 self._steps.leave(index)
                 continue
@@ -62,8 +64,9 @@ class MultiAgentLog(RunnerLog):
             self._steps.decide(index, episode.id_, modules_of(episode), decided)
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
-        probed = self._probe.rows(self._envs, self._starting)
-        for index, (answer, extras) in enumerate(zip(zip(*result), probed)):
+        probed = self._probe.rows(self._envs, self._starting) if self._probe.active else None
+        for index, answer in enumerate(zip(*result)):
+            extras = probed[index] if probed else {}
             if self._starting[index]:
                 self._begin(index, answer[0], infos[index], extras)
             else:

@@ -11,8 +11,8 @@ import numpy as np
 from ...capture.episode_rows import Decision, EpisodeRows
 from ...capture.log import Cut, Position
 from ...interrupts import uninterrupted
-from ...model.packet import RESET, under
-from ...model.values import LEAF_BYTES, SCALARS, Copier, Row, is_plain
+from ...model.packet import OBS, RESET, under
+from ...model.values import LEAF_BYTES, MAX_DEPTH, SCALARS, Copier, Row, is_plain, leaves
 from .agent_chunks import (
     NO_FLAGS,
     ByAgent,
@@ -23,8 +23,11 @@ from .agent_chunks import (
     by_column,
 )
 
-# What an agent's logged step takes beside its observation.
+# What an agent's logged step takes beside its arrays.
 _STEP_OVERHEAD = 1000
+# A larger array is better off in rows, which compress images at once.
+_MAX_ARRAY_BYTES = 1_000_000
+_ARRAY = np.ndarray
 
 
 class SimultaneousSteps:
@@ -40,6 +43,7 @@ class SimultaneousSteps:
         self._current: dict[int, Chunk] = {}
         # In the order they began.
         self._chunks: list[Chunk] = []
+        # What a step takes beside its copies.
         self._step_bytes = 0
 
     def start(self, index: int, shown: Shown, agent_ts: ByAgent | None = None) -> None:
@@ -59,9 +63,13 @@ class SimultaneousSteps:
             actions, seen, outputs, weights = decided
             try:
                 chunk = self._current[index]
-                shown = chunk.steps[-1][1] if chunk.steps else chunk.first.obs
-                seen = shown if _are_same(seen, shown) else _copied(seen)
-                chunk.decided = _copied(actions), seen, outputs, weights
+                if chunk.steps:
+                    shown = chunk.steps[-1][1]
+                else:
+                    shown = chunk.first.obs
+                    self._step_bytes = _STEP_OVERHEAD * len(actions) + _nbytes(outputs)
+                seen = shown if _are_same(seen, shown) else self._copied(seen)
+                chunk.decided = self._copied(actions), seen, outputs, weights
             except IrregularError:
                 self._hand_over()
             else:
@@ -79,7 +87,7 @@ class SimultaneousSteps:
             try:
                 told = self._copied_infos(infos) if infos and any(infos.values()) else {}
                 chunk.steps.append(
-                    (chunk.decided, _copied(shown), _copied_numbers(rewards), told, flags)
+                    (chunk.decided, self._copied(shown), _copied_numbers(rewards), told, flags)
                 )
             except IrregularError:
                 pass
@@ -110,22 +118,41 @@ class SimultaneousSteps:
         return self._rows.positions()
 
     def _hold_start(self, index: int, shown: Shown, agent_ts: ByAgent | None) -> None:
-        obs = _copied(shown.obs)
+        obs = self._copied(shown.obs)
         if (
             agent_ts not in (None, dict.fromkeys(obs, shown.t))
-            or not all(map(is_plain, obs.values()))
+            or not all(is_plain(leaf) for _, leaf in leaves(obs, OBS))
             or not all(under(path, RESET) for path in shown.extras)
         ):
             raise IrregularError
         chunk = Chunk(index, shown._replace(obs=obs, infos=self._copied_infos(shown.infos or {})))
-        self._step_bytes = sum(2 * np.asarray(own).nbytes + _STEP_OVERHEAD for own in obs.values())
         self._current[index] = chunk
         self._chunks.append(chunk)
 
     def _copied_infos(self, infos: ByAgent) -> ByAgent:
-        told = {agent: _copied_numbers(info) for agent, info in infos.items() if info}
-        self._copier.nbytes += LEAF_BYTES * sum(map(len, told.values()))
-        return told
+        return self._copied({agent: info for agent, info in infos.items() if info})
+
+    def _copied(self, values: Any, depth: int = 0) -> dict[Any, Any]:
+        """Of a dict that has only numbers, arrays and text in its dicts and tuples."""
+        if not isinstance(values, dict) or depth > MAX_DEPTH:
+            raise IrregularError
+        own, nbytes = dict(values), LEAF_BYTES * len(values)
+        for key, value in values.items():
+            if (kind := type(value)) is _ARRAY:
+                if (size := value.nbytes) > _MAX_ARRAY_BYTES or value.dtype.hasobject:
+                    raise IrregularError
+                own[key] = value.copy()
+                nbytes += size
+            elif kind in SCALARS:
+                continue
+            elif kind is str:
+                nbytes += len(value)
+            elif kind is tuple:
+                own[key] = tuple(self._copied(dict(enumerate(value)), depth + 1).values())
+            else:
+                own[key] = self._copied(value, depth + 1)
+        self._copier.nbytes += nbytes
+        return own
 
     def _is_current(self, chunk: Chunk) -> bool:
         return self._current.get(chunk.env_index) is chunk
@@ -159,25 +186,23 @@ def _decisions(modules: ByAgent, decided: Decided) -> dict[Hashable, Decision]:
     return decisions
 
 
-def _copied(by_agent: ByAgent) -> ByAgent:
-    own = dict(by_agent)
-    for agent, value in own.items():
-        if type(value) is np.ndarray:
-            own[agent] = value.copy()
-        elif type(value) not in SCALARS:
-            raise IrregularError
-    return own
+def _nbytes(outputs: Any) -> int:
+    if isinstance(outputs, dict):
+        return sum(map(_nbytes, outputs.values()))
+    return getattr(outputs, "nbytes", 0)
 
 
 def _are_same(seen: ByAgent, shown: ByAgent) -> bool:
     """Unlike `same_values`, it asks for the same types too, so that one can stand for the other."""
     if seen.keys() != shown.keys():
         return False
-    for agent, own in seen.items():
-        other = shown[agent]
-        if own is not other and not (
-            type(own) is type(other) is np.ndarray
-            and (own.shape, own.dtype, own.tobytes()) == (other.shape, other.dtype, other.tobytes())
+    for key, own in seen.items():
+        other = shown[key]
+        if type(own) is type(other) is _ARRAY:
+            if (own.shape, own.dtype, own.tobytes()) != (other.shape, other.dtype, other.tobytes()):
+                return False
+        elif own is not other and not (
+            isinstance(own, dict) and isinstance(other, dict) and _are_same(own, other)
         ):
             return False
     return True
