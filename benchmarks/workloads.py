@@ -32,7 +32,7 @@ def _half_cheetah():
     return PPOConfig().environment("HalfCheetah-v5")
 
 
-def _make_atari(config):
+def make_atari(config):
     import ale_py
     from ray.rllib.env.wrappers.atari_wrappers import wrap_atari_for_new_api_stack
 
@@ -44,7 +44,7 @@ def _make_atari(config):
 
 def _atari(game):
     """The wrappers and the network are those of RLlib's own Atari example."""
-    tune.register_env("atari", _make_atari)
+    tune.register_env("atari", make_atari)
     filters = [[16, 4, 2], [32, 4, 2], [64, 4, 2], [128, 4, 2]]
     model = {"conv_filters": filters, "head_fcnet_hiddens": [256], "vf_share_layers": True}
     return PPOConfig().environment("atari", env_config={"game": game}).rl_module(model_config=model)

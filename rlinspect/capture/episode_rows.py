@@ -30,8 +30,9 @@ from ..model.packet import (
     under,
     without_repeat,
 )
-from ..model.values import Copier, Row, to_columns
+from ..model.values import Copier, KeepImage, Row, to_columns
 from .log import Cut, Log, Position
+from .row_clips import RowClips
 
 _COMMON = "__common__"
 ALL = "__all__"
@@ -52,6 +53,7 @@ class _Trajectory:
     """One clock's rows since the last cut. `rows[0]` is what the first of its steps began with."""
 
     t: int
+    keep: KeepImage
     rows: list[Row] = field(default_factory=list)
     ending: int = 0
     module: Hashable = None
@@ -65,6 +67,7 @@ class _Trajectory:
 class _Episode:
     env_index: int
     env: _Trajectory
+    clips: RowClips
     id: str = ""
     agents: dict[Hashable, _Trajectory] = field(default_factory=dict)
     # Those that were done by the last cut. An episode may see any number of agents come and go.
@@ -84,7 +87,8 @@ class _Episode:
 
     def trajectory(self, agent: Hashable) -> _Trajectory:
         if agent not in self.agents:
-            self.agents[agent] = self.gone.pop(agent, _Trajectory(0))
+            new = _Trajectory(0, self.clips.keeper(self.env_index, agent))
+            self.agents[agent] = self.gone.pop(agent, new)
         return self.agents[agent]
 
     def set_aside_gone(self) -> None:
@@ -111,6 +115,7 @@ class EpisodeRows(Log):
         self._current: dict[int, _Episode] = {}
         # In the order they began.
         self._episodes: list[_Episode] = []
+        self._clips = RowClips(copier)
 
     def is_running(self, index: int) -> bool:
         return index in self._current
@@ -129,17 +134,20 @@ class EpisodeRows(Log):
     ) -> None:
         """Begin an episode, or with `env_t` and `agent_ts` join one that is under way."""
         infos = infos or {}
-        episode = _Episode(index, _Trajectory(env_t))
+        self._clips.end(index)
+        episode = _Episode(index, _Trajectory(env_t, self._clips.keeper(index, None)), self._clips)
         if self._multi_agent:
             episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
             shared = episode.shared()
             for agent, obs in shown.items():
-                row = self._arrive(shared, self._told(infos.get(agent), {}), obs)
-                episode.trajectory(agent).rows.append(row)
+                self._arrive(
+                    episode.trajectory(agent), shared, self._told(infos.get(agent), {}), obs
+                )
             for agent, t in (agent_ts or {}).items():
                 episode.trajectory(agent).t = t
         else:
-            episode.env.rows.append(self._copier.copy(shown, OBS, self._told(infos, extras)))
+            row = self._told(infos, extras)
+            episode.env.rows.append(self._copier.copy(shown, OBS, row, episode.env.keep))
         self._current[index] = episode
         self._episodes.append(episode)
 
@@ -160,7 +168,7 @@ class EpisodeRows(Log):
             if not trajectory.rows:
                 trajectory.rows.append({ENV_T: episode.env_t})
             if seen is not None:
-                copy(seen, MODEL_OBS, trajectory.rows[-1])
+                copy(seen, MODEL_OBS, trajectory.rows[-1], trajectory.keep)
             row = copy(action, ACTION, {})
             for key, value in outputs.items():
                 copy(value, output_path(key), row)
@@ -174,7 +182,7 @@ class EpisodeRows(Log):
             return
         shown, reward, terminated, truncated, info = answer
         row = {**episode.decided[0][1], **extras, REWARD: as_reward(reward)}
-        self._copier.copy(shown, OBS, self._told(info, row))
+        self._copier.copy(shown, OBS, self._told(info, row), episode.env.keep)
         # No call comes between these two, so neither does a Ctrl-C.
         episode.env.ending = ending(terminated, truncated)
         episode.env.rows += (row,)
@@ -197,14 +205,13 @@ class EpisodeRows(Log):
                 row[REWARD] += paid
                 self._told(infos.get(agent), row)
                 if done or agent in shown:
-                    trajectory.rows.append(self._arrive(shared, row, shown.get(agent)))
+                    self._arrive(trajectory, shared, row, shown.get(agent))
                     trajectory.open = None
             else:
                 # After a late attach, pay for a decision that was not recorded is left out.
                 trajectory.owed += paid if trajectory.rows or not trajectory.t else 0.0
                 if agent in shown and not trajectory.rows:
-                    row = self._told(infos.get(agent), {})
-                    trajectory.rows.append(self._arrive(shared, row, shown[agent]))
+                    self._arrive(trajectory, shared, self._told(infos.get(agent), {}), shown[agent])
             trajectory.ending = trajectory.ending or done
 
     def end_if_all_are_done(self, index: int) -> None:
@@ -246,6 +253,10 @@ class EpisodeRows(Log):
         self._episodes = going_on
         for episode in going_on:
             episode.set_aside_gone()
+            self._clips.end(episode.env_index)
+            for agent, trajectory in ((None, episode.env), *episode.agents.items()):
+                for row in trajectory.rows:
+                    self._clips.carry_over(episode.env_index, agent, row)
         running = () if last else tuple(episode.id for episode in going_on if episode.id)
         return Cut(blocks, tuple(segments), running)
 
@@ -261,10 +272,12 @@ class EpisodeRows(Log):
     def _told(self, info: Any, row: Row, *below: str) -> Row:
         return self._copier.copy(info, (*INFO, *below), row) if info else row
 
-    def _arrive(self, shared: Row, row: Row, obs: Any) -> Row:
-        """Complete an agent's row with what it is shown and with what holds for the whole env."""
+    def _arrive(self, trajectory: _Trajectory, shared: Row, row: Row, obs: Any) -> None:
+        """Add an agent's row, with what it is shown and with what holds for the whole env."""
         row.update(shared)
-        return row if obs is None else self._copier.copy(obs, OBS, row)
+        if obs is not None:
+            self._copier.copy(obs, OBS, row, trajectory.keep)
+        trajectory.rows.append(row)
 
 
 @functools.lru_cache

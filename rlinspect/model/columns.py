@@ -272,9 +272,14 @@ def repeats(column: Column, other: Column) -> bool:
     column, other = column.take(rows), other.take(rows)
     if isinstance(column, Dense):
         return isinstance(other, Dense) and same_values(column.values, other.values)
+    if isinstance(column, Clips):
+        return (
+            isinstance(other, Clips)
+            and np.array_equal((column.numbers, column.places), (other.numbers, other.places))
+            and column.clips.equals(other.clips)
+        )
     return (
         column.layout == other.layout
-        and isinstance(column, Blobs)
         and isinstance(other, Blobs)
         and column.blobs.equals(other.blobs)
     )

@@ -21,12 +21,14 @@ from .columns import (
     Dense,
     Path,
     blobs,
+    clips,
     common_dtype,
     decode,
     dense,
     encode,
     is_image,
 )
+from .images import decode_clip
 
 MAX_DEPTH = 16
 MAX_KEYS = 512
@@ -51,6 +53,20 @@ class _Encoded(NamedTuple):
 
 class _Listed(NamedTuple):
     values: Array
+
+
+class InClip(NamedTuple):
+    """An image in a clip that may still be growing. Asking for the clip's bytes completes it."""
+
+    clip: Callable[[], bytes]
+    place: int
+
+    def image(self) -> Array:
+        return decode_clip(self.clip())[self.place].copy()
+
+
+# Puts a copy of an image into a clip. Without one, a `Copier` compresses each image alone.
+KeepImage = Callable[[Path, Array], InClip]
 
 
 def path_name(path: Path) -> str:
@@ -124,7 +140,7 @@ class Copier:
         self._plain_arrays: dict[Path, tuple[tuple[int, ...], np.dtype[Any]]] = {}
         self._flat_dicts: dict[tuple[Any, ...], list[Path]] = {}
 
-    def copy(self, value: Any, path: Path, row: Row) -> Row:
+    def copy(self, value: Any, path: Path, row: Row, keep: KeepImage | None = None) -> Row:
         """Add `value` to `row` under `path`, and return the row."""
         # The usual values come first, since this runs several times at each step.
         kind = type(value)
@@ -140,13 +156,13 @@ class Copier:
                 return row
             if paths and NUMBERS_AND_ARRAYS.issuperset(map(type, value.values())):
                 for own, item in zip(paths, value.values()):
-                    self.copy(item, own, row)
+                    self.copy(item, own, row, keep)
                 return row
         elif kind is np.ndarray and self._plain_arrays.get(path) == (value.shape, value.dtype):
             self.nbytes += LEAF_BYTES + value.nbytes
             row[path] = value.copy()
             return row
-        self._walk(value, path, row, ())
+        self._walk(value, path, row, (), keep)
         if kind is dict:
             self._note_if_flat(value, path)
         elif kind is np.ndarray and type(row.get(path)) is np.ndarray:
@@ -164,7 +180,9 @@ class Copier:
             if len(paths) == len(value) and self._known[path[0]].issuperset(paths):
                 self._flat_dicts[(path, *value)] = paths
 
-    def _walk(self, value: Any, path: Path, row: Row, parents: tuple[int, ...]) -> None:
+    def _walk(
+        self, value: Any, path: Path, row: Row, parents: tuple[int, ...], keep: KeepImage | None
+    ) -> None:
         known = self._known[path[0]]
         if type(value) in SCALARS and path in known:
             self.nbytes += LEAF_BYTES
@@ -173,7 +191,7 @@ class Copier:
         try:
             children = _children(value)
             obstacle = _obstacle(value, path, parents) if children else None
-            leaf = None if children else self._leaf(value, path)
+            leaf = None if children else self._leaf(value, path, keep)
         except Exception:  # noqa: BLE001 - the user's object; one odd value must cost no other
             children, obstacle = [], f"({type(value).__name__}) cannot be copied"
         if obstacle:
@@ -181,7 +199,7 @@ class Copier:
         elif children:
             parents = (*parents, id(value))
             for key, item in children:
-                self._walk(item, (*path, key), row, parents)
+                self._walk(item, (*path, key), row, parents, keep)
             return
         if path in known or len(known) < MAX_KEYS:
             known.add(path)
@@ -194,7 +212,7 @@ class Copier:
             )
             row.setdefault((path[0], OVERFLOW_KEY), {})[path_name(path)] = _restore(leaf)
 
-    def _leaf(self, value: Any, path: Path) -> Any:
+    def _leaf(self, value: Any, path: Path, keep: KeepImage | None = None) -> Any:
         self.nbytes += LEAF_BYTES
         if type(value) in SCALARS or (isinstance(value, np.number) and value.dtype.kind != "m"):
             return value
@@ -209,7 +227,7 @@ class Copier:
             and value.dtype.kind in "biufc"
             and not hasattr(value, "mask")
         ):
-            return self._array(value, path)
+            return self._array(value, path, keep)
         if type(value) is list and value and set(map(type, value)) <= SCALARS:
             numbers = exact_array(value)
             if numbers is not None and numbers.nbytes <= MAX_VALUE_BYTES:
@@ -217,11 +235,11 @@ class Copier:
                 return _Listed(numbers)
         return self._encoded("text" if isinstance(value, str) else "object", value, path)
 
-    def _array(self, value: Array, path: Path) -> Any:
+    def _array(self, value: Array, path: Path, keep: KeepImage | None) -> Any:
         if value.nbytes > MAX_VALUE_BYTES:
             return self._too_large(value.nbytes, path)
         if is_image(value.shape, value.dtype):
-            return self._encoded("image", value, path)
+            return keep(path, value) if keep else self._encoded("image", value, path)
         self.nbytes += value.nbytes
         return np.array(value) if value.ndim else value[()]
 
@@ -274,6 +292,8 @@ def _obstacle(container: Any, path: Path, parents: tuple[int, ...]) -> str | Non
 def _restore(leaf: Any) -> Any:
     if isinstance(leaf, _Encoded):
         return decode(*leaf)
+    if isinstance(leaf, InClip):
+        return leaf.image()
     return leaf.values.tolist() if isinstance(leaf, _Listed) else leaf
 
 
@@ -320,6 +340,8 @@ def columns_of_runs(runs: Iterable[Run], length: int) -> Columns:
 def to_column(places: list[int], items: list[Any], length: int) -> Column:
     """The column that has a `Copier`'s leaves in the rows `places`, and nothing in the others."""
     kinds = set(map(type, items))
+    if InClip in kinds:
+        return _clip_column(places, items, length)
     stacked = _stack(items, kinds)
     if stacked is not None and len(places) == length:
         return Dense(stacked, None, _Listed in kinds)
@@ -339,6 +361,20 @@ def to_column(places: list[int], items: list[Any], length: int) -> Column:
         ready = isinstance(item, _Encoded) and item.codec == codec
         encoded[place] = item.blob if ready else encode(codec, _restore(item))
     return blobs(codec, encoded)
+
+
+def _clip_column(places: list[int], items: list[Any], length: int) -> Column:
+    if not all(type(item) is InClip for item in items):
+        alone = [
+            _Encoded("image", encode("image", item.image())) if type(item) is InClip else item
+            for item in items
+        ]
+        return to_column(places, alone, length)
+    found: dict[Callable[[], bytes], int] = {}
+    numbers, within = np.full(length, -1), np.zeros(length, int)
+    numbers[places] = [found.setdefault(item.clip, len(found)) for item in items]
+    within[places] = [item.place for item in items]
+    return clips([clip() for clip in found], numbers, within)
 
 
 def _stack(items: list[Any], kinds: set[type]) -> Array | None:

@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
-from rlinspect.capture import vector_clips, vector_steps
+from rlinspect.capture import open_clip, vector_steps
 from rlinspect.disk import parquet
 from tests.support.interrupts import interrupt_at
-from tests.support.screens import VIEWS, Screen
+from tests.support.screens import VIEWS, Screen, as_bits
 
 
 def recorded(*makers, mode=AutoresetMode.NEXT_STEP, seed=0, **options):
@@ -37,9 +37,7 @@ def assert_as_shown(ins, env):
     for index, own in enumerate(env.unwrapped.envs):
         truths = [np.array(shown) for shown in own.shown if len(shown) > 1]
         found = [np.asarray(e.observations) for e in ins.episodes.filter(f"env_index == {index}")]
-        assert [(a.shape, a.dtype, a.tobytes()) for a in found] == [
-            (a.shape, a.dtype, a.tobytes()) for a in truths
-        ]
+        assert as_bits(found) == as_bits(truths)
 
 
 @settings(max_examples=100)
@@ -61,7 +59,7 @@ def test_every_image_comes_back_bit_for_bit(
             image.flat[edited[1]] = 7
 
     with (
-        patch.object(vector_clips, "CLIP_BYTES", clip_bytes),
+        patch.object(open_clip, "CLIP_BYTES", clip_bytes),
         patch.object(vector_steps, "_PART_BYTES", part_bytes),
     ):
         env = recorded(*(partial(Screen, view, n, dtype, edit=edit) for n in lengths), mode=mode)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
@@ -9,7 +10,7 @@ from ray.rllib.connectors.env_to_module import FlattenObservations
 from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
 
 import rlinspect
-from tests.support.configs import per_agent, ppo
+from tests.support.configs import LSTM, per_agent, ppo
 from tests.support.envs import (
     COME_AND_GO,
     TOGETHER,
@@ -26,6 +27,10 @@ def game(script, env=Game, **runners):
     agents = {agent for step in script for agent in step["shown"]}
     config = ppo(env, {"script": script}, **runners).environment(disable_env_checking=True)
     return per_agent(config, agents)
+
+
+def flatten(*_):
+    return FlattenObservations(multi_agent=True)
 
 
 def test_turns_on_both_clocks(build):
@@ -114,6 +119,36 @@ def test_late_attach(build, script, env):
     assert algo.env_runner._rlinspect_tap._log._steps._holding == (script is TOGETHER)
 
 
+class Masked(NothingInCommon):
+    def __init__(self, config):
+        super().__init__(config)
+        space = spaces.Dict(at=self.observation_spaces["a"], mask=spaces.Box(0, 9, (2,)))
+        self.observation_spaces = dict.fromkeys(self.agents, space)
+
+    def _shown(self):
+        mask = np.float32([1, self.clock])
+        return {agent: {"at": obs, "mask": mask} for agent, obs in super()._shown().items()}
+
+    def _infos(self):
+        return {agent: {"mask": np.arange(3) + self.clock, "who": agent} for agent in "ab"}
+
+
+@pytest.mark.parametrize("model", [None, LSTM], ids=["plain", "recurrent"])
+def test_nested_values_need_no_rows_and_are_stored_the_same(build, model):
+    tables = []
+    # With a state, every multi-agent env is logged by rows.
+    for state in (None, lambda env: 0):
+        config = game(TOGETHER, Masked, model=model, env_to_module_connector=flatten)
+        algo = build(config.environment(env_config={"uid": 1}))
+        ins = rlinspect.attach(algo, state=state)
+        for _ in range(2):
+            algo.env_runner.sample(num_timesteps=8)
+        assert algo.env_runner._rlinspect_tap._log._steps._holding == (state is None)
+        tables.append(ins.episodes.to_dataframe().filter(regex="^(?!episode_id|.*state$)"))
+    assert tables[0]["obs.mask[1]"].tolist() == tables[0]["env_t"].tolist()
+    pd.testing.assert_frame_equal(*tables, check_exact=True, check_like=True)
+
+
 @pytest.mark.parametrize("env", [Game, NothingInCommon])
 def test_agents_with_different_spaces(build, env):
     class Unlike(env):
@@ -145,7 +180,7 @@ def test_a_pettingzoo_game_is_rendered(build):
     tune.register_env("tictactoe", lambda _: PettingZooEnv(tictactoe_v3.env(**board)))
     config = ppo(
         "tictactoe",
-        env_to_module_connector=lambda *_: FlattenObservations(multi_agent=True),
+        env_to_module_connector=flatten,
     )
     algo = build(per_agent(config.environment(disable_env_checking=True), ["player_1", "player_2"]))
     ins = rlinspect.attach(algo, render=True)

@@ -42,3 +42,7 @@ class Screen(gym.Env):
             self.edit(image, len(self.shown[-1]))
         self.shown[-1].append(image.copy())
         return image
+
+
+def as_bits(images):
+    return [(image.shape, image.dtype, image.tobytes()) for image in images]

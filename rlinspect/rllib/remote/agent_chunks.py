@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from operator import is_not, itemgetter
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...capture.episode_rows import ALL, block_of, output_path
 from ...model.columns import Column, Dense, Path
 from ...model.packet import (
