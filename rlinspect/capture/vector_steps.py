@@ -170,10 +170,7 @@ class VectorSteps(Log):
     def cut(self, *, last: bool) -> Cut:
         if self._origin is None:
             return Cut((), (), ())
-        if self._loose:
-            self._gather()
-        if self._latest.obs:
-            self._make_part()
+        self._end_part()
         blocks, segments = self._cut(self._origin) if self._parts else ((), ())
         self._clear()
         return Cut(blocks, segments, () if last else tuple(self._origin.running.values()))
@@ -209,6 +206,12 @@ class VectorSteps(Log):
         self._flat = FlatLog(self._num_envs)
         self._calls_in_parts = 0
         self._stood_still: dict[int, Array] = {}
+
+    def _end_part(self) -> None:
+        if self._loose:
+            self._gather()
+        if self._latest.obs:
+            self._make_part()
 
     def _gather(self) -> None:
         with uninterrupted():

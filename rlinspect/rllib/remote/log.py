@@ -10,6 +10,7 @@ from ...capture.log import Log
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs
 from ...model.values import Copier
+from .pipelines import Shortcuts
 
 
 class RunnerLog(Log):
@@ -20,6 +21,10 @@ class RunnerLog(Log):
         self._runner, self._copier, self._probe, self._envs = runner, copier, probe, envs
         # False until the log knows what each env is showing.
         self.started = False
+        self.shortcuts = Shortcuts()
+
+    def before_sample(self) -> None:
+        """The runner's pipelines may have been changed since the last one."""
 
     @abstractmethod
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, compress
 from typing import Any
 
 import numpy as np
+from ray.rllib.utils.spaces.space_utils import unbatch
 
+from ...capture.episode_rows import output_path
 from ...capture.vector_batches import by_leaf, end_to_end, given, stack
 from ...capture.vector_steps import Calls, VectorSteps
 from ...model.columns import Array, Column, Columns, Dense, Path, from_array, same_values
@@ -30,8 +32,15 @@ _LARGE_ROW_BYTES = 16_000
 
 class ModuleSteps(VectorSteps):
     """A call's `more` is what the module saw in the envs that stepped, its outputs or None, and the
-    number of its weights.
+    number of its weights. The first is empty if the module is known to see what the envs show.
     """
+
+    _by_batch = False
+
+    def expect(self, *, by_batch: bool) -> None:
+        """Call this before `more` changes its form. `by_batch` outputs are no lists by env."""
+        self._end_part()
+        self._by_batch = by_batch
 
     def _gather_more(self, more: Sequence[Any], calls: Calls) -> None:
         seen, outputs, weights = zip(*more)
@@ -43,8 +52,7 @@ class ModuleSteps(VectorSteps):
             if key in (MODEL_OBS, WEIGHTS_SEQ_NO, "actions_for_env"):
                 continue
             values, width = [own.get(key) for own in by_call], 1
-            # The actions come as one batch for a call, and other outputs as a list by env.
-            if key != "actions":
+            if not self._is_batch(key):
                 values = list(chain.from_iterable(absent if v is None else v for v in values))
                 width = self._num_envs
             if key not in fields:
@@ -56,19 +64,28 @@ class ModuleSteps(VectorSteps):
         if not stepped.any():
             return {}
         seen, weights = outputs.pop(MODEL_OBS), outputs.pop(WEIGHTS_SEQ_NO)
-        model_obs = by_leaf(seen, MODEL_OBS)
         columns: Columns = {}
-        if not _same(model_obs, by_leaf(before, OBS), stepped):
+        if seen and not _same(model_obs := by_leaf(seen, MODEL_OBS), by_leaf(before, OBS), stepped):
             columns = {path: _with_gaps(stack(rows), stepped) for path, rows in model_obs.items()}
         for key, entries in outputs.items():
             width = len(entries) // len(before)
             if not (has := given(entries[::width])).any():
                 continue
             values = entries if has.all() else list(compress(entries, has.repeat(width).tolist()))
-            root, join = (MODEL_ACTION, end_to_end) if key == "actions" else ((*MODEL, key), stack)
-            for path, own in by_leaf(values, root).items():
+            join = self._end_to_end if self._is_batch(key) else stack
+            for path, own in by_leaf(values, output_path(key)).items():
                 columns[path] = _with_gaps(join(own), has.repeat(self._num_envs))
         return columns | {WEIGHTS_SEQ_NO: Dense(np.repeat(weights, self._num_envs))}
+
+    def _is_batch(self, key: Hashable) -> bool:
+        # RLlib puts the actions together again, for the vector env.
+        return self._by_batch or key == "actions"
+
+    def _end_to_end(self, batches: Sequence[Any]) -> Array:
+        if type(batches[0]) is np.ndarray and set(map(len, batches)) == {self._num_envs}:
+            return end_to_end(batches)
+        # To RLlib a list is nested, and rows beyond the envs' do not count.
+        return stack([row for batch in batches for row in unbatch(batch)[: self._num_envs]])
 
     def _completed(self, columns: Columns, blocks: list[Block]) -> Columns:
         if any(under(path, MODEL_OBS) for path in columns):

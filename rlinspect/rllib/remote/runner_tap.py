@@ -22,6 +22,7 @@ from ...model.packet import Packet
 from .internals import ongoing_episodes
 from .log import RunnerLog
 from .multi_agent import MultiAgentLog
+from .pipelines import Overheard, overhearing
 from .runner_envs import users_vector
 from .same_step import SameStepLog
 from .single_agent import SingleAgentLog
@@ -37,26 +38,11 @@ _MISREAD = {
 }
 
 
-class _Overheard:
-    """Stands in for the module-to-env pipeline during a sample, to see what it returns."""
-
-    def __init__(self, pipeline: Any) -> None:
-        self._pipeline = pipeline
-        self.outputs: dict[str, Any] | None = None
-
-    def __call__(self, **kwargs: Any) -> Any:
-        outputs = self._pipeline(**kwargs)
-        self.outputs = dict(outputs)
-        return outputs
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._pipeline, name)
-
-
 class RunnerTap(Tap[RunnerLog]):
     NEEDS = (
         "make_env",
         "_sample",
+        "_env_to_module",
         "_module_to_env",
         "_needs_initial_reset",
         "_weights_seq_no",
@@ -65,7 +51,7 @@ class RunnerTap(Tap[RunnerLog]):
     def __init__(self, runner: Any, settings: Settings) -> None:
         self._envs = SubEnvs(runner.env.unwrapped)
         super().__init__(runner, settings)
-        self._overheard = _Overheard(None)
+        self._overheard: Any = Overheard(None)
         self._noted_infos: TrueInfos | None = None
         self._patches.wrap(runner, "_sample", self._around_sample)
         self._patches.wrap(runner, "make_env", self._around_make_env)
@@ -128,13 +114,14 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _around_sample(self, sample: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with uninterrupted():
-            runner, pipeline = self._runner, self._runner._module_to_env
-            runner._module_to_env = self._overheard = _Overheard(pipeline)
+            runner = self._runner
             wanted = self._settings.options.true_infos and self._settings.phase == "train"
             self._noted_infos = (self._noted_infos or TrueInfos()) if wanted else None
             try:
                 with self._lock:
-                    with interruptible():
+                    self._guard(self._log.before_sample)
+                    by_batch = self._log.shortcuts.by_batch
+                    with overhearing(runner, by_batch=by_batch) as self._overheard, interruptible():
                         episodes = sample(*args, **kwargs)
                     if self._noted_infos and self._guard(self._cut):
                         self._guard(self._noted_infos.write, episodes, ongoing_episodes(runner))
@@ -144,7 +131,6 @@ class RunnerTap(Tap[RunnerLog]):
                 self._guard(self._after_exception)
                 raise
             finally:
-                runner._module_to_env = pipeline
                 if runner._needs_initial_reset:
                     self._guard(self._cut, True)
                 self._end_sample()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ...model.values import Copier, Row
 from .internals import ongoing_episodes, weights_seq_no
 from .log import RunnerLog
 from .module_steps import ModuleSteps
+from .pipelines import Shortcuts
 from .runner_envs import users_vector
 
 _ARRAY = np.ndarray
@@ -30,6 +32,12 @@ class SingleAgentLog(RunnerLog):
         self._steps = ModuleSteps(copier, runner.env.num_envs)
         # The rewards and flags of Gymnasium's own vector envs always have the same types.
         self._typed_outcomes = is_bare(users_vector(runner))
+        self.before_sample()
+
+    def before_sample(self) -> None:
+        if (shortcuts := Shortcuts.of(self._runner)) != self.shortcuts:
+            self._steps.expect(by_batch=shortcuts.by_batch)
+            self.shortcuts = shortcuts
 
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
         self._start(observations, list(infos))
@@ -55,15 +63,11 @@ class SingleAgentLog(RunnerLog):
         if not self.started:
             return self._start_late(result[0], with_flat(extras, flat))
         # RLlib has not yet added this step to its episodes.
-        ids: list[str | None] = []
-        seen = []
-        for episode in ongoing_episodes(self._runner):
-            observations = episode.observations.data
-            if observations:
-                ids.append(episode.id_)
-                seen.append(observations[-1])
-            else:
-                ids.append(None)
+        episodes = ongoing_episodes(self._runner)
+        ids = [episode.id_ if episode.observations.data else None for episode in episodes]
+        seen: Sequence[Any] = ()
+        if not self.shortcuts.sees_as_shown:
+            seen = [episode.observations.data[-1] for episode in compress(episodes, ids)]
         if self._probe.active:
             self._probe.look(self._envs, [episode_id is None for episode_id in ids], extras)
         obs, outcomes = result[0], result[1:4]

@@ -1,0 +1,105 @@
+"""What a runner's connector pipelines do to the module's view, and how its outputs are heard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from ray.rllib.connectors import env_to_module, module_to_env
+
+from .internals import env_to_module_of
+
+
+class Overheard:
+    """Stands in for the module-to-env pipeline, to see what it returns."""
+
+    def __init__(self, pipeline: Any) -> None:
+        self._pipeline = pipeline
+        self.outputs: dict[str, Any] | None = None
+
+    def __call__(self, **kwargs: Any) -> Any:
+        outputs = self._pipeline(**kwargs)
+        self.outputs = dict(outputs)
+        return outputs
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pipeline, name)
+
+
+# RLlib names its timers after the class.
+class UnBatchToIndividualItems(module_to_env.UnBatchToIndividualItems):
+    """Stands in for RLlib's piece, to see the outputs while they are still batches."""
+
+    def __init__(self, piece: Any) -> None:
+        self.__dict__.update(vars(piece))
+        self._unbatch = piece.__call__
+        self.outputs: dict[str, Any] | None = None
+
+    def __call__(self, **kwargs: Any) -> Any:
+        self.outputs = dict(kwargs["batch"])
+        return self._unbatch(**kwargs)
+
+
+_UNBATCHING = module_to_env.UnBatchToIndividualItems, UnBatchToIndividualItems
+_KEEP_OUTPUTS = {
+    *_UNBATCHING,
+    module_to_env.GetActions,
+    module_to_env.TensorToNumpy,
+    module_to_env.RemoveSingleTsTimeRankFromBatch,
+    module_to_env.NormalizeAndClipActions,
+    module_to_env.ListifyDataForVectorEnv,
+}
+_KEEP_OBSERVATIONS = {
+    env_to_module.AddObservationsFromEpisodesToBatch,
+    env_to_module.AddTimeDimToBatchAndZeroPad,
+    env_to_module.AddStatesFromEpisodesToBatch,
+    env_to_module.BatchIndividualItems,
+    env_to_module.NumpyToTensor,
+}
+
+
+class Shortcuts(NamedTuple):
+    """What RLlib's default pieces spare a single-agent runner's log, for each env at each step."""
+
+    # The module sees what the envs show, so the two need not be compared.
+    sees_as_shown: bool = False
+    # Its outputs reach the episodes unchanged, so they need not be put together again.
+    by_batch: bool = False
+
+    @staticmethod
+    def of(runner: Any) -> Shortcuts:
+        before, after = _kinds(env_to_module_of(runner)), _kinds(runner._module_to_env)
+        # A recurrent module's outputs lose their time axis only after they are taken apart.
+        flat = runner.module is not None and not runner.module.is_stateful()
+        return Shortcuts(
+            bool(before) and before <= _KEEP_OBSERVATIONS,
+            flat and after <= _KEEP_OUTPUTS and not after.isdisjoint(_UNBATCHING),
+        )
+
+
+@contextmanager
+def overhearing(runner: Any, *, by_batch: bool) -> Iterator[Overheard | UnBatchToIndividualItems]:
+    """Inside, what is yielded gets the module's `outputs` at each step."""
+    pipeline = runner._module_to_env
+    if not by_batch:
+        runner._module_to_env = Overheard(pipeline)
+        try:
+            yield runner._module_to_env
+        finally:
+            runner._module_to_env = pipeline
+        return
+    own = next(piece for piece in pipeline.connectors if type(piece) in _UNBATCHING)
+    _swap(pipeline, own, heard := UnBatchToIndividualItems(own))
+    try:
+        yield heard
+    finally:
+        _swap(pipeline, heard, own)
+
+
+def _kinds(pipeline: Any) -> set[type]:
+    return set(map(type, getattr(pipeline, "connectors", ())))
+
+
+def _swap(pipeline: Any, old: Any, new: Any) -> None:
+    pipeline.connectors[:] = [new if piece is old else piece for piece in pipeline.connectors]

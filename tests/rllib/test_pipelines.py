@@ -1,0 +1,98 @@
+"""RLlib's default connector pieces allow shortcuts, which change nothing that is stored."""
+
+import pandas as pd
+import pytest
+from gymnasium import spaces
+from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+
+import rlinspect
+from rlinspect.rllib.remote.pipelines import Shortcuts
+from tests.support.configs import LSTM, ppo
+from tests.support.envs import Ledger
+
+NESTED = spaces.Dict(gear=spaces.Discrete(3), push=spaces.Discrete(2))
+
+
+class Talkative(DefaultPPOTorchRLModule):
+    def _forward(self, batch, **kwargs):
+        obs = batch["obs"]
+        more = {"tree": {"t": obs[:, 2]}, "pair": [obs, -obs], "long": obs.repeat(2, 1)}
+        return super()._forward(batch, **kwargs) | more
+
+
+class ZeroLogp(ConnectorV2):
+    def __call__(self, *, batch, **_):
+        self.foreach_batch_item_change_in_place(batch, "action_logp", lambda item, *_: item * 0)
+        return batch
+
+
+class Negate(ConnectorV2):
+    def __call__(self, *, episodes, batch, **_):
+        for episode in episodes:
+            episode.set_observations(new_data=-episode.get_observations(-1), at_indices=-1)
+        return batch
+
+
+def ledgers(action_space=None, **runners):
+    env_config = {"uid": 1, "action_space": action_space or spaces.Discrete(3)}
+    return ppo(Ledger, env_config, **{"num_envs_per_env_runner": 3, **runners})
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        (lambda: ledgers(spaces.Box(-2, 2, (2,)), num_envs_per_env_runner=1), (True, True)),
+        (lambda: ledgers(NESTED), (True, True)),
+        (lambda: ledgers().rl_module(rl_module_spec=RLModuleSpec(Talkative)), (True, True)),
+        (lambda: ledgers(model=LSTM), (True, False)),
+        (lambda: ledgers(module_to_env_connector=lambda *_: ZeroLogp()), (True, False)),
+        (lambda: ledgers(env_to_module_connector=lambda *_: MeanStdFilter()), (False, True)),
+    ],
+    ids=["one env", "nested actions", "odd outputs", "recurrent", "own piece", "filter"],
+)
+def test_the_same_is_stored_without_them(build, monkeypatch, config, expected):
+    def steps():
+        ins = rlinspect.attach(algo := build(config()))
+        taken.append(Shortcuts.of(algo.env_runner))
+        for options in ({}, {"explore": False, "force_reset": True}):
+            algo.env_runner.sample(num_timesteps=30, **options)
+        assert not ins.status.errors
+        return ins.episodes.to_dataframe().drop(columns="episode_id")
+
+    taken = []
+    short = steps()
+    monkeypatch.setattr(Shortcuts, "of", lambda _: Shortcuts())
+    pd.testing.assert_frame_equal(short, steps(), check_exact=True, check_like=True)
+    assert taken == [expected, (False, False)]
+
+
+def test_pieces_that_come_and_go_between_two_fetches(build, monkeypatch):
+    ins = rlinspect.attach(algo := build(ledgers(num_envs_per_env_runner=2)))
+    runner = algo.env_runner
+    monkeypatch.setattr(runner._rlinspect_tap, "sink", None)
+    runner.sample(num_timesteps=4)
+    runner._module_to_env.insert_before("NormalizeAndClipActions", ZeroLogp())
+    runner._env_to_module.prepend(Negate())
+    runner.sample(num_timesteps=4)
+    runner._module_to_env.remove("ZeroLogp")
+    runner.sample(num_timesteps=4)
+    ins.detach()
+    steps = ins.episodes[0].to_dataframe()
+    assert steps["model.action_logp"].eq(0).tolist() == [False] * 2 + [True] * 2 + [False] * 2
+    # The third observation had passed the pipeline before that piece came.
+    assert (steps["model.obs[2]"] == steps["obs[2]"]).tolist() == [True] * 3 + [False] * 3
+
+
+def test_the_pipeline_and_its_timers_are_as_without_rlinspect(build):
+    def timers():
+        runner.sample(num_timesteps=5)
+        return set(runner.get_metrics()["module_to_env_connector"]["timers"]["connectors"])
+
+    runner = (algo := build(ledgers())).env_runner
+    pieces, plain = list(runner._module_to_env.connectors), timers()
+    rlinspect.attach(algo)
+    assert timers() == plain
+    assert runner._module_to_env.connectors == pieces
