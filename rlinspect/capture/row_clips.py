@@ -73,6 +73,9 @@ class RowClips:
         else:
             if before:
                 before.clip()
+            else:
+                # Agents that come and go would otherwise pile up images that nothing counts.
+                self._copier.nbytes += image.nbytes
             room = room_for_each(len(self._by_env) * (len(own) + (before is None)))
             clip, place = _Clip(self._copier, room, image), 0
         own[agent, path] = _Latest(image, clip, place)

@@ -10,9 +10,8 @@ from .open_clip import OpenClip, room_for_each
 
 def suits_clips(batch: Array) -> bool:
     """Whether these are images, and each env has room for at least two."""
-    return is_image(batch.shape[1:], batch.dtype) and 2 * batch[0].nbytes <= room_for_each(
-        len(batch)
-    )
+    room = room_for_each(len(batch))
+    return is_image(batch.shape[1:], batch.dtype) and 2 * batch[0].nbytes <= room
 
 
 class VectorClips:

@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 import rlinspect
 from rlinspect.capture import open_clip, vector_steps
 from rlinspect.disk import parquet
-from tests.support.interrupts import interrupt_at
-from tests.support.screens import VIEWS, Screen, as_bits
+from tests.support.screens import VIEWS, Screen, as_bits, assert_interrupts_move_no_image
 
 
 def recorded(*makers, mode=AutoresetMode.NEXT_STEP, seed=0, **options):
@@ -153,20 +152,5 @@ def test_the_checks_see_into_them(edit, seeds, code, message):
 
 @pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")
 def test_after_ctrl_c_at_any_point_each_image_is_at_its_step(monkeypatch):
-    def edit(image, t):
-        image[0, 0] = np.arange(t, t + 4)
-
     monkeypatch.setattr(vector_steps, "_PART_BYTES", 1)
-    make = partial(recorded, *[partial(Screen, edit=edit)] * 2)
-    env = make()
-    with interrupt_at() as counted:
-        play(env, 2)
-    for point in np.random.default_rng(0).choice(counted.points, 40, replace=False):
-        env = make()
-        with interrupt_at(point) as seen:
-            play(env, 2)
-        play(env, 2)
-        env.reset()
-        for episode in play(env, 3).episodes:
-            steps = np.asarray(episode.observations)[:, 0, 0, 0].tolist()
-            assert steps == list(range(len(episode) + 1)), seen.where
+    assert_interrupts_move_no_image(lambda screen: recorded(screen, screen), play)

@@ -12,9 +12,8 @@ from rlinspect.capture import open_clip
 from rlinspect.capture.episode_rows import Decision, EpisodeRows
 from rlinspect.model.packet import Packet
 from rlinspect.model.values import Copier
-from tests.support.interrupts import interrupt_at
 from tests.support.packets import inspector_of
-from tests.support.screens import VIEWS, Screen, as_bits
+from tests.support.screens import VIEWS, Screen, as_bits, assert_interrupts_move_no_image
 
 
 def recorded(screen, **options):
@@ -114,18 +113,14 @@ def test_what_the_module_saw_is_kept_only_where_it_differs(negated_at):
 
 @pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")
 def test_after_ctrl_c_at_any_point_each_image_is_at_its_step():
-    def edit(image, t):
-        image[0, 0] = np.arange(t, t + 4)
+    assert_interrupts_move_no_image(lambda screen: recorded(screen()), play)
 
-    env = recorded(Screen(edit=edit))
-    with interrupt_at() as counted:
-        play(env, 2)
-    for point in np.random.default_rng(0).choice(counted.points, 40, replace=False):
-        env = recorded(Screen(edit=edit))
-        with interrupt_at(point) as seen:
-            play(env, 2)
-        play(env, 2)
-        env.reset()
-        for episode in play(env, 3).episodes:
-            steps = np.asarray(episode.observations)[:, 0, 0, 0].tolist()
-            assert steps == list(range(len(episode) + 1)), seen.where
+
+def test_the_images_of_agents_that_came_and_went_count_towards_a_cut():
+    copier, image = Copier(pytest.fail), np.zeros((99, 99), np.uint8)
+    log = EpisodeRows(copier, multi_agent=True)
+    log.start(0, {0: image}, {}, {})
+    for agent in range(50):
+        log.decide(0, "episode", {agent: Decision(0)})
+        log.step(0, ({agent + 1: image}, {}, {agent: True}, {}, {}), {})
+    assert copier.nbytes > 50 * image.nbytes

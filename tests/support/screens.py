@@ -1,7 +1,11 @@
 """An env that shows stacks of frames."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
+
+from tests.support.interrupts import interrupt_at
 
 # By name, an observation from the four latest frames.
 VIEWS = {
@@ -46,3 +50,24 @@ class Screen(gym.Env):
 
 def as_bits(images):
     return [(image.shape, image.dtype, image.tobytes()) for image in images]
+
+
+def assert_interrupts_move_no_image(record, play):
+    """`record` takes a function that makes a `Screen`, and `play(env, calls)` gives an inspector."""
+
+    def number(image, t):
+        image[0, 0] = np.arange(t, t + 4)
+
+    make = partial(record, partial(Screen, edit=number))
+    env = make()
+    with interrupt_at() as counted:
+        play(env, 2)
+    for point in np.random.default_rng(0).choice(counted.points, 40, replace=False):
+        env = make()
+        with interrupt_at(point) as seen:
+            play(env, 2)
+        play(env, 2)
+        env.reset()
+        for episode in play(env, 3).episodes:
+            steps = np.asarray(episode.observations)[:, 0, 0, 0].tolist()
+            assert steps == list(range(len(episode) + 1)), seen.where

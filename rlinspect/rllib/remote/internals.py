@@ -19,6 +19,11 @@ ITERATION_NEEDS = ("_iteration", "_make_on_env_runners_recreated_callbacks")
 # Of a runner. These cost no Python call, and can go to a worker that lacks this package.
 weights_seq_no = attrgetter("_weights_seq_no")
 env_to_module_of = attrgetter("_env_to_module")
+module_to_env_of = attrgetter("_module_to_env")
+
+
+def set_module_to_env(runner: Any, pipeline: Any) -> None:
+    runner._module_to_env = pipeline
 
 
 def begin_iteration(algo: Any) -> int:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ray.rllib.connectors import env_to_module, module_to_env
 
-from .internals import env_to_module_of
+from .internals import env_to_module_of, module_to_env_of, set_module_to_env
 
 
 class Overheard:
@@ -69,7 +69,7 @@ class Shortcuts(NamedTuple):
 
     @staticmethod
     def of(runner: Any) -> Shortcuts:
-        before, after = _kinds(env_to_module_of(runner)), _kinds(runner._module_to_env)
+        before, after = _kinds(env_to_module_of(runner)), _kinds(module_to_env_of(runner))
         # A recurrent module's outputs lose their time axis only after they are taken apart.
         flat = runner.module is not None and not runner.module.is_stateful()
         return Shortcuts(
@@ -81,13 +81,13 @@ class Shortcuts(NamedTuple):
 @contextmanager
 def overhearing(runner: Any, *, by_batch: bool) -> Iterator[Overheard | UnBatchToIndividualItems]:
     """Inside, what is yielded gets the module's `outputs` at each step."""
-    pipeline = runner._module_to_env
+    pipeline = module_to_env_of(runner)
     if not by_batch:
-        runner._module_to_env = Overheard(pipeline)
+        set_module_to_env(runner, stand_in := Overheard(pipeline))
         try:
-            yield runner._module_to_env
+            yield stand_in
         finally:
-            runner._module_to_env = pipeline
+            set_module_to_env(runner, pipeline)
         return
     own = next(piece for piece in pipeline.connectors if type(piece) in _UNBATCHING)
     _swap(pipeline, own, heard := UnBatchToIndividualItems(own))
