@@ -7,6 +7,7 @@ from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPP
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 import rlinspect
 from rlinspect.rllib.remote.pipelines import Shortcuts
@@ -36,6 +37,12 @@ class Negate(ConnectorV2):
         return batch
 
 
+class NegatingRunner(SingleAgentEnvRunner):
+    def _try_env_step(self, actions):
+        shown, *rest = super()._try_env_step(actions)
+        return -shown, *rest
+
+
 def ledgers(action_space=None, **runners):
     env_config = {"uid": 1, "action_space": action_space or spaces.Discrete(3)}
     return ppo(Ledger, env_config, **{"num_envs_per_env_runner": 3, **runners})
@@ -50,15 +57,16 @@ def ledgers(action_space=None, **runners):
         (lambda: ledgers(model=LSTM), (True, False)),
         (lambda: ledgers(module_to_env_connector=lambda *_: ZeroLogp()), (True, False)),
         (lambda: ledgers(env_to_module_connector=lambda *_: MeanStdFilter()), (False, True)),
+        (lambda: ledgers(env_runner_cls=NegatingRunner), (False, True)),
     ],
-    ids=["one env", "nested actions", "odd outputs", "recurrent", "own piece", "filter"],
+    ids=["one env", "nested actions", "odd outputs", "recurrent", "own piece", "filter", "runner"],
 )
 def test_the_same_is_stored_without_them(build, monkeypatch, config, expected):
     def steps():
         ins = rlinspect.attach(algo := build(config()))
-        taken.append(Shortcuts.of(algo.env_runner))
-        for options in ({}, {"explore": False, "force_reset": True}):
+        for options in ({}, {}, {"explore": False, "force_reset": True}):
             algo.env_runner.sample(num_timesteps=30, **options)
+        taken.append(algo.env_runner._rlinspect_tap._log.shortcuts)
         assert not ins.status.errors
         return ins.episodes.to_dataframe().drop(columns="episode_id")
 
@@ -70,10 +78,13 @@ def test_the_same_is_stored_without_them(build, monkeypatch, config, expected):
 
 
 def test_pieces_that_come_and_go_between_two_fetches(build, monkeypatch):
-    ins = rlinspect.attach(algo := build(ledgers(num_envs_per_env_runner=2)))
-    runner = algo.env_runner
+    runner = (algo := build(ledgers(num_envs_per_env_runner=2))).env_runner
+    # Only a runner that has sampled shows whether its module is recurrent.
+    runner.sample(num_timesteps=2)
+    ins = rlinspect.attach(algo)
     monkeypatch.setattr(runner._rlinspect_tap, "sink", None)
     runner.sample(num_timesteps=4)
+    assert runner._rlinspect_tap._log.shortcuts == (True, True)
     runner._module_to_env.insert_before("NormalizeAndClipActions", ZeroLogp())
     runner._env_to_module.prepend(Negate())
     runner.sample(num_timesteps=4)
@@ -84,6 +95,12 @@ def test_pieces_that_come_and_go_between_two_fetches(build, monkeypatch):
     assert steps["model.action_logp"].eq(0).tolist() == [False] * 2 + [True] * 2 + [False] * 2
     # The third observation had passed the pipeline before that piece came.
     assert (steps["model.obs[2]"] == steps["obs[2]"]).tolist() == [True] * 3 + [False] * 3
+
+
+def test_a_remote_runner_takes_them_too(build):
+    group = build(ledgers(num_env_runners=1)).env_runner_group
+    group.foreach_env_runner(lambda runner: len(runner.sample()), local_env_runner=False)
+    assert group.foreach_env_runner(Shortcuts.of, local_env_runner=False) == [(True, True)]
 
 
 def test_the_pipeline_and_its_timers_are_as_without_rlinspect(build):

@@ -22,6 +22,11 @@ env_to_module_of = attrgetter("_env_to_module")
 module_to_env_of = attrgetter("_module_to_env")
 
 
+def next_module_input(runner: Any) -> Any:
+    """The batch that a runner's module will get. None before its first sample."""
+    return getattr(runner, "_cached_to_module", None)
+
+
 def set_module_to_env(runner: Any, pipeline: Any) -> None:
     runner._module_to_env = pipeline
 

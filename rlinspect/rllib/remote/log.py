@@ -23,8 +23,8 @@ class RunnerLog(Log):
         self.started = False
         self.shortcuts = Shortcuts()
 
-    def before_sample(self) -> None:
-        """The runner's pipelines may have been changed since the last one."""
+    def take_shortcuts(self, shortcuts: Shortcuts) -> None:
+        """Those that it has a use for, from the next step on."""
 
     @abstractmethod
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:

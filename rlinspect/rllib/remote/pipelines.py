@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ray.rllib.connectors import env_to_module, module_to_env
+from ray.rllib.core.columns import Columns
 
-from .internals import env_to_module_of, module_to_env_of, set_module_to_env
+from .internals import env_to_module_of, module_to_env_of, next_module_input, set_module_to_env
 
 
 class Overheard:
@@ -71,9 +72,12 @@ class Shortcuts(NamedTuple):
     def of(runner: Any) -> Shortcuts:
         before, after = _kinds(env_to_module_of(runner)), _kinds(module_to_env_of(runner))
         # A recurrent module's outputs lose their time axis only after they are taken apart.
-        flat = runner.module is not None and not runner.module.is_stateful()
+        # Asking it `is_stateful` would make an initial state, which may draw random numbers.
+        flat = (batch := next_module_input(runner)) is not None and Columns.STATE_IN not in batch
+        # A runner of the user's own may change observations by itself.
+        rllibs = type(runner).__module__.startswith("ray.rllib.")
         return Shortcuts(
-            bool(before) and before <= _KEEP_OBSERVATIONS,
+            rllibs and bool(before) and before <= _KEEP_OBSERVATIONS,
             flat and after <= _KEEP_OUTPUTS and not after.isdisjoint(_UNBATCHING),
         )
 

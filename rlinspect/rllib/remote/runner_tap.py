@@ -22,7 +22,7 @@ from ...model.packet import Packet
 from .internals import ongoing_episodes
 from .log import RunnerLog
 from .multi_agent import MultiAgentLog
-from .pipelines import Overheard, overhearing
+from .pipelines import Overheard, Shortcuts, overhearing
 from .runner_envs import users_vector
 from .same_step import SameStepLog
 from .single_agent import SingleAgentLog
@@ -50,6 +50,7 @@ class RunnerTap(Tap[RunnerLog]):
 
     def __init__(self, runner: Any, settings: Settings) -> None:
         self._envs = SubEnvs(runner.env.unwrapped)
+        self._shortcuts = Shortcuts()
         super().__init__(runner, settings)
         self._overheard: Any = Overheard(None)
         self._noted_infos: TrueInfos | None = None
@@ -67,7 +68,14 @@ class RunnerTap(Tap[RunnerLog]):
         if not self._runner.config.is_multi_agent:
             same_step = autoreset_mode(self._runner.env.unwrapped) == "SameStep"
             kind = SameStepLog if same_step else SingleAgentLog
-        return kind(self._runner, self._copier, self._probe, self._envs)
+        log = kind(self._runner, self._copier, self._probe, self._envs)
+        log.take_shortcuts(self._shortcuts)
+        return log
+
+    def _look_for_shortcuts(self) -> None:
+        """The runner's pipelines may have been changed since the last sample."""
+        self._shortcuts = Shortcuts.of(self._runner)
+        self._log.take_shortcuts(self._shortcuts)
 
     def _episode_id_of(self, env_index: int) -> str:
         return ongoing_episodes(self._runner)[env_index].id_
@@ -119,7 +127,7 @@ class RunnerTap(Tap[RunnerLog]):
             self._noted_infos = (self._noted_infos or TrueInfos()) if wanted else None
             try:
                 with self._lock:
-                    self._guard(self._log.before_sample)
+                    self._guard(self._look_for_shortcuts)
                     by_batch = self._log.shortcuts.by_batch
                     with overhearing(runner, by_batch=by_batch) as self._overheard, interruptible():
                         episodes = sample(*args, **kwargs)

@@ -32,10 +32,9 @@ class SingleAgentLog(RunnerLog):
         self._steps = ModuleSteps(copier, runner.env.num_envs)
         # The rewards and flags of Gymnasium's own vector envs always have the same types.
         self._typed_outcomes = is_bare(users_vector(runner))
-        self.before_sample()
 
-    def before_sample(self) -> None:
-        if (shortcuts := Shortcuts.of(self._runner)) != self.shortcuts:
+    def take_shortcuts(self, shortcuts: Shortcuts) -> None:
+        if shortcuts != self.shortcuts:
             self._steps.expect(by_batch=shortcuts.by_batch)
             self.shortcuts = shortcuts
 
