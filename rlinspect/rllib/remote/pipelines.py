@@ -42,9 +42,9 @@ class UnBatchToIndividualItems(module_to_env.UnBatchToIndividualItems):
         return self._unbatch(**kwargs)
 
 
-_UNBATCHING = module_to_env.UnBatchToIndividualItems, UnBatchToIndividualItems
+_UNBATCH = module_to_env.UnBatchToIndividualItems
 _KEEP_OUTPUTS = {
-    *_UNBATCHING,
+    _UNBATCH,
     module_to_env.GetActions,
     module_to_env.TensorToNumpy,
     module_to_env.RemoveSingleTsTimeRankFromBatch,
@@ -78,7 +78,7 @@ class Shortcuts(NamedTuple):
         rllibs = type(runner).__module__.startswith("ray.rllib.")
         return Shortcuts(
             rllibs and bool(before) and before <= _KEEP_OBSERVATIONS,
-            flat and after <= _KEEP_OUTPUTS and not after.isdisjoint(_UNBATCHING),
+            flat and after <= _KEEP_OUTPUTS and _UNBATCH in after,
         )
 
 
@@ -93,7 +93,7 @@ def overhearing(runner: Any, *, by_batch: bool) -> Iterator[Overheard | UnBatchT
         finally:
             set_module_to_env(runner, pipeline)
         return
-    own = next(piece for piece in pipeline.connectors if type(piece) in _UNBATCHING)
+    own = next(piece for piece in pipeline.connectors if type(piece) is _UNBATCH)
     _swap(pipeline, own, heard := UnBatchToIndividualItems(own))
     try:
         yield heard

@@ -187,9 +187,7 @@ def _decisions(modules: ByAgent, decided: Decided) -> dict[Hashable, Decision]:
 
 
 def _nbytes(outputs: Any) -> int:
-    if isinstance(outputs, dict):
-        return sum(map(_nbytes, outputs.values()))
-    return getattr(outputs, "nbytes", 0)
+    return sum(getattr(leaf, "nbytes", 0) for _, leaf in leaves(outputs, ()))
 
 
 def _are_same(seen: ByAgent, shown: ByAgent) -> bool:
