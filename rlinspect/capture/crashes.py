@@ -7,8 +7,9 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from ..model.columns import non_finite_rows
+from ..model.copier import Copier
 from ..model.packet import CRASH, CRASHED, OBS, Block, Segment, under
-from ..model.values import Copier, Row, to_columns
+from ..model.rows import Row, to_columns
 from ..tracebacks import summary, traceback_text
 from .episode_rows import shapes
 from .log import Position

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..interrupts import uninterrupted
 from ..model.columns import Columns, Path
+from ..model.copier import Copier, KeepImage
 from ..model.packet import (
     ACTION,
     ENV_T,
@@ -30,7 +31,7 @@ from ..model.packet import (
     under,
     without_repeat,
 )
-from ..model.values import Copier, KeepImage, Row, to_columns
+from ..model.rows import Row, to_columns
 from .log import Cut, Log, Position
 from .row_clips import RowClips
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..model.columns import Array, Columns, concat
 from ..model.packet import Block
-from ..model.values import Row, Run, columns_of_runs
+from ..model.rows import Row, Run, columns_of_runs
 
 # One call's: their paths, the envs that gave them, and those envs' values end to end.
 FlatInfos = Run

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.packet import Block, Segment
-from ..model.values import Row
+from ..model.rows import Row
 
 
 class Cut(NamedTuple):

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..interrupts import interruptible
 from ..model.columns import Path
+from ..model.copier import Copier
 from ..model.packet import FRAME, STATE
 from ..model.report import Report
-from ..model.values import Copier, Row
+from ..model.rows import Row
 from ..tracebacks import Failure
 from .drawing import draw, why_not_drawable
 from .options import Options

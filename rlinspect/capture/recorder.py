@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from ..interrupts import uninterrupted
+from ..model.copier import Copier
 from ..model.events import Dropped
 from ..model.outbox import Events, Outbox
 from ..model.packet import Packet
-from ..model.values import Copier
 from .crashes import starts_non_finite, with_crash, without_steps
 from .log import Log, Position
 from .options import Options

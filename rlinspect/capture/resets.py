@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..model.copier import Copier
 from ..model.packet import RESET_GENERATOR, RESET_OPTIONS, RESET_SEED
 from ..model.report import Report
-from ..model.values import Copier, Row
+from ..model.rows import Row
 from .patches import Patches
 from .sub_envs import SubEnvs, simulator_of
 

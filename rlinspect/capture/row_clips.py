@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model.columns import Array, Path, same_values
+from ..model.copier import Copier, KeepImage
 from ..model.packet import MODEL_OBS, under
-from ..model.values import Copier, InClip, KeepImage, Row
+from ..model.rows import InClip, Row
 from .open_clip import OpenClip, room_for_each
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from ..model.values import Row
+from ..model.rows import Row
 from .env_recorder import EnvRecorder
 from .episode_rows import Decision, EpisodeRows
 from .resets import before_reset, reset_row

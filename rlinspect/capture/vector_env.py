@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ..model.columns import Array
-from ..model.values import Row, to_numpy
+from ..model.rows import Row
+from ..model.values import to_numpy
 from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
 from .flat_infos import FlatInfos, with_flat

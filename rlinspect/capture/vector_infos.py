@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..model.columns import Path
+from ..model.copier import LEAF_BYTES, Copier
 from ..model.packet import INFO, RESET, under
 from ..model.report import Report
-from ..model.values import LEAF_BYTES, SCALARS, Copier, Row, is_tensor, to_numpy
+from ..model.rows import Row
+from ..model.values import SCALARS, is_tensor, to_numpy
 from .flat_infos import FlatInfos, with_flat
 from .patches import Patches
 from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row

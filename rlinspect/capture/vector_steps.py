@@ -11,6 +11,7 @@ import numpy as np
 
 from ..interrupts import uninterrupted
 from ..model.columns import Array, Column, Columns, Dense, Path, from_array, ranges
+from ..model.copier import Copier
 from ..model.packet import (
     ACTION,
     MODEL_OBS,
@@ -22,7 +23,8 @@ from ..model.packet import (
     Segment,
     under,
 )
-from ..model.values import Copier, Row, leaves, to_columns
+from ..model.rows import Row, to_columns
+from ..model.values import leaves
 from .flat_infos import FlatInfos, FlatLog, with_flat
 from .log import Cut, Log, Position
 from .vector_batches import by_leaf, column_of, given, of_env

@@ -19,8 +19,8 @@ from ..figures.style import as_plotly
 from ..formats.video import write_video
 from ..model.columns import Array, Columns, Dense, Path
 from ..model.packet import ACTION, ENV_T, FRAME, INFO, OBS, REWARD, STATE, TERMINATED, TRUNCATED
+from ..model.rows import to_values
 from ..model.sequences import as_sequence
-from ..model.values import to_values
 from ..store.crashes import Crash, crash_of
 from ..store.index import ENV_CLOCK, PHASES, STATUSES
 from ..store.snapshot import Rows, Snapshot, Steps

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..model.packet import RESET, TERMINATED, TRUNCATED, Block
+from ..model.rows import to_values
 from ..model.trajectory import Trajectory
-from ..model.values import to_values
 from ..play.script import Script
 from ..store.index import ENV_CLOCK
 from ..store.trajectories import ending_of, model_outputs

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.columns import Array, Columns, Dense, Path, from_array
+from ..model.copier import Copier
 from ..model.packet import ACTION, INFO, MODEL, OBS, REWARD, TERMINATED, TRUNCATED, Block
-from ..model.values import Copier, path_name, to_columns
+from ..model.rows import to_columns
+from ..model.values import path_name
 from .errors import ContentError
 from .limits import require_within_limits
 from .packed import is_packed, unpack

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import ArgumentError, RLInspectWarning
+from ..model.copier import MAX_DEPTH
 from ..model.trajectory import Trajectory
-from ..model.values import MAX_DEPTH
 from ..store.snapshot import Snapshot
 from ..store.trajectories import model_outputs
 from .alike import alike_trajectories

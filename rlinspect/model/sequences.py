@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .columns import Array, Columns, Dense, Path, is_image_column
-from .values import to_values
+from .rows import to_values
 
 
 class Lazy(Sequence[Any]):

@@ -19,7 +19,7 @@ from ..model.columns import Path
 from ..model.events import RunSettings
 from ..model.outbox import Events
 from ..model.packet import RESET, STATE
-from ..model.values import Row
+from ..model.rows import Row
 from ..randomness import seed_globals
 from .envs import Origin, is_multi_agent, is_pettingzoo, spaces_of
 from .policy import Answer, Decisions, Player, deciding

@@ -16,8 +16,9 @@ from ..formats.errors import FileError
 from ..formats.replay_file import Part, damaged, read_replay
 from ..model.columns import Array, Columns, Dense, Path
 from ..model.packet import ACTION, ENV_T, INFO, MODEL, OBS, REWARD, Block, under
+from ..model.rows import to_values
 from ..model.trajectory import EpisodeData, Trajectory
-from ..model.values import leaves, path_name, to_values
+from ..model.values import leaves, path_name
 
 if TYPE_CHECKING:
     from ..rllib.buffers.contents import AnyContents

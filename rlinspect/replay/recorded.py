@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..model.columns import Array, Column, Columns, Dense, from_array
+from ..model.copier import Copier
 from ..model.packet import ENV_T, INFO, MODEL, MODEL_ACTION, MODEL_OBS, OBS, STATE, Block, under
+from ..model.rows import to_columns
 from ..model.trajectory import Trajectory
-from ..model.values import Copier, leaves, to_columns
+from ..model.values import leaves
 from ..store import snapshot
 from ..store.store import Store
 from ..tables.steps import named_columns

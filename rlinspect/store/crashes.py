@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..model.packet import CRASH, CRASHED
-from ..model.values import to_values
+from ..model.rows import to_values
 from ..tracebacks import readable
 from .snapshot import Rows, Snapshot
 

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..model.columns import Array, Column, Columns, Dense, Path, blobs, common_dtype, dense, encode
+from ..model.copier import MAX_KEYS
 from ..model.packet import ENV_T, INFO, LABELS, Block, under
-from ..model.values import MAX_KEYS, bracketed_name, exact_array, path_name
+from ..model.values import bracketed_name, exact_array, path_name
 from .index import Fields, Index
 
 _MAX_TEXT = 200

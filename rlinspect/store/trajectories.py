@@ -19,8 +19,9 @@ from ..model.packet import (
     TERMINATED,
     TRUNCATED,
 )
+from ..model.rows import to_values
 from ..model.trajectory import Trajectory
-from ..model.values import nest, to_values
+from ..model.values import nest
 from .index import ENV_CLOCK
 from .snapshot import Snapshot, Steps
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import rlinspect
 from rlinspect.capture import flat_infos, vector_steps
-from rlinspect.model.values import Copier
+from rlinspect.model.copier import Copier
 
 # Each makes an info from a number that no other step has.
 USUAL = [lambda n: {"a": n + 0.5, "b": n}]

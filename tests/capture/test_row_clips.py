@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import rlinspect
 from rlinspect.capture import open_clip
 from rlinspect.capture.episode_rows import Decision, EpisodeRows
+from rlinspect.model.copier import Copier
 from rlinspect.model.packet import Packet
-from rlinspect.model.values import Copier
 from tests.support.packets import inspector_of
 from tests.support.screens import VIEWS, Screen, as_bits, assert_interrupts_move_no_image
 

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rlinspect.model.copier import Copier
 from rlinspect.model.packet import MODEL, MODEL_ACTION, MODEL_OBS, OBS
-from rlinspect.model.values import Copier
 from rlinspect.rllib.remote.module_steps import ModuleSteps
 
 # Stretches of calls, each with the outputs that the module gave in it.

@@ -66,7 +66,7 @@ def test_the_same_is_stored_without_them(build, monkeypatch, config, expected):
         ins = rlinspect.attach(algo := build(config()))
         for options in ({}, {}, {"explore": False, "force_reset": True}):
             algo.env_runner.sample(num_timesteps=30, **options)
-        taken.append(algo.env_runner._rlinspect_tap._log.shortcuts)
+        taken.append(algo.env_runner._rlinspect_tap._shortcuts)
         assert not ins.status.errors
         return ins.episodes.to_dataframe().drop(columns="episode_id")
 
@@ -84,7 +84,7 @@ def test_pieces_that_come_and_go_between_two_fetches(build, monkeypatch):
     ins = rlinspect.attach(algo)
     monkeypatch.setattr(runner._rlinspect_tap, "sink", None)
     runner.sample(num_timesteps=4)
-    assert runner._rlinspect_tap._log.shortcuts == (True, True)
+    assert runner._rlinspect_tap._shortcuts == (True, True)
     runner._module_to_env.insert_before("NormalizeAndClipActions", ZeroLogp())
     runner._env_to_module.prepend(Negate())
     runner.sample(num_timesteps=4)

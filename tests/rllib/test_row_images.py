@@ -2,10 +2,12 @@
 
 import gymnasium as gym
 import pytest
+from gymnasium.vector import SyncVectorEnv
+from ray import tune
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 import rlinspect
-from tests.support.configs import old_ppo, per_agent, ppo
+from tests.support.configs import OLD_RAY, old_ppo, per_agent, ppo
 from tests.support.screens import Screen, as_bits
 
 SIDE, LENGTH = 64, 30
@@ -42,13 +44,24 @@ class TwoScreens(MultiAgentEnv):
         return shown, dict.fromkeys(shown, 0.0), over, {"__all__": False}, {}
 
 
+def resetting_in_the_same_step():
+    tune.register_env("stacks", lambda _: SyncVectorEnv([Stacks], autoreset_mode="SameStep"))
+    config = ppo("stacks", model=CONVOLUTION)
+    return config.env_runners(gym_env_vectorize_mode=gym.VectorizeMode.VECTOR_ENTRY_POINT)
+
+
+@pytest.mark.usefixtures("ray_cluster")
 @pytest.mark.parametrize(
     "config",
     [
         lambda: old_ppo(Stacks, batch=44).training(model=CONVOLUTION),
         lambda: per_agent(ppo(TwoScreens, model=CONVOLUTION), "ab"),
+        pytest.param(
+            resetting_in_the_same_step,
+            marks=pytest.mark.skipif(OLD_RAY, reason="This Ray cannot build such an env."),
+        ),
     ],
-    ids=["old stack", "turns"],
+    ids=["old stack", "turns", "SameStep"],
 )
 def test_each_frame_is_stored_once_and_exactly(build, config):
     algo = build(config())

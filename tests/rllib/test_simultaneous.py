@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlinspect.capture.episode_rows import Decision, EpisodeRows
+from rlinspect.model.copier import Copier
 from rlinspect.model.packet import RESET_SEED, STATE, Packet
-from rlinspect.model.values import Copier
 from rlinspect.rllib.remote.agent_chunks import Shown
 from rlinspect.rllib.remote.simultaneous import SimultaneousSteps
 from tests.support.packets import inspector_of

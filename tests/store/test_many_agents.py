@@ -5,8 +5,8 @@ import pandas as pd
 
 from rlinspect import Inspector
 from rlinspect.capture.episode_rows import Decision, EpisodeRows
+from rlinspect.model.copier import Copier
 from rlinspect.model.packet import Packet
-from rlinspect.model.values import Copier
 from rlinspect.store.store import Store
 
 

@@ -8,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlinspect.model import values
 from rlinspect.model.columns import concat, from_array
+from rlinspect.model.copier import MAX_VALUE_BYTES, Copier
 from rlinspect.model.packet import INFO, Block
-from rlinspect.model.values import Copier, to_columns, to_values
+from rlinspect.model.rows import to_columns, to_values
 from tests.support.packets import inspector_of, packet
 
 SCALARS = (
@@ -83,7 +83,7 @@ def test_a_cycle_under_a_new_key_at_each_step_is_within_the_same_bounds():
 
 
 def test_a_value_past_the_limit_is_replaced_by_its_size():
-    (kept,), (notice,) = round_trip([{"big": np.zeros(values.MAX_VALUE_BYTES + 1, np.uint8)}])
+    (kept,), (notice,) = round_trip([{"big": np.zeros(MAX_VALUE_BYTES + 1, np.uint8)}])
     assert kept == {"big": "<32,000,001 bytes, not kept>"}
     assert "info.big is over the limit" in notice
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from rlinspect import Inspector
 from rlinspect.model.columns import from_array
+from rlinspect.model.copier import Copier
 from rlinspect.model.packet import ACTION, INFO, OBS, REWARD, TERMINATED, Block, Packet, Segment
-from rlinspect.model.values import Copier, to_columns
+from rlinspect.model.rows import to_columns
 from rlinspect.store.store import Store
 
 

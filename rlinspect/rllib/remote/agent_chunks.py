@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ...capture.episode_rows import ALL, block_of, output_path
 from ...model.columns import Column, Dense, Path
+from ...model.copier import Copier, is_plain
 from ...model.packet import (
     ACTION,
     ENV_T,
@@ -22,7 +23,8 @@ from ...model.packet import (
     Segment,
     ending,
 )
-from ...model.values import NUMBERS_AND_ARRAYS, Copier, Row, is_plain, leaves, to_column, to_columns
+from ...model.rows import Row, to_column, to_columns
+from ...model.values import NUMBERS_AND_ARRAYS, leaves
 
 ByAgent = Mapping[Hashable, Any]
 # The actions, what the modules saw, their outputs by key and agent, and the weights' number.

@@ -9,8 +9,7 @@ from typing import Any
 from ...capture.log import Log
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs
-from ...model.values import Copier
-from .pipelines import Shortcuts
+from ...model.copier import Copier
 
 
 class RunnerLog(Log):
@@ -21,10 +20,6 @@ class RunnerLog(Log):
         self._runner, self._copier, self._probe, self._envs = runner, copier, probe, envs
         # False until the log knows what each env is showing.
         self.started = False
-        self.shortcuts = Shortcuts()
-
-    def take_shortcuts(self, shortcuts: Shortcuts) -> None:
-        """Those that it has a use for, from the next step on."""
 
     @abstractmethod
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:

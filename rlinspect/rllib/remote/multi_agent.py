@@ -9,7 +9,8 @@ from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.resets import BeforeReset, reset_row
 from ...capture.sub_envs import SubEnvs
-from ...model.values import Copier, Row
+from ...model.copier import Copier
+from ...model.rows import Row
 from .agent_chunks import Shown
 from .internals import awaits_answer, last_answer, modules_of, ongoing_episodes, weights_seq_no
 from .log import RunnerLog

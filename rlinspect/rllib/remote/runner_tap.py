@@ -50,6 +50,7 @@ class RunnerTap(Tap[RunnerLog]):
 
     def __init__(self, runner: Any, settings: Settings) -> None:
         self._envs = SubEnvs(runner.env.unwrapped)
+        # They hold for a whole sample, in which the log may be replaced.
         self._shortcuts = Shortcuts()
         super().__init__(runner, settings)
         self._overheard: Any = Overheard(None)
@@ -64,18 +65,21 @@ class RunnerTap(Tap[RunnerLog]):
         return events
 
     def _new_log(self) -> RunnerLog:
-        kind: type[RunnerLog] = MultiAgentLog
-        if not self._runner.config.is_multi_agent:
-            same_step = autoreset_mode(self._runner.env.unwrapped) == "SameStep"
-            kind = SameStepLog if same_step else SingleAgentLog
-        log = kind(self._runner, self._copier, self._probe, self._envs)
+        parts = self._runner, self._copier, self._probe, self._envs
+        if self._runner.config.is_multi_agent:
+            return MultiAgentLog(*parts)
+        if autoreset_mode(self._runner.env.unwrapped) == "SameStep":
+            return SameStepLog(*parts)
+        log = SingleAgentLog(*parts)
         log.take_shortcuts(self._shortcuts)
         return log
 
     def _look_for_shortcuts(self) -> None:
         """The runner's pipelines may have been changed since the last sample."""
-        self._shortcuts = Shortcuts.of(self._runner)
-        self._log.take_shortcuts(self._shortcuts)
+        self._shortcuts = Shortcuts()
+        if isinstance(self._log, SingleAgentLog):
+            self._shortcuts = Shortcuts.of(self._runner)
+            self._log.take_shortcuts(self._shortcuts)
 
     def _episode_id_of(self, env_index: int) -> str:
         return ongoing_episodes(self._runner)[env_index].id_
@@ -128,7 +132,7 @@ class RunnerTap(Tap[RunnerLog]):
             try:
                 with self._lock:
                     self._guard(self._look_for_shortcuts)
-                    by_batch = self._log.shortcuts.by_batch
+                    by_batch = self._shortcuts.by_batch
                     with overhearing(runner, by_batch=by_batch) as self._overheard, interruptible():
                         episodes = sample(*args, **kwargs)
                     if self._noted_infos and self._guard(self._cut):

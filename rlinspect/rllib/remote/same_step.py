@@ -16,7 +16,7 @@ from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs
 from ...capture.vector_infos import split_final
-from ...model.values import Copier
+from ...model.copier import Copier
 from .internals import ongoing_episodes, weights_seq_no
 from .log import RunnerLog
 from .numbering import MISSED_STEPS

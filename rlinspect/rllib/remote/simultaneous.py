@@ -11,8 +11,10 @@ import numpy as np
 from ...capture.episode_rows import Decision, EpisodeRows
 from ...capture.log import Cut, Position
 from ...interrupts import uninterrupted
+from ...model.copier import LEAF_BYTES, MAX_DEPTH, Copier, is_plain
 from ...model.packet import OBS, RESET, under
-from ...model.values import LEAF_BYTES, MAX_DEPTH, SCALARS, Copier, Row, is_plain, leaves
+from ...model.rows import Row
+from ...model.values import SCALARS, leaves
 from .agent_chunks import (
     NO_FLAGS,
     ByAgent,

@@ -15,8 +15,9 @@ from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs, is_bare
 from ...capture.vector_steps import OUTCOME_TYPES
 from ...model.columns import Array
+from ...model.copier import Copier
 from ...model.packet import INFO
-from ...model.values import Copier, Row
+from ...model.rows import Row
 from .internals import ongoing_episodes, weights_seq_no
 from .log import RunnerLog
 from .module_steps import ModuleSteps
@@ -32,11 +33,13 @@ class SingleAgentLog(RunnerLog):
         self._steps = ModuleSteps(copier, runner.env.num_envs)
         # The rewards and flags of Gymnasium's own vector envs always have the same types.
         self._typed_outcomes = is_bare(users_vector(runner))
+        self._shortcuts = Shortcuts()
 
     def take_shortcuts(self, shortcuts: Shortcuts) -> None:
-        if shortcuts != self.shortcuts:
+        """From the next step on."""
+        if shortcuts != self._shortcuts:
             self._steps.expect(by_batch=shortcuts.by_batch)
-            self.shortcuts = shortcuts
+            self._shortcuts = shortcuts
 
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
         self._start(observations, list(infos))
@@ -65,7 +68,7 @@ class SingleAgentLog(RunnerLog):
         episodes = ongoing_episodes(self._runner)
         ids = [episode.id_ if episode.observations.data else None for episode in episodes]
         seen: Sequence[Any] = ()
-        if not self.shortcuts.sees_as_shown:
+        if not self._shortcuts.sees_as_shown:
             seen = [episode.observations.data[-1] for episode in compress(episodes, ids)]
         if self._probe.active:
             self._probe.look(self._envs, [episode_id is None for episode_id in ids], extras)

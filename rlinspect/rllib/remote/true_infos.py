@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from ...model.packet import INFO, OBS, Block, Packet
-from ...model.values import to_values
+from ...model.rows import to_values
 from .numbering import agent_episodes, first_t
 
 # A key of an info: the env's observation, which a connector may have overwritten in the episode.

@@ -19,7 +19,7 @@ from ....capture.resets import before_reset, reset_row
 from ....capture.sub_envs import SubEnvs
 from ....interrupts import interruptible, uninterrupted
 from ....model.events import Dropped
-from ....model.values import Row
+from ....model.rows import Row
 from ...remote.runner_envs import vector_of
 from ...remote.tap import Tap
 from .policies import ONLY_AGENT
