@@ -17,6 +17,7 @@ from ..tracebacks import Failure
 from .drawing import draw, why_not_drawable
 from .options import Options
 from .sub_envs import SubEnvs, has_sub_envs
+from .vector_extras import Extras
 
 
 def probe_obstacle(vector: Any, options: Options, phase: str) -> str | None:
@@ -58,7 +59,7 @@ class Probe:
         self,
         envs: SubEnvs,
         starting: Sequence[bool],
-        rows: list[Row | None],
+        rows: Extras,
         only: Sequence[bool] | None = None,
     ) -> None:
         """Add each env's state and frame to its row. `starting` marks envs that were just reset."""
@@ -71,7 +72,7 @@ class Probe:
             for index in np.flatnonzero(starting).tolist():
                 self._filming[index] = self._episodes_seen % self._render_every == 0
                 self._episodes_seen += 1
-            asked = enumerate(only or [True] * len(rows))
+            asked = enumerate(only or [True] * len(starting))
             wanted = [
                 on and (self._render_every == 1 or self._filming.get(i, False)) for i, on in asked
             ]
@@ -85,16 +86,14 @@ class Probe:
         self, envs: SubEnvs, starting: Sequence[bool], only: Sequence[bool] | None = None
     ) -> list[Row]:
         """A new row for each env, with just its state and frame."""
-        rows: list[Row | None] = [None] * len(starting)
+        rows: Extras = {}
         if self.active:
             self.look(envs, starting, rows, only)
-        return [row or {} for row in rows]
+        return [rows.get(index, {}) for index in range(len(starting))]
 
-    def _keep(
-        self, results: list[Any], root: Path, rows: list[Row | None], consequence: str
-    ) -> None:
+    def _keep(self, results: list[Any], root: Path, rows: Extras, consequence: str) -> None:
         for index, result in enumerate(results):
             if isinstance(result, Failure):
                 self._report.error(str(root[0]), consequence, result)
             elif result is not None:
-                rows[index] = self._copier.copy(result, root, rows[index] or {})
+                self._copier.copy(result, root, rows.setdefault(index, {}))

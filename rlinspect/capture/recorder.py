@@ -99,7 +99,7 @@ class Recorder(ABC, Generic[AnyLog]):
         self._cut(last=True)
         self._restart_log()
 
-    def _guard(self, action: Callable[..., None], *arguments: Any) -> bool:
+    def _guard(self, action: Callable[..., object], *arguments: Any) -> bool:
         with uninterrupted():
             try:
                 action(*arguments)

@@ -54,9 +54,9 @@ def _env_functions() -> tuple[Callable[..., Any], ...]:
 _noted, before_reset, _hook, _unhook = _env_functions()
 
 
-def reset_row(copier: Copier, noted: BeforeReset) -> Row:
+def reset_row(copier: Copier, noted: BeforeReset, row: Row) -> Row:
+    """Add what was noted to `row`, and return the row."""
     state, seed, options = noted
-    row: Row = {}
     if state is not None and state["bit_generator"] == "PCG64":
         words = state["state"]
         position, step = words["state"].to_bytes(16, "little"), words["inc"].to_bytes(16, "little")

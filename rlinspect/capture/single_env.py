@@ -25,7 +25,7 @@ class RowRecorder(EnvRecorder[EpisodeRows]):
         return self._episode_id
 
     def _before_reset(self, arguments: Mapping[str, Any]) -> None:
-        self._reset = reset_row(self._copier, before_reset(self._env, arguments))
+        self._reset = reset_row(self._copier, before_reset(self._env, arguments), {})
 
     def _after_reset(self, answer: Any) -> None:
         self._log.leave(self._first_index)

@@ -11,14 +11,13 @@ import numpy as np
 from gymnasium import spaces
 
 from ..model.columns import Array
-from ..model.rows import Row
 from ..model.values import to_numpy
 from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
-from .flat_infos import FlatInfos, with_flat
 from .options import Options
 from .sub_envs import autoreset_mode
 from .vector_batches import of_env
+from .vector_extras import Extras, FlatInfos, with_flat
 from .vector_infos import VectorInfos, by_env, split_final
 from .vector_steps import OUTCOME_TYPES, VectorSteps
 
@@ -72,7 +71,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
         obs = _copied(self._observation_space, answer[0])
         extras, flat = self._infos.take_apart(answer[4])
         outcomes: list[Array] = [
-            to_numpy(values).astype(dtype, copy=False).reshape(len(extras))
+            to_numpy(values).astype(dtype, copy=False).reshape(len(self._ids))
             for values, dtype in zip(answer[1:4], OUTCOME_TYPES)
         ]
         ended = outcomes[1] | outcomes[2]
@@ -87,15 +86,15 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
             self._resetting = ended
 
     def _end_and_reset(
-        self, answer: Any, obs: Any, outcomes: list[Array], extras: list[Row | None], ended: Array
+        self, answer: Any, obs: Any, outcomes: list[Array], extras: Extras, ended: Array
     ) -> None:
         """The ended envs have been reset already, so their last step has no state or frame."""
-        returned, firsts = by_env(answer[4], len(extras)), list(extras)
+        returned, firsts = by_env(answer[4], len(ended)), dict(extras)
         for index in ended.nonzero()[0].tolist():
-            extras[index], firsts[index] = split_final(extras[index] or {})
+            extras[index], firsts[index] = split_final(extras.get(index, {}))
             _put(self._observation_space, obs, index, returned[index]["final_obs"])
         if self._probe.active:
-            self._probe.look(self._envs, [False] * len(extras), extras, (~ended).tolist())
+            self._probe.look(self._envs, [False] * len(ended), extras, (~ended).tolist())
         self._log_step(obs, outcomes, extras, None, ended)
         self._log_reset(ended, answer[0], firsts)
 
@@ -103,7 +102,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
         self,
         obs: Any,
         outcomes: list[Array],
-        extras: list[Row | None],
+        extras: Extras,
         flat: FlatInfos | None,
         ended: Array,
     ) -> None:
@@ -118,7 +117,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
         for index in ended.nonzero()[0].tolist():
             ids[index] = None
 
-    def _log_reset(self, reset: Array, shown: Any, extras: list[Row | None]) -> None:
+    def _log_reset(self, reset: Array, shown: Any, extras: Extras) -> None:
         if self._probe.active:
             self._probe.look(self._envs, reset.tolist(), extras, reset.tolist())
         obs = _copied(self._observation_space, shown)

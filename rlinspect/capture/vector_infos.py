@@ -16,10 +16,10 @@ from ..model.packet import INFO, RESET, under
 from ..model.report import Report
 from ..model.rows import Row
 from ..model.values import SCALARS, is_tensor, to_numpy
-from .flat_infos import FlatInfos, with_flat
 from .patches import Patches
 from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row
 from .sub_envs import has_sub_envs, is_bare
+from .vector_extras import Extras, FlatInfos, with_flat
 
 _NUMBERS = (int, float, np.number, np.bool_, np.ndarray)
 _all_scalars = SCALARS.issuperset
@@ -31,8 +31,8 @@ class VectorInfos:
 
     def __init__(self, env: Any, patches: Patches, copier: Copier, report: Report) -> None:
         self._copier, self._report = copier, report
-        self._none: list[Row | None] = [None] * env.num_envs
-        self._own, self._merging = self._none.copy(), False
+        self._num_envs, self._merging = env.num_envs, False
+        self._own: Extras = {}
         self._complete = is_bare(env)
         # The keys of the infos that are taken flat, their paths, and this call's envs and values.
         self._keys: tuple[Any, ...] = ()
@@ -45,31 +45,34 @@ class VectorInfos:
             patches.wrap(env.unwrapped, "_add_info", self._around_add_info)
             hear_resets(env.unwrapped, patches, self._note_reset, report)
 
-    def take(self, returned: Any) -> list[Row | None]:
-        """A row for each env, given the infos that the env's caller got."""
+    def take(self, returned: Any) -> Extras:
+        """`returned` are the infos that the env's caller got."""
         return with_flat(*self.take_apart(returned))
 
-    def take_apart(self, returned: Any) -> tuple[list[Row | None], FlatInfos | None]:
+    def take_apart(self, returned: Any) -> tuple[Extras, FlatInfos | None]:
         """The same, with the infos that most envs give left out of the rows."""
-        own, self._own = self._own, self._none.copy()
+        own, self._own = self._own, {}
         if self._indexes:
             flat = self._paths, self._indexes, self._values
             self._indexes, self._values = [], []
             self._copier.nbytes += LEAF_BYTES * len(flat[2])
             return own, flat
         if not self._complete:
-            infos = by_env(returned, len(own))
-            own = [_restored(self._copy(info, {}), row or {}) for info, row in zip(infos, own)]
+            own = {
+                index: row
+                for index, info in enumerate(by_env(returned, self._num_envs))
+                if (row := _restored(self._copy(info, {}), own.get(index, {})))
+            }
         elif self._other_keys and (paths := self._copier.flat_paths(INFO, self._other_keys)):
             self._keys, self._paths, self._other_keys = self._other_keys, paths, ()
         return own, None
 
     def forget(self) -> None:
         """A call that raised, or that went past the recorder, may have left some."""
-        self._own, self._indexes, self._values = self._none.copy(), [], []
+        self._own, self._indexes, self._values = {}, [], []
 
     def _note_reset(self, index: int, noted: BeforeReset) -> None:
-        self._own[index] = (self._own[index] or {}) | reset_row(self._copier, noted)
+        reset_row(self._copier, noted, self._own.setdefault(index, {}))
 
     def _around_add_info(self, add: Callable[..., Any], merged: Any, info: Any, index: int) -> Any:
         if not info:
@@ -77,7 +80,7 @@ class VectorInfos:
         if self._merging:
             # Gymnasium calls this again for each nested dict.
             return add(merged, info, index)
-        if self._own[index] is None and type(info) is dict:
+        if index not in self._own and type(info) is dict:
             if (keys := tuple(info)) == self._keys and _all_scalars(map(type, info.values())):
                 self._values += info.values()
                 self._indexes.append(index)
@@ -86,7 +89,7 @@ class VectorInfos:
         if FROM_SUBPROCESS in info:
             self._note_reset(index, info.pop(FROM_SUBPROCESS))
         # An env that resets in the step that ends its episode has two infos.
-        self._own[index] = self._copy(info, self._own[index] or {})
+        self._own[index] = self._copy(info, self._own.get(index, {}))
         try:
             self._merging = True
             return add(merged, info, index)
@@ -129,13 +132,13 @@ def split_final(info: Row) -> tuple[Row, Row]:
     return final, first
 
 
-def _restored(returned: Row, own: Row) -> Row | None:
+def _restored(returned: Row, own: Row) -> Row:
     """What vector wrappers have added, changed or removed stays so. What merging did is undone."""
     for path, value in own.items():
         lost = under(path, RESET) or any(str(key).startswith("_") for key in path)
         if lost or (path in returned and _is_cast(value, returned[path])):
             returned[path] = value
-    return returned or None
+    return returned
 
 
 def _is_cast(own: Any, returned: Any) -> bool:

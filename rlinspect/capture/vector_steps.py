@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,12 +23,12 @@ from ..model.packet import (
     Segment,
     under,
 )
-from ..model.rows import Row, to_columns
+from ..model.rows import Row
 from ..model.values import leaves
-from .flat_infos import FlatInfos, FlatLog, with_flat
 from .log import Cut, Log, Position
 from .vector_batches import by_leaf, column_of, given, of_env
 from .vector_clips import VectorClips, suits_clips
+from .vector_extras import Extras, ExtrasLog, FlatInfos, with_flat
 
 OUTCOME_TYPES = np.float64, np.bool_, np.bool_
 # What a logged env step takes beside its observation.
@@ -42,10 +42,8 @@ _LOOSE_CALLS = 40
 
 
 class Calls(NamedTuple):
-    """Some calls. The first two fields have an entry for each place, and the next for each call."""
+    """Some calls, each with an entry in every list."""
 
-    ids: list[str | None]
-    extras: list[Row | None]
     actions: list[Any]
     obs: list[Any]
     rewards: list[bytes]
@@ -56,14 +54,13 @@ class Calls(NamedTuple):
 
     @staticmethod
     def none() -> Calls:
-        return Calls([], [], [], [], [], [], [], {})
+        return Calls([], [], [], [], [], {})
 
 
 class _Part(NamedTuple):
     """Some calls, with a row for each place. A place counts call by call, and in one env by env."""
 
-    ids: list[str | None]
-    extras: list[Row | None]
+    stepped: Array
     outcomes: list[bytes]
     block: Block
 
@@ -72,7 +69,7 @@ class _Origin(NamedTuple):
     """What the envs showed when the log was last cut."""
 
     obs: Any
-    extras: Sequence[Row | None]
+    extras: Extras
     t: Array
     # By env, the id of its episode if that has had a step.
     running: Mapping[int, str]
@@ -81,19 +78,13 @@ class _Origin(NamedTuple):
 
 
 class VectorSteps(Log):
-    """It keeps the batches that it is given, so give it copies.
-
-    `extras` has a row for each env with its info, state and frame, or None if it has none. A step's
-    `flat` infos may stand beside it.
-    """
+    """It keeps the batches that it is given, so give it copies."""
 
     def __init__(self, copier: Copier, num_envs: int, first_env_index: int = 0) -> None:
         super().__init__()
         self._copier, self._num_envs, self._first_env_index = copier, num_envs, first_env_index
         self._origin: _Origin | None = None
-        # Of the latest call that is no longer loose.
-        self._last_extras: tuple[Sequence[Row | None], FlatInfos | None] = (), None
-        self._clear()
+        self._clear({})
 
     @property
     def started(self) -> bool:
@@ -103,7 +94,7 @@ class VectorSteps(Log):
     def start(
         self,
         obs: Any,
-        extras: Sequence[Row | None],
+        extras: Extras,
         t: Array | None = None,
         running: Mapping[int, str] | None = None,
     ) -> None:
@@ -115,7 +106,7 @@ class VectorSteps(Log):
         self._calls_per_part = max(_PART_BYTES // (obs_bytes + 1), 1)
         self._max_loose = min(self._calls_per_part, _LOOSE_CALLS)
         self._call_bytes = obs_bytes + _STEP_OVERHEAD * self._num_envs
-        self._shown, self._last_extras = obs, (extras, None)
+        self._shown, self._extras = obs, ExtrasLog(self._num_envs, extras)
         t = np.zeros(self._num_envs, np.int64) if t is None else t
         self._origin = _Origin(obs, extras, t, running or {}, np.zeros(self._num_envs, bool))
 
@@ -125,7 +116,7 @@ class VectorSteps(Log):
         actions: Any,
         obs: Any,
         outcomes: Sequence[Array],
-        extras: Sequence[Row | None],
+        extras: Extras,
         flat: FlatInfos | None = None,
         more: Any = None,
     ) -> None:
@@ -155,16 +146,17 @@ class VectorSteps(Log):
             if len(self._latest.obs) >= self._calls_per_part:
                 self._make_part()
 
-    def add_reset(self, reset: Array, obs: Any, extras: Sequence[Row | None]) -> None:
+    def add_reset(self, reset: Array, obs: Any, extras: Extras) -> None:
         """Log that the envs marked in `reset` began anew, while the others stood still."""
-        latest, (rows, flat) = self._latest, self._last_extras
+        latest, last_extras = self._latest, self._extras.last
         last_obs = latest.obs[-1] if latest.obs else self._shown
         if self._loose:
             _, rows, _, last_obs, *_, flat, _ = self._loose[-1]
-        last_extras = with_flat(rows, flat)
+            last_extras = with_flat(rows, flat)
         for (_, now), (_, last) in zip(leaves(obs, OBS), leaves(last_obs, OBS)):
             now[~reset] = last[~reset]
-        extras = [new if anew else old for anew, new, old in zip(reset, extras, last_extras)]
+        extras = {env: row for env, row in extras.items() if reset[env]}
+        extras |= {env: row for env, row in last_extras.items() if not reset[env]}
         nothing = [np.zeros(self._num_envs, dtype) for dtype in OUTCOME_TYPES]
         self._stood_still[self._calls_in_parts + len(latest.obs) + len(self._loose)] = ~reset
         self.add([None] * self._num_envs, None, obs, nothing, extras)
@@ -174,7 +166,7 @@ class VectorSteps(Log):
             return Cut((), (), ())
         self._end_part()
         blocks, segments = self._cut(self._origin) if self._parts else ((), ())
-        self._clear()
+        self._clear(self._origin.extras)
         return Cut(blocks, segments, () if last else tuple(self._origin.running.values()))
 
     def positions(self) -> dict[int, Position]:
@@ -184,7 +176,7 @@ class VectorSteps(Log):
         for index in np.flatnonzero(~origin.ended).tolist():
             start: dict[Hashable, Row] = {}
             if not origin.t[index]:
-                extras = dict(origin.extras[index] or {})
+                extras = dict(origin.extras.get(index, {}))
                 start[None] = self._copier.copy(of_env(origin.obs, index), OBS, extras)
             found[self._first_env_index + index] = Position(int(origin.t[index]), start)
         return found
@@ -192,7 +184,7 @@ class VectorSteps(Log):
     def _gather_more(self, more: Sequence[Any], calls: Calls) -> None:
         """Add the `more` of some calls to `calls.more`. The other fields have them already."""
 
-    def _more_columns(self, calls: Calls, before: Sequence[Any]) -> Columns:  # noqa: ARG002
+    def _more_columns(self, calls: Calls, stepped: Array, before: Sequence[Any]) -> Columns:  # noqa: ARG002
         """By place, what a subclass has logged. `before` is what the envs showed before each step."""
         return {}
 
@@ -200,12 +192,14 @@ class VectorSteps(Log):
         """`columns` have a row for each place. The blocks are the origin's, and then each part's."""
         return columns
 
-    def _clear(self) -> None:
+    def _clear(self, extras: Extras) -> None:
         # A call is in one of these three, which go from the newest to the oldest.
         self._loose: list[tuple[Any, ...]] = []
         self._latest = Calls.none()
         self._parts: list[_Part] = []
-        self._flat = FlatLog(self._num_envs)
+        # These two have every call that is no longer loose. The extras begin with the origin's.
+        self._ids: list[str | None] = []
+        self._extras = ExtrasLog(self._num_envs, extras)
         self._calls_in_parts = 0
         self._stood_still: dict[int, Array] = {}
 
@@ -218,44 +212,43 @@ class VectorSteps(Log):
     def _gather(self) -> None:
         with uninterrupted():
             calls, (ids, extras, *others, flat, more) = self._latest, zip(*self._loose)
-            calls.ids.extend(chain.from_iterable(ids))
-            calls.extras.extend(chain.from_iterable(extras))
-            for field, values in zip(calls[2:-1], others):
+            self._ids += chain.from_iterable(ids)
+            for field, values in zip(calls[:-1], others):
                 field.extend(values)
-            self._flat.extend(flat)
+            self._extras.extend(extras, flat)
             self._gather_more(more, calls)
-            self._loose, self._last_extras = [], (extras[-1], flat[-1])
+            self._loose = []
 
     def _make_part(self) -> None:
         with uninterrupted():
             calls = self._latest
+            stepped = given(self._ids[self._calls_in_parts * self._num_envs :])
             filler = next((batch for batch in calls.actions if batch is not None), None)
             taken = [filler if batch is None else batch for batch in calls.actions]
             actions = {} if filler is None else by_leaf(taken, ACTION)
             shown = by_leaf(calls.obs, OBS)
-            clip_bytes = sum(self._add_to_clips(path, shown.pop(path)) for path in self._clips)
+            clip_bytes = sum(self._add_to_clips(p, shown.pop(p), stepped) for p in self._clips)
             columns = {path: column_of(batches) for path, batches in (shown | actions).items()}
-            columns |= self._more_columns(calls, [self._shown, *calls.obs[:-1]])
+            columns |= self._more_columns(calls, stepped, [self._shown, *calls.obs[:-1]])
             outcomes = list(map(b"".join, (calls.rewards, calls.terminated, calls.truncated)))
-            block, count = Block(columns, len(calls.ids)), len(calls.obs)
-            self._parts.append(_Part(calls.ids, calls.extras, outcomes, block))
+            block, count = Block(columns, len(stepped)), len(calls.obs)
+            self._parts.append(_Part(stepped, outcomes, block))
             self._latest, self._shown = Calls.none(), calls.obs[-1]
             self._calls_in_parts += count
             # Images are far smaller now.
             held = block.nbytes + clip_bytes + _STEP_OVERHEAD * block.rows
             self._copier.nbytes += held - self._call_bytes * count
 
-    def _add_to_clips(self, path: Path, batches: Sequence[Any]) -> int:
-        stepped = given(self._latest.ids).reshape(len(batches), -1).tolist()
+    def _add_to_clips(self, path: Path, batches: Sequence[Any], stepped: Array) -> int:
+        by_call = stepped.reshape(len(batches), -1).tolist()
         return sum(
             self._clips[path].add(np.asarray(batch), own, self._stood_still.get(call))
-            for call, (batch, own) in enumerate(zip(batches, stepped), self._calls_in_parts)
+            for call, (batch, own) in enumerate(zip(batches, by_call), self._calls_in_parts)
         )
 
     def _cut(self, origin: _Origin) -> tuple[tuple[Block, ...], tuple[Segment, ...]]:
         num_envs, count = self._num_envs, self._calls_in_parts
-        logged_ids = list(chain.from_iterable(part.ids for part in self._parts))
-        stepped = given(logged_ids)
+        stepped = np.concatenate([part.stepped for part in self._parts])
         outcomes: list[Array] = [
             np.frombuffer(b"".join(part.outcomes[entry] for part in self._parts), dtype)
             for entry, dtype in enumerate(OUTCOME_TYPES)
@@ -276,7 +269,7 @@ class VectorSteps(Log):
         lengths, owners, lasts = stops - starts, envs[starts], places[stops]
         t = np.where(places[starts] < 0, origin.t[owners], 0)
         endings = terminated[lasts] * TERMINATED | truncated[lasts] * TRUNCATED
-        ids = [logged_ids[place] or "" for place in places[starts + 1].tolist()]
+        ids = [self._ids[place] or "" for place in places[starts + 1].tolist()]
         going_on = (endings == 0) & np.append(envs[1:] != envs[:-1], True)[stops]
 
         moves = moved.sum(axis=0)
@@ -284,10 +277,9 @@ class VectorSteps(Log):
         t_now = np.where(idle, origin.t, 0)
         t_now[owners[going_on]] = (t + lengths)[going_on]
         running = {env: episode_id for env, episode_id in origin.running.items() if idle[env]}
-        running |= {int(owners[i]): ids[i] for i in np.flatnonzero(going_on)}
-        extras = with_flat(*self._last_extras)
+        running.update(zip(owners[going_on].tolist(), compress(ids, going_on.tolist())))
         ended = np.where(idle, origin.ended, (terminated | truncated)[places[np.cumsum(moves) - 1]])
-        self._origin = _Origin(self._shown, extras, t_now, running, ended)
+        self._origin = _Origin(self._shown, self._extras.last, t_now, running, ended)
         clips: Columns = {path: own.cut() for path, own in self._clips.items()}
         if not ids:
             return (), ()
@@ -296,13 +288,11 @@ class VectorSteps(Log):
         rows, led = places[ranges(starts, lengths + 1)], ranges(firsts + 1, lengths)
         paid = np.zeros(len(rows))
         paid[led] = rewards[rows[led]]
-        block = self._block(origin, self._by_place(origin, clips), rows + num_envs, led, paid)
+        block = self._block(self._by_place(origin, clips), rows + num_envs, led, paid)
         returns = np.add.reduceat(paid, firsts)
-        fields = owners + self._first_env_index, firsts, lengths, t, returns, endings
-        return (block,), tuple(
-            Segment(episode_id, env, 0, *rest)
-            for episode_id, env, *rest in zip(ids, *(field.tolist() for field in fields))
-        )
+        indexes = (owners + self._first_env_index).tolist()
+        fields = [field.tolist() for field in (firsts, lengths, t, returns, endings)]
+        return (block,), tuple(map(Segment, ids, indexes, repeat(0), *fields))
 
     def _by_place(self, origin: _Origin, clips: Columns) -> Columns:
         shown = by_leaf([origin.obs], OBS)
@@ -312,9 +302,7 @@ class VectorSteps(Log):
         # An observation's leaves keep their order.
         return self._completed({path: columns[path] for path in shown} | columns, blocks)
 
-    def _block(
-        self, origin: _Origin, by_place: Columns, rows: Array, led: Array, rewards: Array
-    ) -> Block:
+    def _block(self, by_place: Columns, rows: Array, led: Array, rewards: Array) -> Block:
         """`rows` are places counted from the origin. A step led to those of them that `led` lists."""
         columns: Columns = {}
         for path, column in by_place.items():
@@ -325,9 +313,7 @@ class VectorSteps(Log):
                 targets = led - 1 if under(path, MODEL_OBS) else led
                 columns[path] = _spread(column, rows[led], targets, len(rows))
         columns[REWARD] = from_array(rewards)
-        extras = [*origin.extras, *chain.from_iterable(part.extras for part in self._parts)]
-        in_rows = to_columns([extras[row] for row in rows.tolist()]) if any(extras) else {}
-        return Block.of(columns | self._flat.over(in_rows, rows), len(rows))
+        return Block.of(columns | self._extras.columns(rows), len(rows))
 
 
 def _spread(column: Column, places: Array, targets: Array, rows: int) -> Column:

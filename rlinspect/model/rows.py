@@ -61,17 +61,17 @@ def restored(leaf: Any) -> Any:
 
 def to_columns(rows: Sequence[Row | None]) -> Columns:
     """Turn rows made by a `Copier` into columns."""
-    return columns_of_runs(_runs(rows), len(rows))
+    runs = runs_of(list(compress(count(), rows)), list(filter(None, rows)))
+    return columns_of_runs(runs, len(rows))
 
 
-def _runs(rows: Sequence[Row | None]) -> Iterator[Run]:
-    indexes, filled = list(compress(count(), rows)), list(filter(None, rows))
+def runs_of(numbers: list[int], rows: Sequence[Row]) -> Iterator[Run]:
     start = 0
     # Neighbours mostly have the same paths, and are then taken apart with no Python for each.
-    for paths, alike in groupby(map(tuple, filled)):
+    for paths, alike in groupby(map(tuple, rows)):
         run = slice(start, start := start + len(list(alike)))
         # `zip` would hold an iterator for each row, and so bring on a full garbage collection.
-        yield paths, indexes[run], list(chain.from_iterable(map(dict.values, filled[run])))
+        yield paths, numbers[run], list(chain.from_iterable(map(dict.values, rows[run])))
 
 
 def columns_of_runs(runs: Iterable[Run], length: int) -> Columns:

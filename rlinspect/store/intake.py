@@ -69,6 +69,7 @@ class Intake:
         known = filter(None, (self._running.get(s.episode_id) for s in packet.segments))
         places = store.positions(np.array([running.serial for running in known], np.int64))
         held = dict(zip(store.episodes["serial"][places].tolist(), places.tolist()))
+        first_new = len(store.episodes)
         for segment in packet.segments:
             if segment.agent is not None:
                 continue
@@ -85,7 +86,7 @@ class Intake:
             if position is None:
                 running.serial = store.next_serial + len(new)
                 running.number = running.serial if running.number < 0 else running.number
-                positions[segment.episode_id] = len(store.episodes) + len(new)
+                positions[segment.episode_id] = first_new + len(new)
                 new.append(segment)
             elif store.episodes["cut_short"][position]:
                 store.evicted_steps += segment.length
@@ -143,7 +144,8 @@ class Intake:
             for name in ("block", "row", "length", "t", "reward", "ending")
         }
         for name, labels in (("agent", store.agents), ("module", store.modules)):
-            new[name] = np.array([labels.code(label) for label in given[name]])
+            codes = {label: labels.code(label) for label in dict.fromkeys(given[name])}
+            new[name] = np.fromiter(map(codes.get, given[name]), np.int64, len(taken))
         new["episode"] = store.episodes["serial"][owners]
         new["bytes"] = np.zeros(len(taken), np.int64)
         for number, block in enumerate(packet.blocks):

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
-from rlinspect.capture import flat_infos, vector_steps
+from rlinspect.capture import vector_extras, vector_steps
 from rlinspect.model.copier import Copier
 
 # Each makes an info from a number that no other step has.
@@ -89,7 +89,7 @@ def test_every_info_comes_back_at_its_step(
 ):
     with (
         patch.object(vector_steps, "_LOOSE_CALLS", loose_calls),
-        patch.object(flat_infos, "_VALUES_PER_BLOCK", values_per_block),
+        patch.object(vector_extras, "_VALUES_PER_BLOCK", values_per_block),
     ):
         env = recorded(plans, mode, state=state)
         for calls in calls_between_reads:

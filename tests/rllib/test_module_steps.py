@@ -18,14 +18,14 @@ STRETCHES = st.lists(
 @given(STRETCHES, st.integers(1, 3), st.sampled_from([1, 30_000]))
 def test_outputs_that_come_and_go_stay_with_their_steps(stretches, envs, obs_size):
     log, obs = ModuleSteps(Copier(print), envs), np.zeros((envs, obs_size), np.float32)
-    log.start(obs, [None] * envs)
+    log.start(obs, {})
     calls = [keys for length, keys in stretches for _ in range(length)]
     outcomes = np.zeros(envs), np.zeros(envs, bool), np.zeros(envs, bool)
     for t, keys in enumerate(calls):
         marks = 1 + t * envs + np.arange(envs)
         outputs = keys and {key: marks if key == "actions" else list(marks) for key in keys}
         view = list(obs), outputs, 0
-        log.add(list("xyz"[:envs]), np.zeros(envs, int), obs, outcomes, [None] * envs, more=view)
+        log.add(list("xyz"[:envs]), np.zeros(envs, int), obs, outcomes, {}, more=view)
     (block,), segments, _ = log.cut(last=True)
     assert len(segments) == envs
     for key, path in (("actions", MODEL_ACTION), ("a", (*MODEL, "a")), ("b", (*MODEL, "b"))):
@@ -56,13 +56,11 @@ def test_what_the_module_saw_is_kept_only_if_one_value_differs(shape, envs, chan
         return {"x": value} if nested else value
 
     log = ModuleSteps(Copier(print), envs)
-    log.start(wrapped(shown[0]), [None] * envs)
+    log.start(wrapped(shown[0]), {})
     outcomes = np.zeros(envs), np.zeros(envs, bool), np.zeros(envs, bool)
     for obs, rows in zip(shown[1:], seen):
         view = list(map(wrapped, rows)), None, 0
-        log.add(
-            list("xyz"[:envs]), np.zeros(envs), wrapped(obs), outcomes, [None] * envs, more=view
-        )
+        log.add(list("xyz"[:envs]), np.zeros(envs), wrapped(obs), outcomes, {}, more=view)
     (block,), segments, _ = log.cut(last=True)
     assert (MODEL_OBS + path in block.columns) == (changed is not None)
     for root, truth in ((OBS, shown), (MODEL_OBS, seen))[: 1 + (changed is not None)]:

@@ -22,7 +22,7 @@ class RunnerLog(Log):
         self.started = False
 
     @abstractmethod
-    def begin(self, observations: Any, infos: Sequence[Any]) -> None:
+    def begin(self, observations: Any, infos: Any) -> None:
         """Start from a reset of all envs."""
 
     @abstractmethod
@@ -33,5 +33,5 @@ class RunnerLog(Log):
     def before_step(self, actions: Any, model_outputs: dict[str, Any] | None) -> None: ...
 
     @abstractmethod
-    def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
+    def after_step(self, result: Sequence[Any], infos: Any) -> int:
         """Log what came back, and return how many envs stepped rather than reset."""

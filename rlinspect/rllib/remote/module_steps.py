@@ -59,10 +59,10 @@ class ModuleSteps(VectorSteps):
                 fields[key] = [None] * (earlier * width)
             fields[key] += values
 
-    def _more_columns(self, calls: Calls, before: Sequence[Any]) -> Columns:
-        stepped, outputs = given(calls.ids), dict(calls.more)
+    def _more_columns(self, calls: Calls, stepped: Array, before: Sequence[Any]) -> Columns:
         if not stepped.any():
             return {}
+        outputs = dict(calls.more)
         seen, weights = outputs.pop(MODEL_OBS), outputs.pop(WEIGHTS_SEQ_NO)
         columns: Columns = {}
         if seen and not _same(model_obs := by_leaf(seen, MODEL_OBS), by_leaf(before, OBS), stepped):

@@ -26,7 +26,7 @@ class MultiAgentLog(RunnerLog):
         self._starting: list[bool] = []
 
     def note_reset(self, index: int, noted: BeforeReset) -> None:
-        self._resets[index] = reset_row(self._copier, noted)
+        self._resets[index] = reset_row(self._copier, noted, {})
 
     def begin(self, observations: Any, infos: Sequence[Any]) -> None:
         for index, extras in enumerate(self._probe.rows(self._envs, [True] * len(infos))):

@@ -15,6 +15,7 @@ from ...capture.episode_rows import Decision, EpisodeRows
 from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs
+from ...capture.vector_extras import Extras
 from ...capture.vector_infos import split_final
 from ...model.copier import Copier
 from .internals import ongoing_episodes, weights_seq_no
@@ -27,10 +28,11 @@ class SameStepLog(RunnerLog):
         super().__init__(runner, copier, probe, envs)
         self._rows = EpisodeRows(copier, multi_agent=False)
 
-    def begin(self, observations: Any, infos: Sequence[Any]) -> None:
-        probed = self._probe.rows(self._envs, [True] * len(infos))
-        for index, (obs, info) in enumerate(zip(unbatch(observations), infos)):
-            self._rows.start(index, obs, None, (info or {}) | probed[index])
+    def begin(self, observations: Any, infos: Extras) -> None:
+        shown = unbatch(observations)
+        self._probe.look(self._envs, [True] * len(shown), infos)
+        for index, obs in enumerate(shown):
+            self._rows.start(index, obs, None, infos.get(index, {}))
         self.started = True
 
     def join(self) -> None:
@@ -51,15 +53,13 @@ class SameStepLog(RunnerLog):
                 seen = episode.get_observations(-1) if episode.is_reset else None
                 self._rows.decide(index, episode.id_, {None: Decision(action, None, seen, own)})
 
-    def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
+    def after_step(self, result: Sequence[Any], infos: Extras) -> int:
         shown, rewards, terminated, truncated, returned = unbatch(result[0]), *result[1:]
         ended = [bool(a or b) for a, b in zip(terminated, truncated)]
         probed = self._probe.rows(self._envs, ended)
         for index, episode in enumerate(ongoing_episodes(self._runner)):
-            info, outcome = (
-                infos[index] or {},
-                (rewards[index], terminated[index], truncated[index]),
-            )
+            info = infos.get(index, {})
+            outcome = rewards[index], terminated[index], truncated[index]
             if not ended[index]:
                 if not episode.is_reset:
                     episode.custom_data[MISSED_STEPS] = 1

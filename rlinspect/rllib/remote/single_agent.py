@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...capture.flat_infos import with_flat
 from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs, is_bare
+from ...capture.vector_extras import Extras, with_flat
 from ...capture.vector_steps import OUTCOME_TYPES
 from ...model.columns import Array
 from ...model.copier import Copier
 from ...model.packet import INFO
-from ...model.rows import Row
 from .internals import ongoing_episodes, weights_seq_no
 from .log import RunnerLog
 from .module_steps import ModuleSteps
@@ -41,8 +40,8 @@ class SingleAgentLog(RunnerLog):
             self._steps.expect(by_batch=shortcuts.by_batch)
             self._shortcuts = shortcuts
 
-    def begin(self, observations: Any, infos: Sequence[Any]) -> None:
-        self._start(observations, list(infos))
+    def begin(self, observations: Any, infos: Extras) -> None:
+        self._start(observations, infos)
 
     def join(self) -> None:
         env, episodes = users_vector(self._runner), ongoing_episodes(self._runner)
@@ -50,8 +49,11 @@ class SingleAgentLog(RunnerLog):
         # After an exception in a sample, RLlib may be left with an episode that is over.
         if shown is None or env is not env.unwrapped or any(e.is_done for e in episodes):
             return
-        infos = [episode.get_infos(-1) if episode.is_reset else None for episode in episodes]
-        extras = [self._copier.copy(info, INFO, {}) if info else None for info in infos]
+        extras = {
+            index: self._copier.copy(info, INFO, {})
+            for index, episode in enumerate(episodes)
+            if episode.is_reset and (info := episode.get_infos(-1))
+        }
         self._start(shown, extras, np.array([episode.t for episode in episodes]))
 
     # These two run at every step, where each call that they do not make counts.
@@ -89,15 +91,15 @@ class SingleAgentLog(RunnerLog):
     def _start(
         self,
         observations: Any,
-        extras: list[Row | None],
+        extras: Extras,
         t: Array | None = None,
         running: dict[int, str] | None = None,
     ) -> None:
-        self._probe.look(self._envs, [True] * len(extras), extras)
+        self._probe.look(self._envs, [True] * self._runner.env.num_envs, extras)
         self._steps.start(copy.deepcopy(observations), extras, t, running)
         self.started = True
 
-    def _start_late(self, observations: Any, extras: list[Row | None]) -> int:
+    def _start_late(self, observations: Any, extras: Extras) -> int:
         """From the first answer after a late attach, of an env that could not be asked."""
         episodes = ongoing_episodes(self._runner)
         t = np.array([episode.t + 1 if episode.is_reset else 0 for episode in episodes])

@@ -134,7 +134,7 @@ class WorkerTap(Tap[EpisodeRows]):
         self._log.leave(index)
         row: Row = {}
         env = self._base_env.get_sub_environments()[index]
-        self._guard(lambda: row.update(reset_row(self._copier, before_reset(env, kwargs))))
+        self._guard(lambda: reset_row(self._copier, before_reset(env, kwargs), row))
         try:
             shown, infos = reset(*args, **kwargs)
         except Exception as error:
