@@ -46,11 +46,10 @@ class _Handler:
 
 
 class _Block:
-    __slots__ = ("_handler", "_holds", "_outermost", "_was_holding")
-
-    def __init__(self, holds: bool) -> None:
-        self._holds, self._outermost, self._was_holding = holds, False, False
-        self._handler: _Handler | None = None
+    # An `__init__` would be one more call, and DQN enters a dozen blocks for each update.
+    _holds: ClassVar[bool]
+    _handler: _Handler | None = None
+    _outermost = _was_holding = False
 
     def __enter__(self) -> None:
         if handler := _Handler.installed:
@@ -76,14 +75,19 @@ class _Block:
                 handler.deliver()
 
 
-def uninterrupted() -> _Block:
+class _Uninterrupted(_Block):
     """A block that runs to its end. A Ctrl-C inside it is raised on leaving.
 
     The outermost one costs a few microseconds, and those inside it a tenth of that.
     """
-    return _Block(True)
+
+    _holds = True
 
 
-def interruptible() -> _Block:
+class _Interruptible(_Block):
     """Inside `uninterrupted`, a block that Ctrl-C may end: a wait, or code that is not ours."""
-    return _Block(False)
+
+    _holds = False
+
+
+uninterrupted, interruptible = _Uninterrupted, _Interruptible

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ray.rllib.connectors import env_to_module, module_to_env
@@ -82,28 +80,32 @@ class Shortcuts(NamedTuple):
         )
 
 
-@contextmanager
-def overhearing(runner: Any, *, by_batch: bool) -> Iterator[Overheard | UnBatchToIndividualItems]:
-    """Inside, what is yielded gets the module's `outputs` at each step."""
-    pipeline = module_to_env_of(runner)
-    if not by_batch:
-        set_module_to_env(runner, stand_in := Overheard(pipeline))
-        try:
-            yield stand_in
-        finally:
-            set_module_to_env(runner, pipeline)
-        return
-    own = next(piece for piece in pipeline.connectors if type(piece) is _UNBATCH)
-    _swap(pipeline, own, heard := UnBatchToIndividualItems(own))
-    try:
-        yield heard
-    finally:
-        _swap(pipeline, heard, own)
+class Overhearing:
+    """Inside, what it gives gets the module's `outputs` at each step.
+
+    It is no generator, since DQN enters one for every step and that would show in the cost.
+    """
+
+    def __init__(self, runner: Any, *, by_batch: bool) -> None:
+        self._runner, self._by_batch = runner, by_batch
+        self._pipeline = module_to_env_of(runner)
+
+    def __enter__(self) -> Overheard | UnBatchToIndividualItems:
+        if not self._by_batch:
+            set_module_to_env(self._runner, stand_in := Overheard(self._pipeline))
+            return stand_in
+        pieces = self._pipeline.connectors
+        place = list(map(type, pieces)).index(_UNBATCH)
+        self._own = pieces[place]
+        self._heard = pieces[place] = UnBatchToIndividualItems(self._own)
+        return self._heard
+
+    def __exit__(self, *_: object) -> None:
+        if not self._by_batch:
+            set_module_to_env(self._runner, self._pipeline)
+        elif self._heard in (pieces := self._pipeline.connectors):
+            pieces[pieces.index(self._heard)] = self._own
 
 
 def _kinds(pipeline: Any) -> set[type]:
     return set(map(type, getattr(pipeline, "connectors", ())))
-
-
-def _swap(pipeline: Any, old: Any, new: Any) -> None:
-    pipeline.connectors[:] = [new if piece is old else piece for piece in pipeline.connectors]

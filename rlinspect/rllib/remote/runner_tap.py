@@ -22,7 +22,7 @@ from ...model.packet import Packet
 from .internals import ongoing_episodes
 from .log import RunnerLog
 from .multi_agent import MultiAgentLog
-from .pipelines import Overheard, Shortcuts, overhearing
+from .pipelines import Overheard, Overhearing, Shortcuts
 from .runner_envs import users_vector
 from .same_step import SameStepLog
 from .single_agent import SingleAgentLog
@@ -133,7 +133,7 @@ class RunnerTap(Tap[RunnerLog]):
                 with self._lock:
                     self._guard(self._look_for_shortcuts)
                     by_batch = self._shortcuts.by_batch
-                    with overhearing(runner, by_batch=by_batch) as self._overheard, interruptible():
+                    with Overhearing(runner, by_batch=by_batch) as self._overheard, interruptible():
                         episodes = sample(*args, **kwargs)
                     if self._noted_infos and self._guard(self._cut):
                         self._guard(self._noted_infos.write, episodes, ongoing_episodes(runner))
