@@ -108,7 +108,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
     ) -> None:
         ids, idle = self._ids, self._ids.count(None)
         if self._log.started:
-            self._log.add(ids, self._actions, obs, outcomes, extras, flat)
+            self._log.add(ids.copy(), self._actions, obs, outcomes, extras, flat)
         else:
             self._log.start(obs, with_flat(extras, flat))
         self._log.steps += len(ids) - idle

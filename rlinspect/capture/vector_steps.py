@@ -36,10 +36,9 @@ _STEP_OVERHEAD = 400
 # Calls become columns once their observations take this much, which the processor's cache still
 # holds. Doing so more often costs more than it saves, and small observations wait for the cut.
 _PART_BYTES = 2_000_000
-# Calls that hold lists or rows are taken apart once there are this many, before the garbage
-# collector counts those as old. They would otherwise bring on its full collections, at 1% of the time.
+# A call's own lists and dicts are taken apart this soon, before the garbage collector counts them
+# as old. They would otherwise bring on its full collections, at 1% of the time.
 _LOOSE_CALLS = 40
-_NO_EXTRAS: Extras = {}
 
 
 class Calls(NamedTuple):
@@ -81,9 +80,6 @@ class _Origin(NamedTuple):
 class VectorSteps(Log):
     """It keeps the batches that it is given, so give it copies."""
 
-    # How many entries a call has in `_loose`, its `more` included.
-    _WIDTH = 8
-
     def __init__(self, copier: Copier, num_envs: int, first_env_index: int = 0) -> None:
         super().__init__()
         self._copier, self._num_envs, self._first_env_index = copier, num_envs, first_env_index
@@ -108,7 +104,7 @@ class VectorSteps(Log):
         self._clips = {path: VectorClips(b) for path, b in shown.items() if suits_clips(b)}
         obs_bytes = sum(batch.nbytes for batch in shown.values())
         self._calls_per_part = max(_PART_BYTES // (obs_bytes + 1), 1)
-        self._max_loose = min(self._calls_per_part, _LOOSE_CALLS) * self._WIDTH
+        self._max_loose = min(self._calls_per_part, _LOOSE_CALLS)
         self._call_bytes = obs_bytes + _STEP_OVERHEAD * self._num_envs
         self._shown, self._extras = obs, ExtrasLog(self._num_envs, extras)
         t = np.zeros(self._num_envs, np.int64) if t is None else t
@@ -122,7 +118,7 @@ class VectorSteps(Log):
         outcomes: Sequence[Array],
         extras: Extras,
         flat: FlatInfos | None = None,
-        more: Sequence[Any] = (),
+        more: Any = None,
     ) -> None:
         """Log a step. An env that was reset instead has None for its episode's id.
 
@@ -130,20 +126,22 @@ class VectorSteps(Log):
         `_gather_more`.
         """
         rewards, terminated, truncated = outcomes
-        # In one go, so that Ctrl-C leaves no half of a call.
-        self._loose += [
-            tuple(ids),
-            extras or _NO_EXTRAS,
-            flat,
-            actions,
-            obs,
-            rewards.tobytes(),
-            terminated.tobytes(),
-            truncated.tobytes(),
-            *more,
-        ]
+        loose = self._loose
+        loose.append(
+            (
+                ids,
+                extras,
+                actions,
+                obs,
+                rewards.tobytes(),
+                terminated.tobytes(),
+                truncated.tobytes(),
+                flat,
+                more,
+            )
+        )
         self._copier.nbytes += self._call_bytes
-        if len(self._loose) >= self._max_loose:
+        if len(loose) >= self._max_loose:
             self._gather()
             if len(self._latest.obs) >= self._calls_per_part:
                 self._make_part()
@@ -153,15 +151,14 @@ class VectorSteps(Log):
         latest, last_extras = self._latest, self._extras.last
         last_obs = latest.obs[-1] if latest.obs else self._shown
         if self._loose:
-            _, rows, flat, _, last_obs, *_ = self._loose[-self._WIDTH :]
+            _, rows, _, last_obs, *_, flat, _ = self._loose[-1]
             last_extras = with_flat(rows, flat)
         for (_, now), (_, last) in zip(leaves(obs, OBS), leaves(last_obs, OBS)):
             now[~reset] = last[~reset]
         extras = {env: row for env, row in extras.items() if reset[env]}
         extras |= {env: row for env, row in last_extras.items() if not reset[env]}
         nothing = [np.zeros(self._num_envs, dtype) for dtype in OUTCOME_TYPES]
-        call = self._calls_in_parts + len(latest.obs) + len(self._loose) // self._WIDTH
-        self._stood_still[call] = ~reset
+        self._stood_still[self._calls_in_parts + len(latest.obs) + len(self._loose)] = ~reset
         self.add([None] * self._num_envs, None, obs, nothing, extras)
 
     def cut(self, *, last: bool) -> Cut:
@@ -184,12 +181,8 @@ class VectorSteps(Log):
             found[self._first_env_index + index] = Position(int(origin.t[index]), start)
         return found
 
-    def _gather_more(self, more: Sequence[list[Any]], calls: Calls) -> int:  # noqa: ARG002
-        """Add the `more` of some calls to `calls.more`, and say how many of them held lists.
-
-        It has a list for each of its entries. The other fields of `calls` have these calls already.
-        """
-        return 0
+    def _gather_more(self, more: Sequence[Any], calls: Calls) -> None:
+        """Add the `more` of some calls to `calls.more`. The other fields have them already."""
 
     def _more_columns(self, calls: Calls, stepped: Array, before: Sequence[Any]) -> Columns:  # noqa: ARG002
         """By place, what a subclass has logged. `before` is what the envs showed before each step."""
@@ -201,7 +194,7 @@ class VectorSteps(Log):
 
     def _clear(self, extras: Extras) -> None:
         # A call is in one of these three, which go from the newest to the oldest.
-        self._loose: list[Any] = []
+        self._loose: list[tuple[Any, ...]] = []
         self._latest = Calls.none()
         self._parts: list[_Part] = []
         # These two have every call that is no longer loose. The extras begin with the origin's.
@@ -218,16 +211,13 @@ class VectorSteps(Log):
 
     def _gather(self) -> None:
         with uninterrupted():
-            calls, width = self._latest, self._WIDTH
-            ids, extras, flat, *others = (self._loose[entry::width] for entry in range(width))
+            calls, (ids, extras, *others, flat, more) = self._latest, zip(*self._loose)
             self._ids += chain.from_iterable(ids)
             for field, values in zip(calls[:-1], others):
                 field.extend(values)
             self._extras.extend(extras, flat)
-            with_lists = self._gather_more(others[len(calls) - 1 :], calls)
-            nested = max(with_lists, sum(map(bool, extras)), sum(map(bool, flat)), 1)
-            loose_calls = min(len(ids) * _LOOSE_CALLS // nested, self._calls_per_part)
-            self._loose, self._max_loose = [], loose_calls * width
+            self._gather_more(more, calls)
+            self._loose = []
 
     def _make_part(self) -> None:
         with uninterrupted():

@@ -35,7 +35,6 @@ class ModuleSteps(VectorSteps):
     number of its weights. The first is empty if the module is known to see what the envs show.
     """
 
-    _WIDTH = VectorSteps._WIDTH + 3
     _by_batch = False
 
     def expect(self, *, by_batch: bool) -> None:
@@ -43,12 +42,12 @@ class ModuleSteps(VectorSteps):
         self._end_part()
         self._by_batch = by_batch
 
-    def _gather_more(self, more: Sequence[list[Any]], calls: Calls) -> int:
-        seen, outputs, weights = more
+    def _gather_more(self, more: Sequence[Any], calls: Calls) -> None:
+        seen, outputs, weights = zip(*more)
         fields, by_call = calls.more, [own or {} for own in outputs]
         fields.setdefault(MODEL_OBS, []).extend(chain.from_iterable(seen))
         fields.setdefault(WEIGHTS_SEQ_NO, []).extend(weights)
-        earlier, absent = len(calls.obs) - len(outputs), [None] * self._num_envs
+        earlier, absent = len(calls.obs) - len(more), [None] * self._num_envs
         for key in dict.fromkeys(chain(fields, *by_call)):
             if key in (MODEL_OBS, WEIGHTS_SEQ_NO, "actions_for_env"):
                 continue
@@ -59,7 +58,6 @@ class ModuleSteps(VectorSteps):
             if key not in fields:
                 fields[key] = [None] * (earlier * width)
             fields[key] += values
-        return 0 if self._by_batch and not any(seen) else len(outputs)
 
     def _more_columns(self, calls: Calls, stepped: Array, before: Sequence[Any]) -> Columns:
         if not stepped.any():
