@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..errors import ArgumentError, NotFoundError, UnsupportedError, suggestion
-from ..figures.batch_figures import distribution_figure, history_figure, values_figure
+from ..figures.batch_figures import (
+    distribution_figure,
+    history_figure,
+    values_figure,
+    why_no_distribution,
+)
 from ..figures.style import as_plotly
 from ..model.batch import ModuleBatch, StoredBatch
 from ..store.store import Store
@@ -113,6 +118,11 @@ class Batch:
         """
         module = self._module(module_id)
         if (figure := distribution_figure(module, column)) is None:
+            if column in module.tensors:
+                raise ArgumentError(
+                    f"The column {column!r} {why_no_distribution(module, column)}, so it has no "
+                    "histogram. describe() gives what is known of it."
+                )
             raise _no_column(column, value_columns(module))
         return as_plotly(figure)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..model.batch import ModuleBatch
-from ..model.columns import Dense
+from ..model.columns import Dense, is_image_column
 from ..tables.batch_table import explained_variance, value_columns
 from .style import COLORS, Figure, axis, floats, label, note, thin
 
@@ -55,6 +55,23 @@ def distribution_figure(module: ModuleBatch, name: str) -> Figure | None:
         centres, ticks = (edges[1:] + edges[:-1]) / 2, {}
     bars = {"type": "bar", "x": centres, "y": counts, "marker": {"color": COLORS[0]}, "name": ""}
     return _figure([bars], title, axis(name, **ticks), axis("count"))
+
+
+def why_no_distribution(module: ModuleBatch, name: str) -> str:
+    """For a column of the batch that has no `distribution_figure`."""
+    if name in module.left_out:
+        return "was too large to keep"
+    column = value_columns(module).get(name)
+    if column is not None and is_image_column(column):
+        return "holds images"
+    return "has no number for each row"
+
+
+def distribution_or_note(module: ModuleBatch, name: str) -> Figure:
+    return distribution_figure(module, name) or _nothing(
+        "In this batch",
+        f"{label(name)} {why_no_distribution(module, name)},<br>so it has no histogram.",
+    )
 
 
 def history_figure(statistics: pd.DataFrame, name: str) -> Figure:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .columns import Array, Dense, Path, row_slices
+from .columns import Array, Blobs, Clips, Dense, Path, each_clip, each_image, row_slices
+from .images import decode_frames
 from .packet import Block
 
 # The columns that say what a row is. All others have RLlib's names.
@@ -78,6 +79,26 @@ def moments(values: Array, wanted: Array | None = None) -> Array:
             own = [len(finite), mean, np.square(finite - mean).sum(), finite.min(), finite.max()]
             total = merged(total, np.array(own)) if total[0] else np.array(own)
     return total
+
+
+def image_moments(column: Blobs | Clips) -> Array:
+    """The `moments` of all pixels."""
+    total = moments(np.zeros(0))
+    for pixels, times in _distinct_pixels(column):
+        total = merged(total, moments(pixels) * [times, 1, times, 1, 1])
+    return total
+
+
+def _distinct_pixels(column: Blobs | Clips) -> Iterator[tuple[Array, int]]:
+    """Each part comes with the number of images that have it, as a frame is in several stacks."""
+    if isinstance(column, Blobs):
+        yield from ((image, 1) for _, image in each_image(column))
+        return
+    for clip, rows in each_clip(column):
+        frames, depth = decode_frames(clip)
+        shown = column.places[rows, None] + np.arange(depth)
+        uses = np.bincount(shown.ravel(), minlength=len(frames))
+        yield from ((frames[uses == times], times) for times in set(uses.tolist()) - {0})
 
 
 def merged(one: Array, other: Array) -> Array:

@@ -190,13 +190,19 @@ def each_image(column: Blobs | Clips, kinds: str = "buif") -> Iterator[tuple[int
             if (blob := stored.as_py()) and image_dtype(blob).kind in kinds:
                 yield row, decode_image(blob)
         return
+    for clip, own in each_clip(column):
+        if clip_dtype(clip).kind in kinds:
+            images = decode_clip(clip)
+            yield from zip(own.tolist(), (images[place] for place in column.places[own].tolist()))
+
+
+def each_clip(column: Clips) -> Iterator[tuple[bytes, Array]]:
+    """With the rows whose images it holds."""
     rows = np.flatnonzero(column.mask())
     rows = rows[np.argsort(column.numbers[rows], kind="stable")]
     numbers, firsts = np.unique(column.numbers[rows], return_index=True)
     for number, own in zip(numbers.tolist(), np.split(rows, firsts[1:])):
-        if clip_dtype(clip := column.clips[number].as_py()).kind in kinds:
-            images = decode_clip(clip)
-            yield from zip(own.tolist(), (images[place] for place in column.places[own].tolist()))
+        yield column.clips[number].as_py(), own
 
 
 def dense(values: Array, present: Array | None = None, listed: bool = False) -> Dense:

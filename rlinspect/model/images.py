@@ -68,11 +68,17 @@ def decode_image(image: bytes) -> NDArray[Any]:
 @lru_cache(maxsize=2)
 def decode_clip(clip: bytes) -> NDArray[Any]:
     """Its images, as a view that cannot be written to."""
+    axis = _CLIP_HEADER.unpack_from(clip)[1]
+    stacks = sliding_window_view(*decode_frames(clip), axis=0)
+    return stacks[..., 0] if axis == UNSTACKED else np.moveaxis(stacks, -1, axis + 1)
+
+
+def decode_frames(clip: bytes) -> tuple[NDArray[Any], int]:
+    """Its frames, and how many in a row make an image. Image `i` begins with frame `i`."""
     (count, axis), body = _CLIP_HEADER.unpack_from(clip), clip[_CLIP_HEADER.size :]
     shape = _shape(body)
     depth = 1 if axis == UNSTACKED else shape.pop(axis)
-    stacks = sliding_window_view(_pixels(body, [count, *shape]), depth, axis=0)
-    return stacks[..., 0] if axis == UNSTACKED else np.moveaxis(stacks, -1, axis + 1)
+    return _pixels(body, [count, *shape]), depth
 
 
 def _encoded(pixels: NDArray[Any], image_shape: Sequence[int], zstd: pa.Codec) -> bytes:

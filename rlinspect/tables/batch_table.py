@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,16 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ArgumentError, suggestion
-from ..model.batch import AGENT_ID, EPISODE_ID, KINDS, LINEAGE, ModuleBatch, T
+from ..model.batch import (
+    AGENT_ID,
+    EPISODE_ID,
+    KINDS,
+    LINEAGE,
+    ModuleBatch,
+    T,
+    image_moments,
+    moments,
+)
 from ..model.columns import Column, Dense, is_image_column
 from ..model.values import path_name
 from ..store.batch_log import BatchLog
@@ -77,23 +87,38 @@ def describe(module: ModuleBatch) -> pd.DataFrame:
             "in_batch": shape is not None,
         }
         if isinstance(column, Dense):
-            values = column.values[module.is_step & column.mask()].astype(float)
-            finite = values[np.isfinite(values)]
             row.update(shape=shape or column.values.shape, dtype=dtype or str(column.values.dtype))
-            if finite.size:
-                row.update(mean=finite.mean(), std=finite.std(), min=finite.min(), max=finite.max())
-            row["non_finite"] = values.size - finite.size
-        rows.append(row)
+        rows.append(row | _spread(module, name, column, row["shape"]))
     names = ["column", "shape", "dtype", "mean", "std", "min", "max", "non_finite", "in_batch"]
     return pd.DataFrame(rows, columns=names).astype({"non_finite": "Int64"})
+
+
+def _spread(
+    module: ModuleBatch, name: str, column: Column | None, shape: tuple[int, ...]
+) -> dict[str, Any]:
+    """Nothing for a column of which no numbers are kept."""
+    wanted = module.is_step if column is None else module.is_step & column.mask()
+    if isinstance(column, Dense):
+        found, shape = moments(column.values, wanted), column.values.shape
+    elif column is not None and is_image_column(column):
+        found = image_moments(column.take(np.flatnonzero(wanted)))
+    # Images that were left out have not been counted.
+    elif name in module.left_out and module.left_out[name][0]:
+        found = module.left_out[name]
+    else:
+        return {}
+    count, mean, squares, low, high = found.tolist()
+    size = math.prod(shape) // max(module.block.rows, 1) * int(wanted.sum())
+    spread = {"mean": mean, "std": (squares / max(count, 1)) ** 0.5, "min": low, "max": high}
+    return {"non_finite": size - int(count)} | (spread if count else {})
 
 
 def statistics_table(log: BatchLog, column: str | None = None) -> pd.DataFrame:
     rows = [
         (iteration, module, name, int(count), mean, (squares / count) ** 0.5, low, high)
-        for (iteration, module, name), moments in log.statistics.items()
+        for (iteration, module, name), figures in log.statistics.items()
         if column in (None, name)
-        for count, mean, squares, low, high in [moments.tolist()]
+        for count, mean, squares, low, high in [figures.tolist()]
         if count
     ]
     return pd.DataFrame(

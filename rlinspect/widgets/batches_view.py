@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import pandas as pd
 
-from ..figures.batch_figures import distribution_figure, history_figure, values_figure
+from ..figures.batch_figures import distribution_or_note, history_figure, values_figure
 from ..figures.style import Figure
 from ..model.batch import KINDS, ModuleBatch, StoredBatch
 from ..model.columns import Dense
@@ -143,7 +143,7 @@ class BatchesView(View):
         }
 
     def _publish_column(self) -> None:
-        self.distribution = figure_payload(distribution_figure(self._module, self._column))
+        self.distribution = figure_payload(distribution_or_note(self._module, self._column))
         self._publish_history()
 
     def _publish_history(self) -> None:
@@ -151,4 +151,6 @@ class BatchesView(View):
             table = statistics_table(self.store.batches, self._column)
         numeric = isinstance(value_columns(self._module).get(self._column), Dense)
         mine = table[table["module_id"] == self._module.module_id]
-        self.history = figure_payload(history_figure(mine, self._column)) if numeric else None
+        # A column that was too large to keep has statistics all the same.
+        known = numeric or len(mine)
+        self.history = figure_payload(history_figure(mine, self._column)) if known else None

@@ -11,8 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
+from rlinspect.model.batch import image_moments
+from rlinspect.model.columns import blobs, encode
 from rlinspect.rllib.remote import batch_clips
 from tests.support.configs import LSTM, dqn, loss_inputs, old_ppo, ppo
+from tests.support.dashboards import ask, showing
 from tests.support.screens import VIEWS, Screen
 
 SIDE = 48
@@ -58,6 +61,24 @@ def test_every_image_comes_back_bit_for_bit(
     assert (found.shape, found.dtype, found.tobytes()) == (shown.shape, dtype, shown.tobytes())
 
 
+@settings(max_examples=60)
+@given(
+    view=st.sampled_from([*VIEWS.values(), lambda frames: frames[-1]]),
+    rows=st.lists(st.integers(0, 79), min_size=1),
+    bad_frame=st.integers(0, 160),
+    in_clips=st.booleans(),
+)
+def test_the_moments_of_some_rows_are_those_of_their_finite_pixels(view, rows, bad_frame, in_clips):
+    frames = np.random.default_rng(0).normal(3, 1, (83, 12, 12)).astype(np.float32)
+    frames[bad_frame : bad_frame + 1, 0, :2] = np.nan, np.inf
+    shown = np.stack([view(list(frames[t : t + 4])) for t in range(80)])
+    alone = blobs("image", [encode("image", image) for image in shown])
+    column = (batch_clips.clips_of(shown) if in_clips else alone).take(np.array(rows))
+    pixels = shown[rows][np.isfinite(shown[rows])].astype(float)
+    truth = len(pixels), pixels.mean(), pixels.var() * len(pixels), pixels.min(), pixels.max()
+    np.testing.assert_allclose(image_moments(column), truth)
+
+
 @pytest.mark.parametrize("view", ["stacked last", "stacked first"])
 def test_a_run_of_stacks_fills_its_clips(device, view):
     frames = list(np.random.default_rng(0).integers(0, 256, (125, 12, 12), np.uint8))
@@ -85,6 +106,11 @@ def test_they_are_those_that_the_loss_got_also_after_saving(build, tmp_path, con
     truth = np.asarray(seen[-1]["obs"]).reshape(-1, SIDE, SIDE, 4)
     for each in (ins, rlinspect.load(tmp_path / "file"), rlinspect.load(tmp_path / "folder")):
         np.testing.assert_array_equal(images(each.batches[-1]), truth, strict=True)
+        steps = truth[each.batches[-1].to_dataframe()["kind"] == "step"].astype(float)
+        spread = each.batches[-1].describe().set_index("column").loc["obs", "mean":"non_finite"]
+        assert list(spread) == pytest.approx(
+            [steps.mean(), steps.std(), steps.min(), steps.max(), 0]
+        )
     assert not ins.status.notices
 
 
@@ -98,11 +124,30 @@ def test_each_frame_of_their_stacks_is_stored_once(build):
 
 
 @pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")
+@pytest.mark.parametrize(
+    ("memory", "why"), [("1GB", "holds images"), ("2MB", "was too large to keep")]
+)
+def test_asking_for_their_histogram_says_why_there_is_none(build, memory, why):
+    ins = rlinspect.attach(algo := build(ppo(Stacks, model=CONVOLUTION, batch=200)), memory=memory)
+    algo.train()
+    with pytest.raises(rlinspect.ArgumentError, match=f"'obs' {why}"):
+        ins.batches[-1].plot("obs")
+    dashboard = showing(ins, "batches")
+    names = dashboard.views["batches"].columns.frame["column"].tolist()
+    ask(dashboard, "batches.columns", "pick", key=names.index("obs"))
+    (note,) = dashboard.batches_distribution["layout"]["annotations"]
+    assert note["text"] == f"obs {why},<br>so it has no histogram."
+
+
+@pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")
 def test_those_that_do_not_fit_even_in_clips_are_left_out(build):
     algo = build(ppo(Stacks, model=CONVOLUTION, batch=200))
     ins = rlinspect.attach(algo, memory="2MB")
     algo.train()
     assert (ins.batches[-1].to_dataframe()["kind"] == "step").sum() == 200
+    assert (
+        ins.batches[-1].describe().set_index("column").loc["obs", "mean":"non_finite"].isna().all()
+    )
     assert any("['obs']" in notice for notice in ins.status.notices)
 
 

@@ -148,6 +148,9 @@ def test_a_batch_larger_than_memory_keeps_its_narrow_columns(build, runners):
     assert len(rows) == ins.status.held_steps == 60
     assert "advantages" in rows
     assert "obs" not in rows
+    t, spread = rows["t"], ins.batches[-1].describe().set_index("column").loc["obs"]
+    truth = [t.mean(), t.std(ddof=0), 0, t.max(), 0]
+    assert list(spread["mean":"non_finite"]) == pytest.approx(truth)
     assert "['obs']" in ins.status.notices[0]
 
 
