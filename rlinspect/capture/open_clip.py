@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..model.columns import Array, same_values
-from ..model.images import CLIP_BYTES, MAX_FRAMES, UNSTACKED, encode_clip, stacking_axis
+from ..model.columns import Array
+from ..model.images import (
+    CLIP_BYTES,
+    MAX_FRAMES,
+    UNSTACKED,
+    breaks_stack,
+    encode_clip,
+    stacking_axis,
+)
 
 # The most that a log's frames may take while they wait to be compressed.
 _WAITING_BYTES = 4_000_000
@@ -67,13 +74,7 @@ def _frames_of(image: Array, axis: int) -> Array:
 
 
 def _follows(last: Array, image: Array, axis: int) -> bool:
-    """Whether `image` is `last` with its oldest frame gone and a new one added, bit for bit."""
     if axis == UNSTACKED or image.itemsize > 8:
         return False
-    if axis == 0:
-        return same_values(last[1:], image[:-1])
-    # A pixel's frames lie side by side, so one pass over all values is faster than slicing them.
-    bits, depth = f"u{image.itemsize}", image.shape[2]
-    differs = last.ravel().view(bits)[1:] != image.ravel().view(bits)[:-1]
-    differs[depth - 1 :: depth] = False
-    return not differs.any()
+    bits = f"u{image.itemsize}"
+    return not breaks_stack(last.ravel().view(bits), image.ravel().view(bits), image.shape, axis)

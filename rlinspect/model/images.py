@@ -44,6 +44,21 @@ def stacking_axis(shape: Sequence[int]) -> int:
     return axis if len(shape) == 3 and shape[axis] > 1 else UNSTACKED
 
 
+def breaks_stack(earlier: Any, later: Any, shape: Sequence[int], axis: int) -> Any:
+    """Whether an image is not the one before it, less its oldest frame and with a new one.
+
+    Give flat images of this shape, or rows of them, as arrays or tensors. View them as integers, so
+    that they are compared bit for bit.
+    """
+    # This far apart lie a pixel's values in two frames. One pass is faster than slicing the frames.
+    apart = 1 if axis else math.prod(shape[1:])
+    differs = earlier[..., apart:] != later[..., :-apart]
+    if axis:
+        # These pair one pixel with the next.
+        differs[..., shape[axis] - 1 :: shape[axis]] = False
+    return differs.any(-1)
+
+
 def encode_clip(frames: NDArray[Any], image_shape: Sequence[int], axis: int) -> bytes:
     return _CLIP_HEADER.pack(len(frames), axis) + _encoded(frames, image_shape, _ZSTD)
 

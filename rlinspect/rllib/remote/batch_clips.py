@@ -10,7 +10,14 @@ import numpy as np
 import torch
 
 from ...model.columns import Array, Clips, clips, row_slices
-from ...model.images import CLIP_BYTES, MAX_FRAMES, UNSTACKED, encode_clip, stacking_axis
+from ...model.images import (
+    CLIP_BYTES,
+    MAX_FRAMES,
+    UNSTACKED,
+    breaks_stack,
+    encode_clip,
+    stacking_axis,
+)
 from ...model.values import to_numpy
 
 # Each slice takes a few calls to a GPU, and as many bytes there as it has pixels.
@@ -51,20 +58,13 @@ def _cut(images: Any) -> Iterator[tuple[int, Any, int]]:
 
 
 def _followed(images: Any, axis: int) -> Array:
-    """Whether each row is followed by itself less its oldest frame, and a new one. Bit for bit."""
-    library, depth = _library(images), images.shape[axis + 1]
+    """Whether the next row carries each row's stack on."""
+    library, broken = _library(images), []
     bits = getattr(library, f"int{8 * images.itemsize}")
-    # In a flat image, this far apart lie a pixel's values in two frames.
-    apart = 1 if axis else math.prod(images.shape[2:])
-    broken = []
     for rows in row_slices(images, _COMPARED_BYTES):
         piece = images[rows.start : rows.stop + 1]
         flat = piece.reshape(len(piece), -1).view(bits)
-        differs = flat[:-1, apart:] != flat[1:, :-apart]
-        if axis:
-            # These pair one pixel with the next.
-            differs[:, depth - 1 :: depth] = False
-        broken.append(differs.any(1))
+        broken.append(breaks_stack(flat[:-1], flat[1:], images.shape[1:], axis))
     return np.append(~to_numpy(library.concatenate(broken)), False)
 
 
