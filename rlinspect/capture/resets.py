@@ -4,32 +4,41 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import SyncVectorEnv
 
+from ..interrupts import interruptible, uninterrupted
 from ..model.copier import Copier
 from ..model.packet import RESET_GENERATOR, RESET_OPTIONS, RESET_SEED
 from ..model.report import Report
 from ..model.rows import Row
-from .patches import Patches
-from .sub_envs import SubEnvs, simulator_of
+from .patches import Patches, first_call
+from .sub_envs import SubEnvs, autoreset_mode, simulator_of
 
 # The state of the env's generator or None, the seed, and the options.
 BeforeReset = tuple[Any, Any, Any]
+Note = Callable[[int, BeforeReset], None]
 # The key under which a subprocess sends one with a reset's info. No user's code sees it.
 FROM_SUBPROCESS = "_rlinspect_reset"
 # The state of a PCG64, which is the generator that Gymnasium makes.
 _PACKED = struct.Struct("<16s16s?I")
+# Noting a step's resets together costs a third of what it does between the envs' own steps, but
+# takes a hook at every step. From this many envs on, that pays.
+_MANY_ENVS = 32
 
 
 def _env_functions() -> tuple[Callable[..., Any], ...]:
     # Closures, so that they are pickled by value on their way to a subprocess.
-    def noted(simulator: Any, arguments: Mapping[str, Any]) -> BeforeReset:
+    def bit_generator(simulator: Any) -> Any:
         # Gymnasium makes the generator when it is first asked for, just as the reset would.
-        generator = getattr(simulator, "np_random", None)
-        state = getattr(getattr(generator, "bit_generator", None), "state", None)
+        return getattr(getattr(simulator, "np_random", None), "bit_generator", None)
+
+    def noted(simulator: Any, arguments: Mapping[str, Any]) -> BeforeReset:
+        state = getattr(bit_generator(simulator), "state", None)
         return state, arguments.get("seed"), arguments.get("options")
 
     def before(env: Any, arguments: Mapping[str, Any]) -> BeforeReset:
@@ -48,10 +57,10 @@ def _env_functions() -> tuple[Callable[..., Any], ...]:
     def unhook(env: Any) -> None:
         vars(env).pop("reset", None)
 
-    return noted, before, hook, unhook
+    return bit_generator, noted, before, hook, unhook
 
 
-_noted, before_reset, _hook, _unhook = _env_functions()
+_bit_generator, _noted, before_reset, _hook, _unhook = _env_functions()
 
 
 def reset_row(copier: Copier, noted: BeforeReset, row: Row) -> Row:
@@ -88,29 +97,16 @@ def reset_as_recorded(env: Any, recorded: Mapping[str, Any]) -> Any:
 def set_generator(env: Any, bits: np.random.PCG64) -> None:
     """In place where it can be, since parts of the env may hold the generator too."""
     simulator = simulator_of(env.unwrapped)
-    own = getattr(getattr(simulator, "np_random", None), "bit_generator", None)
+    own = _bit_generator(simulator)
     if isinstance(own, np.random.PCG64):
         own.state = bits.state
     elif own is None:
         simulator.np_random = np.random.Generator(bits)
 
 
-def hear_resets(
-    vector: Any, patches: Patches, note: Callable[[int, BeforeReset], None], report: Report
-) -> None:
-    """Tell `note` just before each single env's reset. A subprocess tells it through the info."""
+def hear_resets(vector: Any, patches: Patches, note: Note, report: Report) -> None:
+    """Tell `note` before each single env's reset. A subprocess tells it through the info."""
     guard = report.guarded("resets", "A reset could not be noted, so its episode has no branches.")
-
-    def around(
-        index: int, simulator: Any, reset: Callable[..., Any], *args: Any, **kwargs: Any
-    ) -> Any:
-        # Entering the guard at each reset would show in the cost of short episodes.
-        try:
-            note(index, _noted(simulator, kwargs))
-        except Exception:
-            with guard:
-                raise
-        return reset(*args, **kwargs)
 
     def in_subprocesses(function: Callable[[Any], None]) -> None:
         with guard:
@@ -123,6 +119,62 @@ def hear_resets(
     if hasattr(vector, "parent_pipes"):
         in_subprocesses(_hook)
         patches.on_undo.append(partial(in_subprocesses, _unhook))
-    for index, env in enumerate(getattr(vector, "envs", ())):
+    elif hasattr(vector, "envs"):
         with guard:
-            patches.wrap(env, "reset", partial(around, index, simulator_of(env.unwrapped)))
+            _LocalResets(vector, note, guard).hook(patches)
+
+
+class _LocalResets:
+    """The resets of a vector env's single envs, where those are in this process."""
+
+    def __init__(self, vector: Any, note: Note, guard: AbstractContextManager[None]) -> None:
+        self._vector, self._note, self._guard = vector, note, guard
+        self._independent = False
+        self._look_at_envs()
+
+    def hook(self, patches: Patches) -> None:
+        vector = self._vector
+        foreseeable = type(vector) is SyncVectorEnv and autoreset_mode(vector) == "NextStep"
+        if foreseeable and len(getattr(vector, "_autoreset_envs", ())) >= _MANY_ENVS:
+            self._compare_generators()
+            patches.wrap(vector, "reset", self._around_any_call)
+            patches.wrap(vector, "step", self._around_step)
+        else:
+            for index, env in enumerate(self._envs):
+                patches.wrap(env, "reset", partial(self._around_env_reset, index))
+
+    def _look_at_envs(self) -> None:
+        self._envs = list(self._vector.envs)
+        self._simulators = [simulator_of(env.unwrapped) for env in self._envs]
+
+    def _compare_generators(self) -> None:
+        generators = {id(_bit_generator(simulator)) for simulator in self._simulators}
+        self._independent = len(generators) == len(self._simulators)
+
+    def _around_env_reset(
+        self, index: int, reset: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        with self._guard:
+            self._note(index, _noted(self._simulators[index], kwargs))
+        return reset(*args, **kwargs)
+
+    def _around_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """If no env draws from another's generator, a step's resets can be noted ahead of it."""
+        if not self._independent or self._vector.envs != self._envs:
+            return self._around_any_call(step, *args, **kwargs)
+        with self._guard:
+            for index in self._vector._autoreset_envs.nonzero()[0].tolist():
+                self._note(index, _noted(self._simulators[index], {}))
+        return step(*args, **kwargs)
+
+    def _around_any_call(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with self._guard:
+            if self._vector.envs != self._envs:
+                self._look_at_envs()
+        try:
+            hooked = first_call(self._envs, "reset", self._around_env_reset)
+            with uninterrupted(), hooked, interruptible():
+                return call(*args, **kwargs)
+        finally:
+            with self._guard:
+                self._compare_generators()

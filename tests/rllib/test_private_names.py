@@ -15,7 +15,7 @@ PACKAGE = ROOT / "rlinspect"
 PRIVATE = re.compile(r"_(?!rlinspect)[a-z]\w*[a-z0-9]")
 # The methods of named tuples, the start of several names, and names of torch and Gymnasium.
 NOT_RAYS = {"_asdict", "_fields", "_make", "_replace", "_module_to", "_parameters"}
-NOT_RAYS |= {"_observations", "_elapsed_steps", "_version"}
+NOT_RAYS |= {"_autoreset_envs", "_observations", "_elapsed_steps", "_version"}
 # The oldest Ray has another name for this, and the package takes either.
 ABSENT = {"_ongoing_episodes"} if OLD_RAY else set()
 ALLOWED = {

@@ -111,6 +111,7 @@ def test_an_env_that_resets_itself_replays():
 
 RUNS = {
     "three envs": lambda: ppo(Drift, num_envs_per_env_runner=3, batch=90),
+    "many envs": lambda: ppo(Drift, num_envs_per_env_runner=32, batch=416),
     "remote subprocesses": lambda: ppo(
         "CartPole-v1",
         num_env_runners=1,

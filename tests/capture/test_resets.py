@@ -1,0 +1,82 @@
+"""Each episode of a vector env keeps its generator as it was just before the reset."""
+
+from functools import partial
+from unittest.mock import patch
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rlinspect
+from rlinspect.capture import resets
+
+
+class Dice(gym.Env):
+    """Shows a new draw at each reset and step. With `shared`, all draw from that generator."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (), float), gym.spaces.Discrete(2)
+
+    def __init__(self, length=3, shared=None):
+        self.length, self.shared, self.t = length, shared, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if self.shared:
+            self.np_random = self.shared
+        self.t = 0
+        return np.array(self.np_random.random()), {}
+
+    def step(self, action):
+        self.t += 1
+        return np.array(self.np_random.random()), 0.0, self.t == self.length, False, {}
+
+
+def play(env, calls):
+    for _ in range(calls):
+        env.step(np.zeros(env.num_envs, int))
+
+
+def assert_starts_replay(ins, episodes):
+    assert len(episodes)
+    for episode in episodes:
+        (branch,) = ins.branch(episode, 0, [0], env=lambda: Dice(length=1))
+        assert branch.observations[0] == episode.observations[0]
+
+
+@settings(max_examples=40)
+@given(
+    lengths=st.lists(st.integers(1, 4), min_size=1, max_size=4),
+    many_envs=st.sampled_from([1, 1, 99]),
+    mode=st.sampled_from([AutoresetMode.NEXT_STEP] * 3 + [AutoresetMode.SAME_STEP]),
+    seeds=st.lists(st.sampled_from([None, 7]), min_size=1, max_size=2),
+)
+def test_every_episode_starts_again_as_it_did(lengths, many_envs, mode, seeds):
+    vector = SyncVectorEnv([partial(Dice, length) for length in lengths], autoreset_mode=mode)
+    with patch.object(resets, "_MANY_ENVS", many_envs):
+        env = rlinspect.record(vector)
+    for seed in seeds:
+        env.reset(seed=seed)
+        play(env, 6)
+    assert_starts_replay(env.inspector, env.inspector.episodes)
+    env.inspector.detach()
+    assert not any({"reset", "step"} & vars(own).keys() for own in (vector, *vector.envs))
+
+
+@pytest.mark.parametrize("shared", [None, np.random.default_rng(0)], ids=["own", "shared"])
+def test_many_envs_that_reset_in_one_step(shared):
+    env = rlinspect.record(SyncVectorEnv([partial(Dice, 2, shared)] * resets._MANY_ENVS))
+    env.reset()
+    play(env, 4)
+    assert_starts_replay(env.inspector, env.inspector.episodes[resets._MANY_ENVS :])
+
+
+def test_one_of_many_envs_may_be_replaced():
+    env = rlinspect.record(SyncVectorEnv([partial(Dice, 1)] * resets._MANY_ENVS))
+    env.reset()
+    play(env, 1)
+    env.unwrapped.envs[5] = Dice(1)
+    play(env, 4)
+    assert_starts_replay(env.inspector, env.inspector.episodes.filter("env_index == 5"))
