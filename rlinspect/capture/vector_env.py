@@ -14,10 +14,11 @@ from ..model.columns import Array
 from ..model.values import to_numpy
 from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
+from .flat_infos import FlatInfos, with_flat
 from .options import Options
 from .sub_envs import autoreset_mode
 from .vector_batches import of_env
-from .vector_extras import Extras, FlatInfos, with_flat
+from .vector_extras import Extras
 from .vector_infos import VectorInfos, by_env, split_final
 from .vector_steps import OUTCOME_TYPES, VectorSteps
 

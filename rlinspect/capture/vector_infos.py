@@ -9,20 +9,23 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from ..model.columns import Path
 from ..model.copier import LEAF_BYTES, Copier
 from ..model.packet import INFO, RESET, under
 from ..model.report import Report
 from ..model.rows import Row
 from ..model.values import SCALARS, is_tensor, to_numpy
+from .flat_infos import FlatInfos, Layout, with_flat
 from .patches import Patches
 from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row
 from .sub_envs import has_sub_envs, is_bare
-from .vector_extras import Extras, FlatInfos, with_flat
+from .vector_extras import Extras
 
 _NUMBERS = (int, float, np.number, np.bool_, np.ndarray)
 _all_scalars = SCALARS.issuperset
+# Merging has its own uses for keys that start so.
+_GYMNASIUMS_KEYS = "_", "final_obs"
 _FINAL_OBS, _FINAL_INFO = (*INFO, "final_obs"), (*INFO, "final_info")
 
 
@@ -34,13 +37,16 @@ class VectorInfos:
         self._num_envs, self._merging = env.num_envs, False
         self._own: Extras = {}
         self._complete = is_bare(env)
-        # The keys of the infos that are taken flat, their paths, and this call's envs and values.
-        self._keys: tuple[Any, ...] = ()
-        self._paths: list[Path] = []
-        self._indexes: list[int] = []
-        self._values: list[Any] = []
-        # Those of the latest info of a step that was not taken flat.
-        self._other_keys: tuple[Any, ...] = ()
+        # A subclass may merge in its own way, or change the merged infos.
+        self._may_be_flat = type(env) in (SyncVectorEnv, AsyncVectorEnv)
+        # An info is taken flat if it has just these keys and types, for merging leaves it exact.
+        self._types: dict[str, type] = {}
+        self._layout = Layout(self._num_envs, (), ())
+        # This call's merged infos once one is flat, and a flag for each env whose info is.
+        self._merged: Any = None
+        self._flags = bytearray(self._num_envs)
+        # The types of the latest info that was not flat.
+        self._other_types: dict[str, type] = {}
         if has_sub_envs(env.unwrapped):
             patches.wrap(env.unwrapped, "_add_info", self._around_add_info)
             hear_resets(env.unwrapped, patches, self._note_reset, report)
@@ -52,10 +58,10 @@ class VectorInfos:
     def take_apart(self, returned: Any) -> tuple[Extras, FlatInfos | None]:
         """The same, with the infos that most envs give left out of the rows."""
         own, self._own = self._own, {}
-        if self._indexes:
-            flat = self._paths, self._indexes, self._values
-            self._indexes, self._values = [], []
-            self._copier.nbytes += LEAF_BYTES * len(flat[2])
+        if self._merged:
+            flat = self._layout.pack(self._flags, map(self._merged.get, self._types))
+            self._merged, self._flags = None, bytearray(self._num_envs)
+            self._copier.nbytes += LEAF_BYTES + len(flat[1])
             return own, flat
         if not self._complete:
             own = {
@@ -63,13 +69,21 @@ class VectorInfos:
                 for index, info in enumerate(by_env(returned, self._num_envs))
                 if (row := _restored(self._copy(info, {}), own.get(index, {})))
             }
-        elif self._other_keys and (paths := self._copier.flat_paths(INFO, self._other_keys)):
-            self._keys, self._paths, self._other_keys = self._other_keys, paths, ()
+        elif self._other_types:
+            self._expect(self._other_types)
         return own, None
 
     def forget(self) -> None:
         """A call that raised, or that went past the recorder, may have left some."""
-        self._own, self._indexes, self._values = {}, [], []
+        self._own = {}
+        if self._merged:
+            self._merged, self._flags = None, bytearray(self._num_envs)
+
+    def _expect(self, types: dict[str, type]) -> None:
+        self._other_types, paths = {}, self._copier.flat_paths(INFO, types)
+        if paths and not any(key.startswith(_GYMNASIUMS_KEYS) for key in types):
+            self._types = types
+            self._layout = Layout(self._num_envs, tuple(paths), tuple(types.values()))
 
     def _note_reset(self, index: int, noted: BeforeReset) -> None:
         reset_row(self._copier, noted, self._own.setdefault(index, {}))
@@ -80,12 +94,19 @@ class VectorInfos:
         if self._merging:
             # Gymnasium calls this again for each nested dict.
             return add(merged, info, index)
-        if index not in self._own and type(info) is dict:
-            if (keys := tuple(info)) == self._keys and _all_scalars(map(type, info.values())):
-                self._values += info.values()
-                self._indexes.append(index)
-                return add(merged, info, index)
-            self._other_keys = keys
+        # The env's step has emptied the processor's caches, but for what the interpreter itself
+        # needs. So a plain loop costs less here than `map` and its kind do.
+        types = self._types
+        if type(info) is dict and len(info) == len(types):
+            for key, value in info.items():
+                if type(value) is not types.get(key):
+                    break
+            else:
+                self._merged = add(merged, info, index)
+                self._flags[index] = True
+                return self._merged
+        if self._may_be_flat and not self._merged:
+            self._compare_types(info, index)
         if FROM_SUBPROCESS in info:
             self._note_reset(index, info.pop(FROM_SUBPROCESS))
         # An env that resets in the step that ends its episode has two infos.
@@ -95,6 +116,15 @@ class VectorInfos:
             return add(merged, info, index)
         finally:
             self._merging = False
+
+    def _compare_types(self, info: Any, index: int) -> None:
+        """For an info that comes before any flat one, and so decides its keys' merged types."""
+        for key, kind in self._types.items():
+            if key in info and type(info[key]) is not kind:
+                self._types = {}
+        # A reset's info is often unlike those of the steps.
+        if index not in self._own and _all_scalars(map(type, info.values())):
+            self._other_types = dict(zip(info, map(type, info.values())))
 
     def _copy(self, info: Any, row: Row) -> Row:
         try:

@@ -25,10 +25,11 @@ from ..model.packet import (
 )
 from ..model.rows import Row
 from ..model.values import leaves
+from .flat_infos import FlatInfos, with_flat
 from .log import Cut, Log, Position
 from .vector_batches import by_leaf, column_of, given, of_env
 from .vector_clips import VectorClips, suits_clips
-from .vector_extras import Extras, ExtrasLog, FlatInfos, with_flat
+from .vector_extras import Extras, ExtrasLog
 
 OUTCOME_TYPES = np.float64, np.bool_, np.bool_
 # What a logged env step takes beside its observation.

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
-from rlinspect.capture import vector_extras, vector_steps
+from rlinspect.capture import vector_steps
 from rlinspect.model.copier import Copier
 
 # Each makes an info from a number that no other step has.
@@ -27,6 +27,11 @@ OTHERS = [
     lambda n: {"a": n + 0.5, "b": np.array(n)},
     lambda n: {"a": n + 0.5, "b": n, "episode": {"r": n}},
     lambda n: {"c": n},
+    lambda n: {"a": n},
+    lambda n: {"a": np.float32(n + 0.5), "b": np.bool_(n % 2)},
+    lambda n: {"a": n + 0.5, "b": np.int64(n)},
+    lambda n: {"a": n + 0.5, "_b": n},
+    lambda n: {"a": n + 0.5, "final_obs": n},
 ]
 
 
@@ -71,7 +76,7 @@ def step(env):
 @given(
     plans=st.lists(
         st.tuples(
-            st.lists(st.sampled_from(USUAL * 12 + OTHERS), min_size=1, max_size=8),
+            st.lists(st.sampled_from(USUAL * 16 + OTHERS), min_size=1, max_size=8),
             st.sampled_from([1, 4, 99]),
         ),
         min_size=1,
@@ -81,16 +86,10 @@ def step(env):
     mode=st.sampled_from([AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED]),
     calls_between_reads=st.lists(st.sampled_from([1, 2, 7, 45]), min_size=1, max_size=3),
     loose_calls=st.sampled_from([1, 3, 40]),
-    values_per_block=st.sampled_from([1, 20, 2000]),
     state=st.sampled_from([None, lambda env: env.count]),
 )
-def test_every_info_comes_back_at_its_step(
-    plans, mode, calls_between_reads, loose_calls, values_per_block, state
-):
-    with (
-        patch.object(vector_steps, "_LOOSE_CALLS", loose_calls),
-        patch.object(vector_extras, "_VALUES_PER_BLOCK", values_per_block),
-    ):
+def test_every_info_comes_back_at_its_step(plans, mode, calls_between_reads, loose_calls, state):
+    with patch.object(vector_steps, "_LOOSE_CALLS", loose_calls):
         env = recorded(plans, mode, state=state)
         for calls in calls_between_reads:
             for _ in range(calls):
@@ -111,3 +110,34 @@ def test_once_their_keys_are_known_they_are_not_copied_one_by_one(mode):
     steps = env.inspector.episodes[1].to_dataframe()
     assert steps["info.b"].tolist() == list(range(1002, 1008))
     assert steps.dtypes[["info.a", "info.b"]].tolist() == [np.float64, np.int64]
+
+
+@pytest.mark.parametrize("first", OTHERS)
+@pytest.mark.parametrize("second", USUAL + OTHERS)
+def test_what_one_env_gives_changes_no_other_envs_info(first, second):
+    """Gymnasium gives a key's array the type of the first value, and casts the later ones."""
+    env = recorded([([second] * 4 + [first] * 4, 99), ([second], 99)])
+    for _ in range(10):
+        step(env)
+    assert [list(e.infos) for e in env.inspector.episodes] == [
+        own.told[0] for own in env.unwrapped.envs
+    ]
+
+
+def test_the_caller_may_change_the_merged_infos():
+    env = recorded([(USUAL, 99)] * 2)
+    for _ in range(5):
+        env.step(np.zeros(2, int))[4]["b"][:] = -1
+    assert [info["b"] for info in env.inspector.episodes[0].infos] == list(range(1, 7))
+
+
+def test_a_subclass_may_merge_in_its_own_way():
+    class Halving(SyncVectorEnv):
+        def _add_info(self, merged, info, index):
+            return super()._add_info(merged, {"half": info["b"] / 2}, index)
+
+    env = rlinspect.record(Halving([partial(Telling, USUAL, 99, 0)]))
+    env.reset()
+    for _ in range(5):
+        step(env)
+    assert list(env.inspector.episodes[0].infos) == env.unwrapped.envs[0].told[0]

@@ -148,7 +148,9 @@ class RunnerTap(Tap[RunnerLog]):
                 self._end_sample()
 
     def _after_exception(self) -> None:
-        """RLlib may not have replaced an episode that is over, and would then add steps to it."""
+        # A step that raised may have left some.
+        self._infos(())
+        # RLlib may not have replaced an episode that is over, and would then add steps to it.
         if self._log.started and any(e and e.is_done for e in ongoing_episodes(self._runner)):
             self._cut()
             self._restart_log()

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.flat_infos import with_flat
 from ...capture.log import Cut, Position
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs, is_bare
-from ...capture.vector_extras import Extras, with_flat
+from ...capture.vector_extras import Extras
 from ...capture.vector_steps import OUTCOME_TYPES
 from ...model.columns import Array
 from ...model.copier import Copier
