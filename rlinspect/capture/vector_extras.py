@@ -10,7 +10,7 @@ import numpy as np
 
 from ..model.columns import Array, Columns, concat
 from ..model.packet import Block
-from ..model.rows import Row, columns_of_runs, runs_of
+from ..model.rows import Row, sparse_columns
 from .flat_infos import FlatInfos, Layout, with_flat
 
 # One call's, with a row for each env that has any.
@@ -65,9 +65,8 @@ class ExtrasLog:
         numbers = np.full(len(self._counts), len(calls))
         numbers[calls] = np.arange(len(calls))
         call, env = np.divmod(places, self._num_envs)
-        return Block.join([*blocks, Block({}, self._num_envs)]), numbers[
-            call
-        ] * self._num_envs + env
+        picks = numbers[call] * self._num_envs + env
+        return Block.join([*blocks, Block({}, self._num_envs)]), picks
 
     def _columns_of_rows(self, places: Array) -> Columns:
         if not self._rows:
@@ -78,4 +77,4 @@ class ExtrasLog:
         picks = numbers.take(places)
         filled = np.flatnonzero(picks >= 0)
         rows = [self._rows[number] for number in picks[filled].tolist()]
-        return columns_of_runs(runs_of(filled.tolist(), rows), len(places))
+        return sparse_columns(filled.tolist(), rows, len(places))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, compress, count, groupby
 from typing import Any, NamedTuple
 
@@ -28,8 +28,6 @@ from .values import SCALARS, exact_array, nest
 
 # One row before it becomes columns.
 Row = dict[Path, Any]
-# Rows with the same paths: those paths, the rows' numbers, and their leaves end to end.
-Run = tuple[Sequence[Path], list[int], list[Any]]
 
 
 class Encoded(NamedTuple):
@@ -61,26 +59,21 @@ def restored(leaf: Any) -> Any:
 
 def to_columns(rows: Sequence[Row | None]) -> Columns:
     """Turn rows made by a `Copier` into columns."""
-    runs = runs_of(list(compress(count(), rows)), list(filter(None, rows)))
-    return columns_of_runs(runs, len(rows))
+    return sparse_columns(list(compress(count(), rows)), list(filter(None, rows)), len(rows))
 
 
-def runs_of(numbers: list[int], rows: Sequence[Row]) -> Iterator[Run]:
+def sparse_columns(numbers: list[int], rows: Sequence[Row], length: int) -> Columns:
+    """Columns that have these rows at the rising `numbers`, and nothing in their other rows."""
+    found: dict[Path, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
     start = 0
     # Neighbours mostly have the same paths, and are then taken apart with no Python for each.
     for paths, alike in groupby(map(tuple, rows)):
         run = slice(start, start := start + len(list(alike)))
         # `zip` would hold an iterator for each row, and so bring on a full garbage collection.
-        yield paths, numbers[run], list(chain.from_iterable(map(dict.values, rows[run])))
-
-
-def columns_of_runs(runs: Iterable[Run], length: int) -> Columns:
-    """The runs' rows must be in order."""
-    found: dict[Path, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    for paths, numbers, items in runs:
+        items = list(chain.from_iterable(map(dict.values, rows[run])))
         for first, path in enumerate(paths):
             places, own = found[path]
-            places += numbers
+            places += numbers[run]
             own += items[first :: len(paths)]
     return {path: to_column(places, items, length) for path, (places, items) in found.items()}
 
