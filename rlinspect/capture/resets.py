@@ -26,8 +26,8 @@ Note = Callable[[int, BeforeReset], None]
 FROM_SUBPROCESS = "_rlinspect_reset"
 # The state of a PCG64, which is the generator that Gymnasium makes.
 _PACKED = struct.Struct("<16s16s?I")
-# Noting a step's resets together costs a third of what it does between the envs' own steps, but
-# takes a hook at every step. From this many envs on, that pays.
+# Noting a step's resets together costs half of what it does between the envs' own steps, but takes
+# a hook at every step. So it is done only from this many envs on.
 _MANY_ENVS = 32
 
 
