@@ -98,12 +98,13 @@ class RunnerTap(Tap[RunnerLog]):
         # These turn the infos that the env returned into the form that the log takes.
         self._infos: Callable[[Any], Any] = list
         self._step_infos: Callable[[Any], Any] = list
+        self._forget_infos: Callable[[], None] = lambda: None
         if self._runner.config.is_multi_agent:
             hear_resets(env.unwrapped, self._env_patches, self._note_reset, self._report)
         else:
             vector = users_vector(self._runner)
             infos = VectorInfos(vector, self._env_patches, self._copier, self._report)
-            self._infos = infos.take
+            self._infos, self._forget_infos = infos.take, infos.forget
             self._step_infos = (
                 infos.take_apart if isinstance(self._log, SingleAgentLog) else infos.take
             )
@@ -148,8 +149,7 @@ class RunnerTap(Tap[RunnerLog]):
                 self._end_sample()
 
     def _after_exception(self) -> None:
-        # A step that raised may have left some.
-        self._infos(())
+        self._forget_infos()
         # RLlib may not have replaced an episode that is over, and would then add steps to it.
         if self._log.started and any(e and e.is_done for e in ongoing_episodes(self._runner)):
             self._cut()
@@ -162,8 +162,7 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _around_reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._guard(self._end_log)
-        # A step that raised may have left some.
-        self._infos(())
+        self._forget_infos()
         try:
             result = reset(*args, **kwargs)
         except Exception as error:
