@@ -121,27 +121,33 @@ def hear_resets(vector: Any, patches: Patches, note: Note, report: Report) -> No
         patches.on_undo.append(partial(in_subprocesses, _unhook))
     elif hasattr(vector, "envs"):
         with guard:
-            _LocalResets(vector, note, guard).hook(patches)
+            _LocalResets(vector, patches, note, guard).hook()
 
 
 class _LocalResets:
     """The resets of a vector env's single envs, where those are in this process."""
 
-    def __init__(self, vector: Any, note: Note, guard: AbstractContextManager[None]) -> None:
-        self._vector, self._note, self._guard = vector, note, guard
-        self._independent = False
+    def __init__(
+        self, vector: Any, patches: Patches, note: Note, guard: AbstractContextManager[None]
+    ) -> None:
+        self._vector, self._patches, self._note, self._guard = vector, patches, note, guard
+        self._independent, self._each_hooked = True, False
         self._look_at_envs()
 
-    def hook(self, patches: Patches) -> None:
+    def hook(self) -> None:
         vector = self._vector
         foreseeable = type(vector) is SyncVectorEnv and autoreset_mode(vector) == "NextStep"
         if foreseeable and len(getattr(vector, "_autoreset_envs", ())) >= _MANY_ENVS:
             self._compare_generators()
-            patches.wrap(vector, "reset", self._around_any_call)
-            patches.wrap(vector, "step", self._around_step)
+            self._patches.wrap(vector, "reset", self._around_any_call)
+            self._patches.wrap(vector, "step", self._around_step)
         else:
-            for index, env in enumerate(self._envs):
-                patches.wrap(env, "reset", partial(self._around_env_reset, index))
+            self._hook_each_env()
+
+    def _hook_each_env(self) -> None:
+        self._each_hooked = True
+        for index, env in enumerate(self._envs):
+            self._patches.wrap(env, "reset", partial(self._around_env_reset, index))
 
     def _look_at_envs(self) -> None:
         self._envs = list(self._vector.envs)
@@ -168,9 +174,15 @@ class _LocalResets:
         return step(*args, **kwargs)
 
     def _around_any_call(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with self._guard:
-            if self._vector.envs != self._envs:
-                self._look_at_envs()
+        """Once the envs are seen to share a generator, each keeps a hook of its own."""
+        if not self._each_hooked:
+            with self._guard:
+                if self._vector.envs != self._envs:
+                    self._look_at_envs()
+                if not self._independent:
+                    self._hook_each_env()
+        if self._each_hooked:
+            return call(*args, **kwargs)
         try:
             hooked = first_call(self._envs, "reset", self._around_env_reset)
             with uninterrupted(), hooked, interruptible():

@@ -73,6 +73,21 @@ def test_many_envs_that_reset_in_one_step(shared):
     assert_starts_replay(env.inspector, env.inspector.episodes[resets._MANY_ENVS :])
 
 
+def test_many_envs_that_share_a_generator_keep_their_hooks_until_detached():
+    vector = SyncVectorEnv([partial(Dice, 2, np.random.default_rng(0))] * resets._MANY_ENVS)
+    env = rlinspect.record(vector)
+    env.reset()
+    play(env, 1)
+    hooks = [vars(own)["reset"] for own in vector.envs]
+    play(env, 4)
+    env.reset()
+    play(env, 1)
+    assert [vars(own)["reset"] for own in vector.envs] == hooks
+    assert_starts_replay(env.inspector, env.inspector.episodes[resets._MANY_ENVS :])
+    env.inspector.detach()
+    assert not any("reset" in vars(own) for own in (vector, *vector.envs))
+
+
 def test_one_of_many_envs_may_be_replaced():
     env = rlinspect.record(SyncVectorEnv([partial(Dice, 1)] * resets._MANY_ENVS))
     env.reset()
