@@ -32,13 +32,16 @@ _FINAL_OBS, _FINAL_INFO = (*INFO, "final_obs"), (*INFO, "final_info")
 class VectorInfos:
     """Call `take` after each reset and step of the vector env. A reset's row says how it was made."""
 
-    def __init__(self, env: Any, patches: Patches, copier: Copier, report: Report) -> None:
+    def __init__(
+        self, env: Any, patches: Patches, copier: Copier, report: Report, *, flat: bool = True
+    ) -> None:
+        """Turn `flat` off if steps go through `take`, which would only unpack their infos again."""
         self._copier, self._report = copier, report
         self._num_envs, self._merging = env.num_envs, False
         self._own: Extras = {}
         self._complete = is_bare(env)
         # A subclass may merge in its own way, or change the merged infos.
-        self._may_be_flat = type(env) in (SyncVectorEnv, AsyncVectorEnv)
+        self._may_be_flat = flat and type(env) in (SyncVectorEnv, AsyncVectorEnv)
         # An info is taken flat if it has just these keys and types, for merging leaves it exact.
         self._types: dict[str, type] = {}
         self._layout = Layout(self._num_envs, (), ())

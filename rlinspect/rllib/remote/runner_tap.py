@@ -102,12 +102,10 @@ class RunnerTap(Tap[RunnerLog]):
         if self._runner.config.is_multi_agent:
             hear_resets(env.unwrapped, self._env_patches, self._note_reset, self._report)
         else:
-            vector = users_vector(self._runner)
-            infos = VectorInfos(vector, self._env_patches, self._copier, self._report)
+            vector, flat = users_vector(self._runner), isinstance(self._log, SingleAgentLog)
+            infos = VectorInfos(vector, self._env_patches, self._copier, self._report, flat=flat)
             self._infos, self._forget_infos = infos.take, infos.forget
-            self._step_infos = (
-                infos.take_apart if isinstance(self._log, SingleAgentLog) else infos.take
-            )
+            self._step_infos = infos.take_apart if flat else infos.take
             if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped)):
                 self._report.notice(
                     "autoreset",
