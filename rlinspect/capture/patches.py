@@ -36,7 +36,7 @@ class Patches:
 
     def __init__(self) -> None:
         self._made: list[tuple[Any, str, _Wrapper]] = []
-        # These take out the hooks that are in other processes.
+        # These take out the hooks that are kept elsewhere, such as in other processes.
         self.on_undo: list[Callable[[], None]] = []
 
     def wrap(self, target: Any, name: str, around: Callable[..., Any]) -> None:

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -104,8 +105,11 @@ def set_generator(env: Any, bits: np.random.PCG64) -> None:
         simulator.np_random = np.random.Generator(bits)
 
 
-def hear_resets(vector: Any, patches: Patches, note: Note, report: Report) -> None:
-    """Tell `note` before each single env's reset. A subprocess tells it through the info."""
+def hear_resets(vector: Any, patches: Patches, note: Note, report: Report) -> Callable[[], None]:
+    """Tell `note` before each single env's reset. A subprocess tells it through the info.
+
+    Call the result before each reset and step, since the user may replace a single env.
+    """
     guard = report.guarded("resets", "A reset could not be noted, so its episode has no branches.")
 
     def in_subprocesses(function: Callable[[Any], None]) -> None:
@@ -121,7 +125,10 @@ def hear_resets(vector: Any, patches: Patches, note: Note, report: Report) -> No
         patches.on_undo.append(partial(in_subprocesses, _unhook))
     elif hasattr(vector, "envs"):
         with guard:
-            _LocalResets(vector, patches, note, guard).hook()
+            resets = _LocalResets(vector, patches, note, guard)
+            resets.hook()
+            return resets.follow_envs
+    return lambda: None
 
 
 class _LocalResets:
@@ -132,6 +139,8 @@ class _LocalResets:
     ) -> None:
         self._vector, self._patches, self._note, self._guard = vector, patches, note, guard
         self._independent, self._each_hooked = True, False
+        self._env_patches = Patches()
+        patches.on_undo.append(self._env_patches.undo)
         self._look_at_envs()
 
     def hook(self) -> None:
@@ -144,10 +153,21 @@ class _LocalResets:
         else:
             self._hook_each_env()
 
+    def follow_envs(self) -> None:
+        if self._each_hooked and self._envs_changed():
+            with self._guard:
+                self._hook_each_env()
+
+    def _envs_changed(self) -> bool:
+        return any(map(is_not, self._vector.envs, self._envs))
+
     def _hook_each_env(self) -> None:
-        self._each_hooked = True
-        for index, env in enumerate(self._envs):
-            self._patches.wrap(env, "reset", partial(self._around_env_reset, index))
+        with uninterrupted():
+            self._each_hooked = True
+            self._env_patches.undo()
+            self._look_at_envs()
+            for index, env in enumerate(self._envs):
+                self._env_patches.wrap(env, "reset", partial(self._around_env_reset, index))
 
     def _look_at_envs(self) -> None:
         self._envs = list(self._vector.envs)
@@ -166,7 +186,7 @@ class _LocalResets:
 
     def _around_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """If no env draws from another's generator, a step's resets can be noted ahead of it."""
-        if not self._independent or self._vector.envs != self._envs:
+        if not self._independent or self._envs_changed():
             return self._around_any_call(step, *args, **kwargs)
         with self._guard:
             for index in self._vector._autoreset_envs.nonzero()[0].tolist():
@@ -177,7 +197,7 @@ class _LocalResets:
         """Once the envs are seen to share a generator, each keeps a hook of its own."""
         if not self._each_hooked:
             with self._guard:
-                if self._vector.envs != self._envs:
+                if self._envs_changed():
                     self._look_at_envs()
                 if not self._independent:
                     self._hook_each_env()

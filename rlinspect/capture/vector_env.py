@@ -57,6 +57,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
 
     def _before_reset(self, arguments: Mapping[str, Any]) -> None:
         self._infos.forget()
+        self._infos.follow_envs()
         mask = (arguments.get("options") or {}).get("reset_mask")
         self._reset = np.ones(len(self._ids), bool) if mask is None else to_numpy(mask).astype(bool)
 
@@ -66,6 +67,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
 
     def _before_step(self, actions: Any) -> None:
         self._infos.forget()
+        self._infos.follow_envs()
         self._actions = _copied(self._action_space, actions)
 
     def _after_step(self, answer: Any) -> None:

@@ -50,9 +50,11 @@ class VectorInfos:
         self._flags = bytearray(self._num_envs)
         # The types of the latest info that was not flat.
         self._other_types: dict[str, type] = {}
+        # To be called before each reset and step.
+        self.follow_envs: Callable[[], None] = lambda: None
         if has_sub_envs(env.unwrapped):
             patches.wrap(env.unwrapped, "_add_info", self._around_add_info)
-            hear_resets(env.unwrapped, patches, self._note_reset, report)
+            self.follow_envs = hear_resets(env.unwrapped, patches, self._note_reset, report)
 
     def take(self, returned: Any) -> Extras:
         """`returned` are the infos that the env's caller got."""

@@ -1,5 +1,7 @@
 """Each episode of a vector env keeps its generator as it was just before the reset."""
 
+import gc
+import weakref
 from functools import partial
 from unittest.mock import patch
 
@@ -88,10 +90,43 @@ def test_many_envs_that_share_a_generator_keep_their_hooks_until_detached():
     assert not any("reset" in vars(own) for own in (vector, *vector.envs))
 
 
-def test_one_of_many_envs_may_be_replaced():
-    env = rlinspect.record(SyncVectorEnv([partial(Dice, 1)] * resets._MANY_ENVS))
+class EqualDice(Dice):
+    """Compares by value, as an env that is a dataclass does."""
+
+    __hash__ = None
+
+    def __eq__(self, other):
+        return np.ones(2, bool) if self.length == 2 else True
+
+
+@pytest.mark.parametrize("count", [2, resets._MANY_ENVS])
+@pytest.mark.parametrize("shared", [None, np.random.default_rng(0)], ids=["own", "shared"])
+@pytest.mark.parametrize("kind", [Dice, EqualDice])
+@pytest.mark.parametrize("length", [1, 2])
+def test_an_env_may_be_replaced(count, shared, kind, length):
+    vector = SyncVectorEnv([partial(kind, length, shared)] * count)
+    env = rlinspect.record(vector)
+    env.reset()
+    play(env, length)
+    replaced = weakref.ref(vector.envs[1])
+    vector.envs[1] = kind(length)
+    play(env, length + 1)
+    vector.envs[1] = kind(length)
+    env.reset()
+    play(env, length)
+    assert_starts_replay(env.inspector, env.inspector.episodes.filter("env_index == 1")[1:])
+    gc.collect()
+    assert replaced() is None
+    env.inspector.detach()
+    assert not any("reset" in vars(own) for own in (vector, *vector.envs))
+
+
+@pytest.mark.parametrize("count", [2, resets._MANY_ENVS])
+def test_envs_may_change_places(count):
+    vector = SyncVectorEnv([partial(Dice, 1)] * count)
+    env = rlinspect.record(vector)
     env.reset()
     play(env, 1)
-    env.unwrapped.envs[5] = Dice(1)
-    play(env, 4)
-    assert_starts_replay(env.inspector, env.inspector.episodes.filter("env_index == 5"))
+    vector.envs = vector.envs[::-1]
+    play(env, 2)
+    assert_starts_replay(env.inspector, env.inspector.episodes.filter("env_index < 2"))

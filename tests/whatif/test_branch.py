@@ -109,6 +109,13 @@ def test_an_env_that_resets_itself_replays():
     as_it_was(env.inspector, env.inspector.episodes[1], 4)
 
 
+def with_a_new_env_for_each_episode(config, kind):
+    def replace_env(*, env, env_index, **_):
+        env.unwrapped.envs[env_index] = kind()
+
+    return config.callbacks(on_episode_end=replace_env)
+
+
 RUNS = {
     "three envs": lambda: ppo(Drift, num_envs_per_env_runner=3, batch=90),
     "many envs": lambda: ppo(Drift, num_envs_per_env_runner=32, batch=416),
@@ -119,6 +126,8 @@ RUNS = {
         gym_env_vectorize_mode=gym.VectorizeMode.ASYNC,
     ).training(train_batch_size_per_learner=200),
     "turns": lambda: per_agent(ppo(Tug, {"turns": True}, num_envs_per_env_runner=2), "ab"),
+    "replaced envs": lambda: with_a_new_env_for_each_episode(ppo(Drift, batch=60), Drift),
+    "replaced together": lambda: with_a_new_env_for_each_episode(per_agent(ppo(Tug), "ab"), Tug),
     "old": lambda: old_ppo(Drift, num_envs_per_env_runner=2),
     "old together": lambda: per_agent(old_ppo(Tug), "ab"),
 }

@@ -100,11 +100,14 @@ class RunnerTap(Tap[RunnerLog]):
         self._step_infos: Callable[[Any], Any] = list
         self._forget_infos: Callable[[], None] = lambda: None
         if self._runner.config.is_multi_agent:
-            hear_resets(env.unwrapped, self._env_patches, self._note_reset, self._report)
+            self._follow_envs = hear_resets(
+                env.unwrapped, self._env_patches, self._note_reset, self._report
+            )
         else:
             vector, flat = users_vector(self._runner), isinstance(self._log, SingleAgentLog)
             infos = VectorInfos(vector, self._env_patches, self._copier, self._report, flat=flat)
             self._infos, self._forget_infos = infos.take, infos.forget
+            self._follow_envs = infos.follow_envs
             self._step_infos = infos.take_apart if flat else infos.take
             if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped)):
                 self._report.notice(
@@ -161,6 +164,7 @@ class RunnerTap(Tap[RunnerLog]):
     def _around_reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._guard(self._end_log)
         self._forget_infos()
+        self._guard(self._follow_envs)
         try:
             result = reset(*args, **kwargs)
         except Exception as error:
@@ -174,6 +178,7 @@ class RunnerTap(Tap[RunnerLog]):
         log: RunnerLog | None = self._log
         try:
             assert log is not None
+            self._follow_envs()
             if self._copier.nbytes > self._max_log_bytes:
                 self._spill()
             if not log.started:
