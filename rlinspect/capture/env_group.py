@@ -51,6 +51,12 @@ class EnvGroup:
         self._members.add(recorder)
         self.note(recorder, share_used=1)
 
+    def remove(self, recorder: Recorder[Any]) -> None:
+        with uninterrupted(), self._lock:
+            self._members.discard(recorder)
+            self._active.pop(recorder, None)
+            recorder.remove().move_to(self._sink)
+
     def twin(self, env_index: int) -> Any:
         """Another env like the one with this index, or None."""
         twins = (member.twin(env_index) for member in list(self._members))
@@ -97,5 +103,5 @@ class EnvGroup:
                 self.closed = True
                 self.catch_up()
                 for recorder in list(self._members):
-                    recorder.remove().move_to(self._sink)
+                    self.remove(recorder)
                 self._sink.take(IterationEnded(self.iteration))

@@ -67,8 +67,6 @@ class EnvRecorder(Recorder[AnyLog]):
         self.configure(replace(self._settings, options=options))
 
     def reset(self, arguments: Mapping[str, Any]) -> Any:
-        if self.group.closed:
-            return self._env.reset(**arguments)
         self._record(self._before_reset, arguments)
         try:
             answer = self._env.reset(**arguments)
@@ -86,8 +84,6 @@ class EnvRecorder(Recorder[AnyLog]):
         return answer
 
     def step(self, action: Any) -> Any:
-        if self.group.closed:
-            return self._env.step(action)
         self.group.count_call()
         self._record(self._before_step, action)
         try:
@@ -108,6 +104,12 @@ class EnvRecorder(Recorder[AnyLog]):
         if not self.group.closed:
             self._closed = self._unanswered = self._news = True
             self.group.note_closed(self)
+
+    def leave(self) -> None:
+        """Another recorder takes over, so this one's running episodes are abandoned."""
+        with self._lock:
+            self._guard(self._end_log)
+        self.group.remove(self)
 
     def remove(self) -> Events:
         events = super().remove()

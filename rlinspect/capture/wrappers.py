@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import gymnasium as gym
 
+from ..interrupts import uninterrupted
 from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
 from .options import Options
@@ -24,10 +25,33 @@ class Recorded:
         self.inspector = inspector
         self._recorder = self.recorder_class(env, group, options)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Any wrapper steps whatever its `env` is, and some code puts a wrapper in that way.
+        if name == "env" and "_recorder" in vars(self) and value is not self.env:
+            self._record_instead(value)
+        super().__setattr__(name, value)
+
+    def _record_instead(self, env: Any) -> None:
+        group, options = self._recorder.group, self._recorder.options
+        if group.closed:
+            return
+        with uninterrupted():
+            self._recorder.leave()
+            try:
+                self._recorder = self.recorder_class(env, group, options)
+            except Exception:
+                self._recorder = self.recorder_class(self.env, group, options)
+                raise
+
     def reset(self, seed: Any = None, options: Any = None, **more: Any) -> Any:
-        return self._recorder.reset({"seed": seed, "options": options, **more})
+        arguments = {"seed": seed, "options": options, **more}
+        if self._recorder.group.closed:
+            return self.env.reset(**arguments)
+        return self._recorder.reset(arguments)
 
     def step(self, action: Any) -> Any:
+        if self._recorder.group.closed:
+            return self.env.step(action)
         return self._recorder.step(action)
 
     def close(self, **arguments: Any) -> Any:

@@ -71,3 +71,39 @@ def test_what_cannot_be_recorded_is_refused_with_the_cure(env, options, message)
 def test_calls_that_need_an_algorithm_say_so():
     with pytest.raises(rlinspect.DetachedError, match="it records an env"):
         rlinspect.record(gym.make("CartPole-v1")).inspector.train(1)
+
+
+def test_the_wrapper_steps_and_records_an_env_that_is_assigned_to_it():
+    env = rlinspect.record(first := Ledger())
+    ins = env.inspector
+    env.reset(), env.step(0)
+    env.env = gym.wrappers.TimeLimit(second := Ledger(), 2)
+    env.reset()
+    assert [env.step(0)[3] for _ in range(2)] == [False, True]
+    assert [(len(e), e.status) for e in ins.episodes] == [(1, "abandoned"), (2, "truncated")]
+    assert [e.observations[0, 0] for e in ins.episodes] == [first.uid, second.uid]
+    ins.detach()
+    env.env = third = Ledger()
+    assert env.reset()[0][0] == env.step(0)[0][0] == third.uid
+
+
+@pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
+def test_a_wrapper_may_be_put_inside_a_recorded_vector_env(kind):
+    env = rlinspect.record(vector := kind([lambda: gym.make("CartPole-v1")] * 2))
+    env.env = gym.wrappers.vector.TransformReward(vector, lambda rewards: rewards * 3)
+    env.reset()
+    assert env.step(np.zeros(2, int))[1].tolist() == [3, 3]
+    assert [e.rewards.tolist() for e in env.inspector.episodes] == [[3], [3]]
+    (branch,) = env.inspector.branch(env.inspector.episodes[0], 0, [0], policy=lambda _: 0)
+    np.testing.assert_array_equal(branch.observations[:2], env.inspector.episodes[0].observations)
+    env.inspector.detach()
+    assert "_add_info" not in vars(vector)
+    env.close()
+
+
+def test_an_assigned_env_that_cannot_be_recorded_is_refused_and_the_first_stays():
+    env = rlinspect.record(gym.vector.SyncVectorEnv([Ledger]), state=lambda env: env.t)
+    with pytest.raises(rlinspect.UnsupportedError, match="state"):
+        env.env = gym.make_vec("CartPole-v1", 1, "vector_entry_point")
+    env.reset(), env.step(np.zeros(1, int))
+    assert env.inspector.episodes[0].infos == [{"cost": 0}, {"cost": 1}]
