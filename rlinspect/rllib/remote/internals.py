@@ -119,6 +119,12 @@ def ongoing_episodes(runner: Any) -> list[Any]:
     return getattr(runner, "_ongoing_episodes", None) or runner._episodes
 
 
+def awaits_reset(runner: Any) -> bool:
+    """RLlib makes new episodes just before it resets a runner's env."""
+    episodes = ongoing_episodes(runner) if has_started(runner) else []
+    return not any(episode is not None and episode.is_reset for episode in episodes)
+
+
 def missing_episodes(runner: Any) -> list[str]:
     """Some versions of Ray make the list only in the first sample."""
     lacks = has_started(runner) and not {"_ongoing_episodes", "_episodes"} & set(vars(runner))

@@ -21,6 +21,9 @@ class RunnerLog(Log):
         # False until the log knows what each env is showing.
         self.started = False
 
+    def note_wrappers(self) -> None:
+        """The same vector env has other wrappers from now on."""
+
     @abstractmethod
     def begin(self, observations: Any, infos: Any) -> None:
         """Start from a reset of all envs."""

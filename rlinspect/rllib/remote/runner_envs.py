@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import VectorWrapper
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from ...capture.options import Options
@@ -24,6 +25,14 @@ def vector_of(runner: Any) -> Any:
 def users_vector(runner: Any) -> Any:
     """A single-agent runner's env without RLlib's own wrapper, which is the outermost."""
     return getattr(runner.env, "env", runner.env)
+
+
+def env_layers(runner: Any) -> list[Any]:
+    """A new stack runner's env, and each vector env inside it."""
+    layers = [runner.env]
+    while isinstance(layers[-1], VectorWrapper):
+        layers.append(layers[-1].env)
+    return layers
 
 
 def objection(runner: Any, options: Options, phase: str) -> str | None:

@@ -7,6 +7,8 @@ and the model's view are taken from them.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from operator import is_not
 from typing import Any
 
 from ...capture.crashes import who_raised
@@ -19,11 +21,11 @@ from ...interrupts import interruptible, uninterrupted
 from ...model.events import Dropped
 from ...model.outbox import Events
 from ...model.packet import Packet
-from .internals import ongoing_episodes
+from .internals import awaits_reset, ongoing_episodes
 from .log import RunnerLog
 from .multi_agent import MultiAgentLog
 from .pipelines import Overheard, Overhearing, Shortcuts
-from .runner_envs import users_vector
+from .runner_envs import env_layers, users_vector
 from .same_step import SameStepLog
 from .single_agent import SingleAgentLog
 from .tap import Tap
@@ -36,6 +38,17 @@ _MISREAD = {
     "Disabled": "never resets it, and takes the step after an episode's end for a reset. So does "
     "the recording",
 }
+
+_REPLACED_IN_SAMPLE = (
+    "A runner's vector env, or a wrapper of it, was replaced in the middle of a sample. The rest "
+    "of that sample is missing from the recording, or is not as RLlib got it. Replace it between "
+    "samples, such as in on_train_result."
+)
+_DISTURBED = (
+    "Code other than RLlib's has reset, stepped or replaced a runner's env. RLlib does not know, so "
+    "its running episodes go on from another state, and so do the recorded ones. To try an env out, "
+    "make one of your own. To start afresh, call the runner's make_env()."
+)
 
 
 class RunnerTap(Tap[RunnerLog]):
@@ -55,6 +68,10 @@ class RunnerTap(Tap[RunnerLog]):
         super().__init__(runner, settings)
         self._overheard: Any = Overheard(None)
         self._noted_infos: TrueInfos | None = None
+        # A `sample` of the user's own may step the env without ever calling `_sample`.
+        self._between_samples = type(runner).sample.__module__.startswith("ray.rllib.")
+        # Whether the env is no longer where RLlib left it.
+        self._disturbed = False
         self._patches.wrap(runner, "_sample", self._around_sample)
         self._patches.wrap(runner, "make_env", self._around_make_env)
         self._hook_env()
@@ -74,12 +91,20 @@ class RunnerTap(Tap[RunnerLog]):
         log.take_shortcuts(self._shortcuts)
         return log
 
-    def _look_for_shortcuts(self) -> None:
-        """The runner's pipelines may have been changed since the last sample."""
+    def _before_sample(self) -> None:
+        """The runner's env and pipelines may have been changed since the last sample."""
+        self._follow_env()
+        self._forget_infos()
         self._shortcuts = Shortcuts()
         if isinstance(self._log, SingleAgentLog):
             self._shortcuts = Shortcuts.of(self._runner)
             self._log.take_shortcuts(self._shortcuts)
+
+    def _after_sample(self) -> None:
+        self._follow_env(in_sample=True)
+        if self._disturbed:
+            self._disturbed = False
+            self._report.notice("disturbed-env", _DISTURBED)
 
     def _episode_id_of(self, env_index: int) -> str:
         return ongoing_episodes(self._runner)[env_index].id_
@@ -89,10 +114,29 @@ class RunnerTap(Tap[RunnerLog]):
             self._noted_infos.note(packet, observations=self._settings.options.true_observations)
 
     def _hook_env(self) -> None:
-        env = self._runner.env
-        self._env_patches.undo()
-        self._envs = SubEnvs(env.unwrapped)
+        self._vector = self._runner.env.unwrapped
+        self._envs = SubEnvs(self._vector)
         self._restart_log()
+        self._hook_calls()
+
+    def _follow_env(self, in_sample: bool = False) -> None:
+        """The user may give the runner another env, or other wrappers, without `make_env`."""
+        if not any(map(is_not, env_layers(self._runner), self._layers)):
+            return
+        self._cut()
+        if in_sample:
+            self._report.notice("replaced-env", _REPLACED_IN_SAMPLE)
+            self._hook_env()
+        elif self._runner.env.unwrapped is self._vector:
+            self._log.note_wrappers()
+            self._hook_calls()
+        else:
+            self._disturbed = True
+            self._hook_env()
+
+    def _hook_calls(self) -> None:
+        env, self._layers = self._runner.env, env_layers(self._runner)
+        self._env_patches.undo()
         self._env_patches.wrap(env, "reset", self._around_reset)
         self._env_patches.wrap(env, "step", self._around_step)
         # These turn the infos that the env returned into the form that the log takes.
@@ -100,14 +144,17 @@ class RunnerTap(Tap[RunnerLog]):
         self._step_infos: Callable[[Any], Any] = list
         self._forget_infos: Callable[[], None] = lambda: None
         if self._runner.config.is_multi_agent:
-            self._follow_envs = hear_resets(
+            self._follow_sub_envs = hear_resets(
                 env.unwrapped, self._env_patches, self._note_reset, self._report
             )
         else:
             vector, flat = users_vector(self._runner), isinstance(self._log, SingleAgentLog)
             infos = VectorInfos(vector, self._env_patches, self._copier, self._report, flat=flat)
             self._infos, self._forget_infos = infos.take, infos.forget
-            self._follow_envs = infos.follow_envs
+            self._follow_sub_envs = infos.follow_envs
+            # This is the env that callbacks get. A user's wrapper may have its reasons to reset it.
+            if vector is self._vector:
+                self._env_patches.wrap(vector, "reset", self._around_inner_reset)
             self._step_infos = infos.take_apart if flat else infos.take
             if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped)):
                 self._report.notice(
@@ -131,20 +178,23 @@ class RunnerTap(Tap[RunnerLog]):
             runner = self._runner
             wanted = self._settings.options.true_infos and self._settings.phase == "train"
             self._noted_infos = (self._noted_infos or TrueInfos()) if wanted else None
+            self._between_samples = False
             try:
                 with self._lock:
-                    self._guard(self._look_for_shortcuts)
+                    self._guard(self._before_sample)
                     by_batch = self._shortcuts.by_batch
                     with Overhearing(runner, by_batch=by_batch) as self._overheard, interruptible():
                         episodes = sample(*args, **kwargs)
                     if self._noted_infos and self._guard(self._cut):
                         self._guard(self._noted_infos.write, episodes, ongoing_episodes(runner))
+                    self._guard(self._after_sample)
                 return episodes
             except BaseException as error:
                 self._sample_raised(error)
                 self._guard(self._after_exception)
                 raise
             finally:
+                self._between_samples = True
                 if runner._needs_initial_reset:
                     self._guard(self._cut, True)
                 self._end_sample()
@@ -161,10 +211,30 @@ class RunnerTap(Tap[RunnerLog]):
         reset = in_reset or actions is None
         self._note_crash(error, {i: None if reset else of_env(actions, i) for i in indexes})
 
+    def _unrecorded(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """A call that is not RLlib's has no place in the episodes, which have its ids and `t`."""
+        self._disturbed = True
+        try:
+            return call(*args, **kwargs)
+        finally:
+            self._forget_infos()
+
+    def _is_rllibs_reset(self) -> bool:
+        with self._report.guarded("resets", "A runner's episodes could not be read at a reset."):
+            return awaits_reset(self._runner)
+        return True
+
+    def _around_inner_reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        call = reset if self._is_rllibs_reset() else partial(self._unrecorded, reset)
+        return call(*args, **kwargs)
+
     def _around_reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not self._is_rllibs_reset():
+            return self._unrecorded(reset, *args, **kwargs)
+        self._disturbed = False
         self._guard(self._end_log)
         self._forget_infos()
-        self._guard(self._follow_envs)
+        self._guard(self._follow_sub_envs)
         try:
             result = reset(*args, **kwargs)
         except Exception as error:
@@ -174,11 +244,13 @@ class RunnerTap(Tap[RunnerLog]):
         return result
 
     def _around_step(self, step: Callable[[Any], Any], actions: Any) -> Any:
+        if self._between_samples:
+            return self._unrecorded(step, actions)
         # This runs at every step, so it spells out what `_guard` would do.
         log: RunnerLog | None = self._log
         try:
             assert log is not None
-            self._follow_envs()
+            self._follow_sub_envs()
             if self._copier.nbytes > self._max_log_bytes:
                 self._spill()
             if not log.started:

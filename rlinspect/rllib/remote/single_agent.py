@@ -31,9 +31,12 @@ class SingleAgentLog(RunnerLog):
     def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
         super().__init__(runner, copier, probe, envs)
         self._steps = ModuleSteps(copier, runner.env.num_envs)
-        # The rewards and flags of Gymnasium's own vector envs always have the same types.
-        self._typed_outcomes = is_bare(users_vector(runner))
         self._shortcuts = Shortcuts()
+        self.note_wrappers()
+
+    def note_wrappers(self) -> None:
+        # The rewards and flags of Gymnasium's own vector envs always have the same types.
+        self._typed_outcomes = is_bare(users_vector(self._runner))
 
     def take_shortcuts(self, shortcuts: Shortcuts) -> None:
         """From the next step on."""
