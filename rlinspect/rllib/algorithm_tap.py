@@ -29,6 +29,8 @@ _BRIEF_POLL_SECONDS = 3.0
 # The end of a train step waits this long for a busy runner, and a read waits for the rest.
 _TRAINING_PATIENCE = 2.0
 _READING_PATIENCE = 60.0
+# The algorithm's attributes whose objects carry the hooks.
+_HOOKED_PARTS = ("env_runner_group", "eval_env_runner_group", "learner_group")
 
 
 class AlgorithmTap:
@@ -54,6 +56,7 @@ class AlgorithmTap:
         # Runners and learners hold something that they have not been asked for.
         self._behind = False
         self._last_poll = 0.0
+        self._parts = {name: getattr(algo, name) for name in _HOOKED_PARTS}
         groups = {"train": algo.env_runner_group, "eval": algo.eval_env_runner_group}
         self._runners = {
             role: Runners(group, role, sink, self.report)
@@ -197,8 +200,18 @@ class AlgorithmTap:
     def _collect(self, timeout: float) -> None:
         with self.guarded():
             self._sink.take(ModuleSettings(settings_of(self.algo)))
+            self._warn_of_replaced_parts()
         for group in self._groups:
             group.collect(timeout)
+
+    def _warn_of_replaced_parts(self) -> None:
+        if names := [n for n, part in self._parts.items() if getattr(self.algo, n) is not part]:
+            self.report.notice(
+                f"replaced:{names}",
+                f"The algorithm has a new {' and a new '.join(names)}, as after algo.setup(). What "
+                "is new is not recorded, and may lack your batch columns and reward function. Call "
+                "ins.detach(), then rlinspect.attach(algo), to work on it.",
+            )
 
     def _around_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with uninterrupted(), self.iterating(self.algo.iteration + 1):

@@ -279,3 +279,24 @@ def test_an_old_stack_worker_killed_in_a_sample_and_while_idle(build, tmp_path):
     rows = ins.batches[-1].to_dataframe()
     held = ins.episodes[list(rows["episode_id"].unique())].to_dataframe()
     assert set(held["obs[0]"]) == set(rows["obs[0]"])
+
+
+@pytest.mark.parametrize(
+    ("make", "named"),
+    [(ppo, "env_runner_group and a new learner_group,"), (old_ppo, "env_runner_group,")],
+)
+def test_an_algorithm_that_is_set_up_again_is_told_of_and_can_be_attached_anew(build, make, named):
+    first = rlinspect.attach(algo := build(make(Ledger)))
+    algo.train()
+    held = len(first.episodes.to_dataframe())
+    assert not first.status.notices
+    algo.setup(algo.config)
+    algo.train()
+    (notice,) = first.status.notices
+    assert named in notice
+    first.detach()
+    second = rlinspect.attach(algo)
+    algo.train()
+    assert len(first.episodes.to_dataframe()) == held
+    assert set(second.episodes.to_dataframe()["obs[0]"]) == set(env_log(second)["uid"])
+    assert (len(second.batches), second.status.notices) == (1, [])

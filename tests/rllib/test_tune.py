@@ -142,3 +142,4 @@ def test_trials_on_a_reused_actor_are_recorded_each_with_its_own_space(ray_clust
         assert (mine["obs[0]"].abs().max() > 1) == (result.config["env_config"]["bound"] == 9)
     assert len(ins.batches) == 4
     assert "outside-space" not in ins.check()
+    assert not ins.status.notices
