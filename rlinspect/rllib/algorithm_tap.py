@@ -19,6 +19,7 @@ from ..model.report import Report
 from ..tracebacks import failure_text
 from .gap import Gap
 from .learners import Learners
+from .remote.internals import local_learner
 from .run_settings import as_json, facts_of, metrics_of, settings_of
 from .runners import Runners
 
@@ -29,8 +30,6 @@ _BRIEF_POLL_SECONDS = 3.0
 # The end of a train step waits this long for a busy runner, and a read waits for the rest.
 _TRAINING_PATIENCE = 2.0
 _READING_PATIENCE = 60.0
-# The algorithm's attributes whose objects carry the hooks.
-_HOOKED_PARTS = ("env_runner_group", "eval_env_runner_group", "learner_group")
 
 
 class AlgorithmTap:
@@ -56,7 +55,7 @@ class AlgorithmTap:
         # Runners and learners hold something that they have not been asked for.
         self._behind = False
         self._last_poll = 0.0
-        self._parts = {name: getattr(algo, name) for name in _HOOKED_PARTS}
+        self._parts = _hooked_parts(algo)
         groups = {"train": algo.env_runner_group, "eval": algo.eval_env_runner_group}
         self._runners = {
             role: Runners(group, role, sink, self.report)
@@ -205,7 +204,8 @@ class AlgorithmTap:
             group.collect(timeout)
 
     def _warn_of_replaced_parts(self) -> None:
-        if names := [n for n, part in self._parts.items() if getattr(self.algo, n) is not part]:
+        parts = _hooked_parts(self.algo)
+        if names := [name for name, part in parts.items() if part is not self._parts[name]]:
             self.report.notice(
                 f"replaced:{names}",
                 f"The algorithm has a new {' and a new '.join(names)}, as after algo.setup(). What "
@@ -273,3 +273,11 @@ class AlgorithmTap:
     def _around_cleanup(self, cleanup: Callable[[], None]) -> None:
         self.close()
         cleanup()
+
+
+def _hooked_parts(algo: Any) -> dict[str, Any]:
+    return {
+        "env_runner_group": algo.env_runner_group,
+        "eval_env_runner_group": algo.eval_env_runner_group,
+        "learner": local_learner(algo) or algo.learner_group,
+    }

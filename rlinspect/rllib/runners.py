@@ -96,6 +96,8 @@ class Runners:
     def collect(self, patience: float) -> None:
         for index, answer in self._mailbox.answers(patience):
             self._receive(index, answer)
+        for index in self._tapped.difference(self._mailbox.indexes(healthy=False)):
+            self._lost(index)
         # RLlib waits a minute before it restarts a runner that raised, and the job may not last.
         healthy = self._mailbox.indexes()
         self._claim([i for i in self._tapped if i not in healthy or self._mailbox.unanswered(i)])
@@ -131,13 +133,20 @@ class Runners:
                 left_behind.claim(key).move_to(self._sink)
 
     def _lost(self, index: int) -> None:
-        if index in self._tapped:
+        if index not in self._tapped:
+            return
+        self._tapped.remove(index)
+        source, iteration = self._settings_for(index).source, self._settings[2]
+        if index in self._mailbox.indexes(healthy=False):
             self._claim([index])
-            self._tapped.remove(index)
-            source, iteration = self._settings_for(index).source, self._settings[2]
-            self._sink.take(Abandoned(source))
-            self._report.notice(
-                f"gap:{source}:{iteration}",
+            text = (
                 f"The recording has a gap near iteration {iteration}: {source} died, and the steps "
-                "it had not yet sent are lost. Recording resumes when RLlib restarts it.",
+                "it had not yet sent are lost. Recording resumes when RLlib restarts it."
             )
+        else:
+            text = (
+                f"Near iteration {iteration}, {source} was taken out of its group. Any steps that "
+                "it had not yet sent are lost."
+            )
+        self._sink.take(Abandoned(source))
+        self._report.notice(f"gap:{source}:{iteration}", text)

@@ -1,5 +1,7 @@
 """A runner whose env is replaced, wrapped, reset or stepped by the user's code."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
@@ -169,3 +171,14 @@ def test_a_reset_by_hand_does_no_harm_if_rllib_resets_after_it(algo):
         runner.sample(num_timesteps=20, force_reset=True)
     assert_matches_log(ins.episodes.to_dataframe(), logs_of(runner.env.unwrapped.envs))
     assert not ins.status.notices
+
+
+def test_an_overwritten_step_is_told_of_and_hooked_again(algo):
+    ins, env = rlinspect.attach(algo), algo.env_runner.env
+    env.step = own = partial(type(env).step, env)
+    with pytest.warns(rlinspect.RLInspectWarning, match="step method was overwritten"):
+        algo.train()
+    algo.train()
+    assert len(ins.episodes.to_dataframe().query("iteration == 2")) == 60
+    ins.detach()
+    assert env.step is own

@@ -283,7 +283,7 @@ def test_an_old_stack_worker_killed_in_a_sample_and_while_idle(build, tmp_path):
 
 @pytest.mark.parametrize(
     ("make", "named"),
-    [(ppo, "env_runner_group and a new learner_group,"), (old_ppo, "env_runner_group,")],
+    [(ppo, "env_runner_group and a new learner,"), (old_ppo, "env_runner_group,")],
 )
 def test_an_algorithm_that_is_set_up_again_is_told_of_and_can_be_attached_anew(build, make, named):
     first = rlinspect.attach(algo := build(make(Ledger)))
@@ -300,3 +300,16 @@ def test_an_algorithm_that_is_set_up_again_is_told_of_and_can_be_attached_anew(b
     assert len(first.episodes.to_dataframe()) == held
     assert set(second.episodes.to_dataframe()["obs[0]"]) == set(env_log(second)["uid"])
     assert (len(second.batches), second.status.notices) == (1, [])
+
+
+def test_a_runner_may_be_taken_out_and_another_added(build):
+    ins = rlinspect.attach(algo := build(ppo(Ledger, num_env_runners=1)))
+    algo.train()
+    algo.env_runner_group.reset([])
+    algo.env_runner_group.add_workers(1)
+    algo.train()
+    assert_matches_log(ins.episodes.to_dataframe().query("iteration == 2"), env_log(ins))
+    assert len(ins.episodes.filter("status == 'abandoned' and iteration == 1")) == 1
+    assert (len(ins.batches), ins.status.errors) == (2, [])
+    (notice,) = ins.status.notices
+    assert "train runner 1 was taken out" in notice

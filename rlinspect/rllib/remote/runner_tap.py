@@ -40,9 +40,9 @@ _MISREAD = {
 }
 
 _REPLACED_IN_SAMPLE = (
-    "A runner's vector env, or a wrapper of it, was replaced in the middle of a sample. The rest "
-    "of that sample is missing from the recording, or is not as RLlib got it. Replace it between "
-    "samples, such as in on_train_result."
+    "A runner's vector env was replaced or wrapped in the middle of a sample, or its step method was "
+    "overwritten. Steps of that sample are missing from the recording, or are not as RLlib got "
+    "them. Replace or wrap the env between samples, such as in on_train_result."
 )
 _DISTURBED = (
     "Code other than RLlib's has reset, stepped or replaced a runner's env. RLlib does not know, so "
@@ -93,7 +93,8 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _before_sample(self) -> None:
         """The runner's env and pipelines may have been changed since the last sample."""
-        self._follow_env()
+        if self._has_other_env():
+            self._follow_env()
         self._forget_infos()
         self._shortcuts = Shortcuts()
         if isinstance(self._log, SingleAgentLog):
@@ -101,7 +102,11 @@ class RunnerTap(Tap[RunnerLog]):
             self._log.take_shortcuts(self._shortcuts)
 
     def _after_sample(self) -> None:
-        self._follow_env(in_sample=True)
+        # The hook on `step` takes the module's outputs away, unless it was passed by.
+        if self._overheard.outputs is not None or self._has_other_env():
+            self._report.notice("replaced-env", _REPLACED_IN_SAMPLE)
+            self._cut()
+            self._hook_env()
         if self._disturbed:
             self._disturbed = False
             self._report.notice("disturbed-env", _DISTURBED)
@@ -119,15 +124,13 @@ class RunnerTap(Tap[RunnerLog]):
         self._restart_log()
         self._hook_calls()
 
-    def _follow_env(self, in_sample: bool = False) -> None:
+    def _has_other_env(self) -> bool:
         """The user may give the runner another env, or other wrappers, without `make_env`."""
-        if not any(map(is_not, env_layers(self._runner), self._layers)):
-            return
+        return any(map(is_not, env_layers(self._runner), self._layers))
+
+    def _follow_env(self) -> None:
         self._cut()
-        if in_sample:
-            self._report.notice("replaced-env", _REPLACED_IN_SAMPLE)
-            self._hook_env()
-        elif self._runner.env.unwrapped is self._vector:
+        if self._runner.env.unwrapped is self._vector:
             self._log.note_wrappers()
             self._hook_calls()
         else:
