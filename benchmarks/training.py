@@ -38,14 +38,19 @@ def jobs(make_config, iterations=1):
         finish_refreshes()
 
     @contextmanager
-    def attached():
+    def attached(dashboard):
         with rlinspect.attach(algo) as ins:
-            ins.dashboard.show("episodes")
+            if dashboard:
+                ins.dashboard.show("episodes")
             yield train
         # Detaching asks for one more, which must not fall into the next job's time.
         finish_refreshes()
 
-    return {"plain": lambda: nullcontext(train), "rlinspect": attached}
+    return {
+        "plain": lambda: nullcontext(train),
+        "rlinspect": partial(attached, dashboard=True),
+        "no dashboard": partial(attached, dashboard=False),
+    }
 
 
 def run():
@@ -55,7 +60,8 @@ def run():
         ("DQN, its default of 1,000 steps an iteration", partial(dqn, 1000), 1, 1.03),
         ("DQN, 200 steps an iteration", partial(dqn, 200), 5, 1.03),
     ):
-        rounds = {"plain": 1, "rlinspect": 3}
+        rounds = {"plain": 1, "rlinspect": 3, "no dashboard": 3}
         ratios, _ = side_by_side(partial(jobs, make_config, iterations), rounds, long=True)
         show(f"{name}: control", f"{ratios['plain']:.3f}")
         show(f"{name}: rlinspect", f"{ratios['rlinspect']:.3f}", f"at most {target}")
+        show(f"{name}: without a dashboard", f"{ratios['no dashboard']:.3f}")
