@@ -154,11 +154,11 @@ class RunnerTap(Tap[RunnerLog]):
             vector, flat = users_vector(self._runner), isinstance(self._log, SingleAgentLog)
             infos = VectorInfos(vector, self._env_patches, self._copier, self._report, flat=flat)
             self._infos, self._forget_infos = infos.take, infos.forget
+            self._step_infos = infos.take_apart if flat else infos.take
             self._follow_sub_envs = infos.follow_envs
             # This is the env that callbacks get. A user's wrapper may have its reasons to reset it.
             if vector is self._vector:
                 self._env_patches.wrap(vector, "reset", self._around_inner_reset)
-            self._step_infos = infos.take_apart if flat else infos.take
             if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped)):
                 self._report.notice(
                     "autoreset",
