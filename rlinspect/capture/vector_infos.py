@@ -91,7 +91,10 @@ class VectorInfos:
             self._layout = Layout(self._num_envs, tuple(paths), tuple(types.values()))
 
     def _note_reset(self, index: int, noted: BeforeReset) -> None:
-        reset_row(self._copier, noted, self._own.setdefault(index, {}))
+        # The user's code may have reset this env since the last call, with a seed of its own.
+        own = self._own.get(index)
+        row = {path: value for path, value in own.items() if not under(path, RESET)} if own else {}
+        self._own[index] = reset_row(self._copier, noted, row)
 
     def _around_add_info(self, add: Callable[..., Any], merged: Any, info: Any, index: int) -> Any:
         if not info:

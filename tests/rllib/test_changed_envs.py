@@ -146,6 +146,20 @@ def test_a_callback_may_reset_the_env(build, kind):
     assert "Code other than RLlib's" in ins.status.notices[0]
 
 
+@pytest.mark.parametrize("count", [1, 32])
+def test_a_single_envs_reset_by_hand_is_not_taken_for_the_next_episodes(build, count):
+    def reset_with_a_seed(*, env, env_index, **_):
+        env.envs[env_index].reset(seed=5, options={"low": -0.1, "high": 0.1})
+
+    config = ppo("CartPole-v1", num_envs_per_env_runner=count)
+    algo = build(config.callbacks(on_episode_end=reset_with_a_seed))
+    ins = rlinspect.attach(algo)
+    algo.env_runner.sample(num_timesteps=150 * count)
+    second = ins.episodes.filter("env_index == 0")[1]
+    (branch,) = ins.branch(second, 0, [0])
+    assert (branch.observations[0] == second.observations[0]).all()
+
+
 def test_infos_from_between_samples_stay_out_of_the_next_step(build):
     algo = build(ppo(ledger(info=lambda env: {f"at {env.t}": "text"})))
     ins, runner = rlinspect.attach(algo), algo.env_runner
