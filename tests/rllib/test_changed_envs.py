@@ -196,3 +196,54 @@ def test_an_overwritten_step_is_told_of_and_hooked_again(algo):
     assert len(ins.episodes.to_dataframe().query("iteration == 2")) == 60
     ins.detach()
     assert env.step is own
+
+
+def overwrite_private_sample(runner):
+    runner._sample = partial(type(runner)._sample, runner)
+
+
+def overwrite_sample(runner):
+    runner.sample = partial(type(runner)._sample, runner)
+
+
+def wrap_private_sample(runner):
+    earlier = runner._sample
+    runner._sample = lambda **arguments: earlier(**arguments)  # noqa: PLW0108
+
+
+@pytest.mark.parametrize(
+    "change", [overwrite_private_sample, overwrite_sample, wrap_private_sample]
+)
+def test_steps_are_recorded_when_the_way_of_sampling_changes(algo, change):
+    ins, runner = rlinspect.attach(algo), algo.env_runner
+    runner.sample(num_timesteps=6)
+    change(runner)
+    runner.sample(num_timesteps=30, explore=True)
+    ins.detach()
+    assert_matches_log(ins.episodes.to_dataframe(), logs_of(runner.env.unwrapped.envs))
+    assert (ins.status.dropped_steps, ins.status.notices) == (0, [])
+
+
+@pytest.mark.parametrize("change", [overwrite_private_sample, wrap_private_sample])
+def test_the_next_iteration_has_the_modules_outputs_again(algo, change):
+    ins, runner = rlinspect.attach(algo), algo.env_runner
+    algo.train()
+    change(runner)
+    own = runner._sample
+    algo.train(), algo.train()
+    steps = ins.episodes.to_dataframe()
+    assert_matches_log(steps, logs_of(runner.env.unwrapped.envs))
+    assert steps["model.action_logp"].notna().all()
+    assert not ins.status.notices
+    ins.detach()
+    assert runner._sample is own
+
+
+@pytest.mark.filterwarnings("ignore:Code other than RLlib's")
+def test_steps_by_hand_are_told_apart_under_a_sample_of_ones_own(algo):
+    ins, runner = rlinspect.attach(algo), algo.env_runner
+    runner.sample = partial(runner.sample, explore=True)
+    sampled = runner.sample(num_timesteps=6)
+    step_by_hand(runner)
+    sampled += runner.sample(num_timesteps=30)
+    assert_is_what_rllib_sampled(ins, sampled)

@@ -119,6 +119,10 @@ def ongoing_episodes(runner: Any) -> list[Any]:
     return getattr(runner, "_ongoing_episodes", None) or runner._episodes
 
 
+def sampling_methods(runner: Any) -> tuple[Any, Any]:
+    return runner.sample, runner._sample
+
+
 def awaits_reset(runner: Any) -> bool:
     """RLlib makes new episodes just before it resets a runner's env."""
     episodes = ongoing_episodes(runner) if has_started(runner) else []

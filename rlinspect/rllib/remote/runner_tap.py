@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from operator import is_not
 from typing import Any
 
 from ...capture.crashes import who_raised
@@ -21,11 +20,12 @@ from ...interrupts import interruptible, uninterrupted
 from ...model.events import Dropped
 from ...model.outbox import Events
 from ...model.packet import Packet
-from .internals import awaits_reset, ongoing_episodes
+from .env_changes import EnvChanges
+from .internals import ongoing_episodes
 from .log import RunnerLog
 from .multi_agent import MultiAgentLog
 from .pipelines import Overheard, Overhearing, Shortcuts
-from .runner_envs import env_layers, users_vector
+from .runner_envs import users_vector
 from .same_step import SameStepLog
 from .single_agent import SingleAgentLog
 from .tap import Tap
@@ -38,17 +38,6 @@ _MISREAD = {
     "Disabled": "never resets it, and takes the step after an episode's end for a reset. So does "
     "the recording",
 }
-
-_REPLACED_IN_SAMPLE = (
-    "A runner's vector env was replaced or wrapped in the middle of a sample, or its step method was "
-    "overwritten. Steps of that sample are missing from the recording, or are not as RLlib got "
-    "them. Replace or wrap the env between samples, such as in on_train_result."
-)
-_DISTURBED = (
-    "Code other than RLlib's has reset, stepped or replaced a runner's env. RLlib does not know, so "
-    "its running episodes go on from another state, and so do the recorded ones. To try an env out, "
-    "make one of your own. To start afresh, call the runner's make_env()."
-)
 
 
 class RunnerTap(Tap[RunnerLog]):
@@ -68,13 +57,15 @@ class RunnerTap(Tap[RunnerLog]):
         super().__init__(runner, settings)
         self._overheard: Any = Overheard(None)
         self._noted_infos: TrueInfos | None = None
-        # A `sample` of the user's own may step the env without ever calling `_sample`.
-        self._between_samples = type(runner).sample.__module__.startswith("ray.rllib.")
-        # Whether the env is no longer where RLlib left it.
-        self._disturbed = False
-        self._patches.wrap(runner, "_sample", self._around_sample)
-        self._patches.wrap(runner, "make_env", self._around_make_env)
+        self._between_samples = True
+        self._hook_runner()
+        self._changes = EnvChanges(runner, self._report)
         self._hook_env()
+
+    def configure(self, settings: Settings) -> None:
+        super().configure(settings)
+        if self._runner._sample is not self._sample_hook:
+            self._guard(self._hook_runner)
 
     def remove(self) -> Events:
         events = super().remove()
@@ -93,7 +84,8 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _before_sample(self) -> None:
         """The runner's env and pipelines may have been changed since the last sample."""
-        if self._has_other_env():
+        self._changes.note_sample()
+        if self._changes.has_other_env():
             self._follow_env()
         self._forget_infos()
         self._shortcuts = Shortcuts()
@@ -103,13 +95,12 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _after_sample(self) -> None:
         # The hook on `step` takes the module's outputs away, unless it was passed by.
-        if self._overheard.outputs is not None or self._has_other_env():
-            self._report.notice("replaced-env", _REPLACED_IN_SAMPLE)
+        if self._overheard.outputs is not None or self._changes.has_other_env():
+            self._changes.tell_of_replacement()
             self._cut()
             self._hook_env()
-        if self._disturbed:
-            self._disturbed = False
-            self._report.notice("disturbed-env", _DISTURBED)
+        if self._changes.disturbed:
+            self._changes.tell_of_disturbance()
 
     def _episode_id_of(self, env_index: int) -> str:
         return ongoing_episodes(self._runner)[env_index].id_
@@ -118,15 +109,17 @@ class RunnerTap(Tap[RunnerLog]):
         if self._noted_infos:
             self._noted_infos.note(packet, observations=self._settings.options.true_observations)
 
+    def _hook_runner(self) -> None:
+        self._patches.undo()
+        self._patches.wrap(self._runner, "_sample", self._around_sample)
+        self._patches.wrap(self._runner, "make_env", self._around_make_env)
+        self._sample_hook = self._runner._sample
+
     def _hook_env(self) -> None:
         self._vector = self._runner.env.unwrapped
         self._envs = SubEnvs(self._vector)
         self._restart_log()
         self._hook_calls()
-
-    def _has_other_env(self) -> bool:
-        """The user may give the runner another env, or other wrappers, without `make_env`."""
-        return any(map(is_not, env_layers(self._runner), self._layers))
 
     def _follow_env(self) -> None:
         self._cut()
@@ -134,11 +127,12 @@ class RunnerTap(Tap[RunnerLog]):
             self._log.note_wrappers()
             self._hook_calls()
         else:
-            self._disturbed = True
+            self._changes.disturbed = True
             self._hook_env()
 
     def _hook_calls(self) -> None:
-        env, self._layers = self._runner.env, env_layers(self._runner)
+        env = self._runner.env
+        self._changes.note_layers()
         self._env_patches.undo()
         self._env_patches.wrap(env, "reset", self._around_reset)
         self._env_patches.wrap(env, "step", self._around_step)
@@ -216,25 +210,20 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _unrecorded(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """A call that is not RLlib's has no place in the episodes, which have its ids and `t`."""
-        self._disturbed = True
+        self._changes.disturbed = True
         try:
             return call(*args, **kwargs)
         finally:
             self._forget_infos()
 
-    def _is_rllibs_reset(self) -> bool:
-        with self._report.guarded("resets", "A runner's episodes could not be read at a reset."):
-            return awaits_reset(self._runner)
-        return True
-
     def _around_inner_reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        call = reset if self._is_rllibs_reset() else partial(self._unrecorded, reset)
+        call = reset if self._changes.is_rllibs_reset() else partial(self._unrecorded, reset)
         return call(*args, **kwargs)
 
     def _around_reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not self._is_rllibs_reset():
+        if not self._changes.is_rllibs_reset():
             return self._unrecorded(reset, *args, **kwargs)
-        self._disturbed = False
+        self._changes.disturbed = False
         self._guard(self._end_log)
         self._forget_infos()
         self._guard(self._follow_sub_envs)
@@ -247,7 +236,7 @@ class RunnerTap(Tap[RunnerLog]):
         return result
 
     def _around_step(self, step: Callable[[Any], Any], actions: Any) -> Any:
-        if self._between_samples:
+        if self._between_samples and not self._changes.may_sample_unhooked():
             return self._unrecorded(step, actions)
         # This runs at every step, so it spells out what `_guard` would do.
         log: RunnerLog | None = self._log
