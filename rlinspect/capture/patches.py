@@ -19,12 +19,21 @@ class _Wrapper(partial[Any]):
 
     # What the object had under that name itself.
     own: Any
-    retired = False
+    # Puts its like around the present method. None if it is retired, or only watches the class.
+    renew: Callable[[], None] | None = None
+
+    @classmethod
+    def put(cls, target: Any, name: str, around: Callable[..., Any]) -> _Wrapper:
+        wrapper = cls(around, getattr(target, name))
+        wrapper.own = vars(target).get(name, _ABSENT)
+        setattr(target, name, wrapper)
+        return wrapper
 
     def retire(self) -> None:
         """From now on, only pass calls on to the original."""
-        self.retired = True
-        self.__setstate__((self.args[-1], (), {}, vars(self)))  # type: ignore[attr-defined]
+        self.renew = None
+        if self.args:
+            self.__setstate__((self.args[-1], (), {}, vars(self)))  # type: ignore[attr-defined]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # For an object that copies its attributes by itself, or a method that is held elsewhere.
@@ -39,11 +48,19 @@ class Patches:
         # These take out the hooks that are kept elsewhere, such as in other processes.
         self.on_undo: list[Callable[[], None]] = []
 
-    def wrap(self, target: Any, name: str, around: Callable[..., Any]) -> None:
-        """Make `target.name(...)` call `around(original, ...)`."""
+    def wrap(
+        self, target: Any, name: str, around: Callable[..., Any], *, watch_class: bool = True
+    ) -> None:
+        """Make `target.name(...)` call `around(original, ...)`.
+
+        A wrapper would hide a method that the user puts on the class later, and so change what
+        runs. Watching for that costs one Python call.
+        """
         with uninterrupted():
             if not any(target is wrapped for wrapped, _, _ in self._made):
                 self._wrap(target, "__reduce_ex__", _reduce_unwrapped)
+            if watch_class and name not in vars(target):
+                _watch_class(target, name)
             self._wrap(target, name, around)
 
     def undo(self) -> None:
@@ -54,17 +71,58 @@ class Patches:
                 target, name, wrapper = self._made.pop()
                 # One that has been wrapped in turn only passes calls on, until that wrapper goes.
                 wrapper.retire()
-                while isinstance(top := vars(target).get(name), _Wrapper) and top.retired:
+                while isinstance(top := vars(target).get(name), _Wrapper) and not top.renew:
+                    top.retire()
                     if top.own is _ABSENT:
                         delattr(target, name)
                     else:
                         setattr(target, name, top.own)
 
     def _wrap(self, target: Any, name: str, around: Callable[..., Any]) -> None:
-        wrapper = _Wrapper(around, getattr(target, name))
-        wrapper.own = vars(target).get(name, _ABSENT)
-        setattr(target, name, wrapper)
+        wrapper = _Wrapper.put(target, name, around)
+        wrapper.renew = partial(self.wrap, target, name, around)
         self._made.append((target, name, wrapper))
+
+
+def is_overwritten(target: Any, name: str) -> bool:
+    """Whether other code has put its own method on a wrapped object, in a wrapper's place."""
+    own = getattr(target, "__dict__", {})
+    wrapped = isinstance(own.get("__reduce_ex__"), _Wrapper)
+    return wrapped and name in own and not isinstance(own[name], _Wrapper)
+
+
+def _watch_class(target: Any, name: str) -> None:
+    function = getattr(type(target), name, _ABSENT)
+
+    def around(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if getattr(type(target), name, _ABSENT) is not function:
+            method = _renew_wrappers(target, name) or method
+        return method(*args, **kwargs)
+
+    # Some descriptors give a new object at each look, which would pass for a change.
+    if getattr(type(target), name, _ABSENT) is function:
+        _Wrapper.put(target, name, around)
+
+
+def _renew_wrappers(target: Any, name: str) -> Callable[..., Any] | None:
+    """Wrap the class's present method and return it, unless the object has one of its own.
+
+    The old wrappers lead to the old method from now on, since the new one may call them.
+    """
+    wrappers, own = [], vars(target).get(name)
+    while isinstance(own, _Wrapper):
+        wrappers.append(own)
+        own = own.own
+    if own is not _ABSENT:
+        return None
+    with uninterrupted():
+        delattr(target, name)
+        method: Callable[..., Any] = getattr(target, name)
+        for wrapper in reversed(wrappers):
+            if wrapper.renew:
+                wrapper.renew()
+            wrapper.retire()
+    return method
 
 
 @contextmanager

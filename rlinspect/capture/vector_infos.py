@@ -53,7 +53,8 @@ class VectorInfos:
         # To be called before each reset and step.
         self.follow_envs: Callable[[], None] = lambda: None
         if has_sub_envs(env.unwrapped):
-            patches.wrap(env.unwrapped, "_add_info", self._around_add_info)
+            # It runs for every env at every step, and is private to Gymnasium.
+            patches.wrap(env.unwrapped, "_add_info", self._around_add_info, watch_class=False)
             self.follow_envs = hear_resets(env.unwrapped, patches, self._note_reset, report)
 
     def take(self, returned: Any) -> Extras:

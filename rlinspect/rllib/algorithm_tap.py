@@ -20,6 +20,7 @@ from ..tracebacks import failure_text
 from .gap import Gap
 from .learners import Learners
 from .remote.internals import local_learner
+from .remote.overwritten import tell_if_overwritten
 from .run_settings import as_json, facts_of, metrics_of, settings_of
 from .runners import Runners
 
@@ -233,6 +234,10 @@ class AlgorithmTap:
             found = metrics_of({key: value for key, value in result.items() if key != "config"})
             more = {n: v for n, v in found.items() if v != self._metrics.get(n) and not isnan(v)}
             self._sink.take(Metrics(self.iteration, more))
+            # This hook runs also if the one on `step` was passed by.
+            tell_if_overwritten(self.report, self.algo, "algo", "step")
+            buffer = getattr(self.algo, "local_replay_buffer", None)
+            tell_if_overwritten(self.report, buffer, "buffer", "add", "sample")
         return logged
 
     def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

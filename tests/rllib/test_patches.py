@@ -2,6 +2,7 @@ import copy
 import pickle
 import threading
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -66,3 +67,69 @@ def test_a_copy_has_no_wrappers(clone, kind):
 def test_an_object_that_copies_itself_gets_its_own_methods():
     twin = copy.deepcopy(wrapped(CopiesItself()))
     assert twin.greet("x") == ["x", id(twin)]
+
+
+def fresh_greeter(layers=2):
+    """Its class may be changed. Each of its wrappers adds its own number."""
+    base = type("Base", (Greeter,), {})
+    greeter, sets = type("Kind", (base,), {})(), [Patches() for _ in range(layers)]
+    for number, patches in enumerate(sets):
+        patches.wrap(greeter, "greet", partial(lambda n, greet, name: [*greet(name), n], number))
+    return greeter, sets
+
+
+def replace_on_class(greeter):
+    type(greeter).greet = lambda self, name: [name, "class"]
+
+
+def replace_on_base(greeter):
+    type(greeter).__base__.greet = lambda self, name: [name, "base"]
+
+
+def extend_through_the_object(greeter):
+    earlier = greeter.greet
+    type(greeter).greet = lambda self, name: [*earlier(name), "extended"]
+
+
+def replace_with_a_static_method(greeter):
+    type(greeter).greet = staticmethod(lambda name: [name, "static"])
+
+
+def replace_with_a_mock(greeter):
+    type(greeter).greet = Mock(side_effect=lambda name: [name, "mock"])
+
+
+def restore_class(greeter):
+    if "greet" in vars(type(greeter)):
+        del type(greeter).greet
+
+
+CHANGES = [
+    replace_on_class,
+    replace_on_base,
+    extend_through_the_object,
+    replace_with_a_static_method,
+    replace_with_a_mock,
+    restore_class,
+]
+
+
+@given(st.lists(st.sampled_from(CHANGES), max_size=5), st.permutations(range(3)))
+def test_a_change_to_the_class_acts_as_it_does_without_wrappers(changes, order):
+    (plain, _), (greeter, sets) = fresh_greeter(0), fresh_greeter(3)
+    sets[order[0]].undo()
+    for change in changes:
+        change(plain), change(greeter)
+        for _ in range(2):
+            assert greeter.greet("x") == [*plain.greet("x"), *sorted(order[1:])]
+    for number in order[1:]:
+        sets[number].undo()
+    assert vars(greeter) == {}
+
+
+def test_a_method_of_the_objects_own_still_hides_the_class():
+    greeter, _ = fresh_greeter()
+    earlier = greeter.greet
+    greeter.greet = lambda name: [*earlier(name), "own"]
+    replace_on_class(greeter)
+    assert greeter.greet("x") == ["x", 0, 1, "own"]
