@@ -52,7 +52,7 @@ class AlgorithmTap:
         self._catching_up = threading.RLock()
         # Called, newest first, when the tap closes.
         self.on_close: list[Callable[[], None]] = []
-        self._in_iteration = False
+        self.in_iteration = False
         # Runners and learners hold something that they have not been asked for.
         self._behind = False
         self._last_poll = 0.0
@@ -115,7 +115,7 @@ class AlgorithmTap:
         """Wait for steps still on their way, unless another thread is training."""
 
         def collect() -> None:
-            if not (self.closed or self._in_iteration):
+            if not (self.closed or self.in_iteration):
                 with self.guarded():
                     if self._behind:
                         self._label_all(prompt=True)
@@ -142,7 +142,7 @@ class AlgorithmTap:
         or to the next read. Enter it between `uninterrupted()` and `interruptible()`.
         """
         with self.gap:
-            self.iteration, self._in_iteration = iteration, True
+            self.iteration, self.in_iteration = iteration, True
             with self.guarded():
                 if brief:
                     for group in self._groups:
@@ -152,7 +152,7 @@ class AlgorithmTap:
             try:
                 yield
             finally:
-                self._in_iteration = False
+                self.in_iteration = False
                 with self.guarded():
                     self._behind = (
                         brief and time.monotonic() < self._last_poll + _BRIEF_POLL_SECONDS
@@ -249,7 +249,7 @@ class AlgorithmTap:
         return step(*args, **kwargs)
 
     def _around_evaluate(self, evaluate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not self._in_iteration:
+        if not self.in_iteration:
             with uninterrupted(), self.iterating(self.algo.iteration), interruptible():
                 return self._around_evaluate(evaluate, *args, **kwargs)
         training = self._runners.get("train")

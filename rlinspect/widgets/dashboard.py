@@ -105,7 +105,8 @@ class Dashboard(_Parts):
         # anywidget gives each instance a subclass of its own, which has no docstring.
         type(self).__doc__ = Dashboard.__doc__
         self._lock = threading.RLock()
-        self._pacer = Pacer(self._catch_up, self.refresh, trains=workspace.reader is None)
+        is_training = self._is_training if workspace.reader is None else None
+        self._pacer = Pacer(self._catch_up, self._refresh, is_training)
         # The inspector is only looked for among the notebook's variables.
         self._workspace, self._inspector = workspace, inspector
         # The labelled actions that wait for the gap, in the order they were asked for.
@@ -201,18 +202,7 @@ class Dashboard(_Parts):
 
     def refresh(self) -> None:
         """Bring the views that are on show up to date."""
-        with self.acting():
-            shown = [view for view in self.views.values() if view.available()]
-            if self.views[self._tab] not in shown:
-                self._tab = EpisodesView.name
-            self.shell = Shell(
-                views=[(view.name, view.title) for view in shown],
-                tab=self._tab,
-                pending=[label for label, _ in self.pending],
-            )
-            for view in shown:
-                if view.title is None or view.name == self._tab:
-                    view.refresh()
+        self._refresh(with_tab=True)
 
     def in_gap(self, label: str, action: Callable[[], Any]) -> None:
         """Run an action that touches the algorithm: now, or as pending if a train step is under way."""
@@ -243,6 +233,27 @@ class Dashboard(_Parts):
     def _repr_mimebundle_(self, **_: Any) -> Bundle:
         self._workspace.catch_up()
         return self.bundle(repr(self))
+
+    def _refresh(self, with_tab: bool) -> None:
+        with self.acting():
+            shown = [view for view in self.views.values() if view.available()]
+            if self.views[self._tab] not in shown:
+                self._tab = EpisodesView.name
+            self.shell = Shell(
+                views=[(view.name, view.title) for view in shown],
+                tab=self._tab,
+                pending=[label for label, _ in self.pending],
+            )
+            for view in shown:
+                if view.title is None:
+                    view.refresh()
+            if with_tab:
+                with self._pacer.drawing_tab():
+                    self.views[self._tab].refresh()
+
+    def _is_training(self) -> bool:
+        attachment = self._workspace.attachment
+        return attachment is not None and attachment.connection.in_iteration
 
     def _land(self, gap: Gap) -> None:
         """Run all pending actions in one gap, so that no train step falls between two of them."""

@@ -14,6 +14,7 @@ from rlinspect.widgets import pacing
 from tests.support.configs import OLD_RAY, dqn, per_agent, ppo, weights
 from tests.support.dashboards import ask
 from tests.support.envs import TOGETHER, Game, Ledger, assert_matches_log, env_log
+from tests.support.packets import packet
 
 
 def at_step(ins, number, action):
@@ -257,3 +258,26 @@ def test_the_bar_shows_what_a_button_did_without_waiting_its_turn(ins, monkeypat
     gate.opened.set()
     eventually(lambda: board.run_shown["status"] == status)
     eventually(lambda: board.episodes_table["total"] == len(ins.episodes) > 0)
+
+
+def test_a_slow_tab_waits_for_the_end_of_training_and_the_header_does_not(ins, monkeypatch):
+    monkeypatch.setattr(pacing, "_MAX_PAUSE_SECONDS", 0.05)
+    # By this measure, any tab is slow.
+    monkeypatch.setattr(pacing, "_MAX_SHARE", 1e-9)
+    board, gate = ins.dashboard, Gate(ins)
+    board.refresh()
+    run = ins.train(1, background=True)
+    gate.reached.wait()
+    ins._store.take(packet(0, 3))
+    for text in ("first", "second", "third"):
+        with pytest.warns(rlinspect.RLInspectWarning):
+            ins._store.report.notice(text, text)
+        eventually(lambda text=text: ("notice", text) in board.header_problems)
+        # Some refreshes pass without news.
+        time.sleep(0.2)
+    assert board.episodes_table["total"] == 0
+    board.show("episodes")
+    assert board.episodes_table["total"] == 1
+    gate.opened.set()
+    run.wait()
+    eventually(lambda: board.episodes_table["total"] == len(ins.episodes) > 1)
