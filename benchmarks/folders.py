@@ -40,7 +40,7 @@ def timed(work):
     return work(), time.perf_counter() - started
 
 
-def browse(path):
+def browse(path, more=(0, 10_000, 1_000_000)):
     import rlinspect.widgets.dashboard
 
     rlinspect.browse(rlinspect.load(Path(path, "../small")).episodes).dashboard  # noqa: B018
@@ -56,11 +56,11 @@ def browse(path):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
     reader, ins._workspace.reader = ins._workspace.reader, None
     dashboard.close()
-    following = []
-    for steps in (0, 10_000, 1_000_000):
+    following = {}
+    for steps in more:
         if steps:
             play(path, "trained", steps)
-        following.append(timed(reader.catch_up)[1])
+        following[steps] = timed(reader.catch_up)[1]
     checking = timed(ins.check)[1]
     exporting = timed(lambda: episodes.to_parquet(Path(path, "../steps.parquet")))[1]
     return status, loading + drawing, opening, peak, following, checking, exporting
@@ -85,6 +85,6 @@ def run():
             show("load, and draw the overview", f"{overview:.2f} s", "at most 3")
             show("open an episode, the slowest of 20", f"{opening:.3f} s", "at most 0.3")
             show("peak growth in memory", f"{peak / 1e6:.0f} MB", "at most 1000")
-            for new, seconds in zip(("nothing", "10,000 steps", "a million steps"), following):
-                show(f"follow, with {new} new", f"{seconds * 1000:.0f} ms")
+            for new, seconds in following.items():
+                show(f"follow, with {new:,} new steps", f"{seconds * 1000:.0f} ms")
             show("check all, and export all", "{:.0f} s, {:.0f} s".format(*whole))

@@ -12,6 +12,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 import rlinspect
 from benchmarks.measure import show
+from rlinspect.widgets.table import PAGE_ROWS
 from tests.support import configs
 from tests.support.envs import Spaces
 
@@ -43,7 +44,7 @@ def timed(job):
 
 def first_page(ins):
     ins.dashboard.show("replay")
-    assert len(ins.dashboard.replay_table["rows"]) == 10, ins.dashboard.failure
+    assert len(ins.dashboard.replay_table["rows"]) == PAGE_ROWS, ins.dashboard.failure
     # Off the tab, the view does not refresh while an edit is timed.
     ins.dashboard.show("episodes")
 
@@ -62,8 +63,19 @@ def edits(ins, rows):
     return seconds
 
 
-def run(steps=10**6):
-    config = configs.dqn(Spaces, SPACES).training(
+def share_of_other_threads(algo, view, seconds):
+    """How much of the CPU's time goes to other threads than the one that trains."""
+    with rlinspect.attach(algo) as ins:
+        if view:
+            ins.dashboard.show(view)
+        total, own, end = time.process_time(), time.thread_time(), time.monotonic() + seconds
+        while time.monotonic() < end:
+            algo.train()
+        return 1 - (time.thread_time() - own) / (time.process_time() - total)
+
+
+def run(steps=10**6, training_seconds=150):
+    config = configs.dqn(Spaces, SPACES, steps=min(steps // 100, 1000)).training(
         replay_buffer_config={"capacity": steps}, n_step=3
     )
     algo = config.build_algo()
@@ -108,4 +120,10 @@ def run(steps=10**6):
     show("bytes of observations per step", WIDTH * 4)
     show("bytes per step held after the first page and the edits", f"{held / steps:.0f}", "no copy")
     show("  at the peak", f"{peak / steps:.0f}", "no copy")
+
+    # Ray has threads of its own.
+    of_ray = share_of_other_threads(algo, None, training_seconds)
+    for view in ("episodes", "replay"):
+        share = share_of_other_threads(algo, view, training_seconds) - of_ray
+        show(f"refreshes' share of training, with the {view} view open", f"{share:.3f}")
     algo.stop()

@@ -20,17 +20,17 @@ from rlinspect.store.store import Store
 from tests.support.dashboards import ask
 
 
-def recorded_packets():
+def recorded_packets(steps):
     algo = WORKLOADS["CartPole, 1 env"].config().build_algo()
     ins, packets = rlinspect.attach(algo), []
     ins._store.take = packets.append
     for _ in range(5):
-        algo.env_runner.sample(num_timesteps=4000, force_reset=True)
+        algo.env_runner.sample(num_timesteps=steps, force_reset=True)
     algo.stop()
     return [pickle.dumps(each) for each in packets if isinstance(each, Packet) and each.steps]
 
 
-def memory_of_alternatives(steps=4000):
+def memory_of_alternatives(steps):
     """Each figure is what Python frees when the callback lets go of its steps."""
     algo = WORKLOADS["CartPole, 16 envs"].config().build_algo()
     for name, keeping in (("dicts", KeepingDicts()), ("RLlib's episodes", KeepingEpisodes())):
@@ -75,7 +75,7 @@ def export(ins):
     pd.concat([episode.to_dataframe() for episode in ins.episodes[::50]])
     by_episode = 50 * (time.process_time() - started) / np.median(seconds["floor"])
     show("a frame for each episode, against the floor (from a fiftieth)", f"{by_episode:.0f}")
-    show("a million steps to a DataFrame", f"{np.median(seconds['export']) * 1000:.0f} ms")
+    show(f"{len(table):,} steps to a DataFrame", f"{np.median(seconds['export']) * 1000:.0f} ms")
     show(
         "  against bare concatenation of its columns",
         f"{ratio(seconds, 'export', 'floor'):.1f}",
@@ -84,6 +84,10 @@ def export(ins):
 
 
 def browsing(small, large):
+    show(
+        "steps in the small store, and in the large",
+        f"{small.status.held_steps:,}, {large.status.held_steps:,}",
+    )
     requests = {
         "open an episode": lambda n: ("pick", {"key": n}),
         "turn a page": lambda n: ("page", {"page": n}),
@@ -103,15 +107,16 @@ def browsing(small, large):
         seconds = interleaved({"small": job(small), "large": job(large)}, 15)
         figure = f"{ratio(seconds, 'large', 'small'):.1f}"
         show(
-            f"{what}: 10M steps ({np.median(seconds['large']) * 1000:.0f} ms) against 100k",
+            f"{what}: the large store ({np.median(seconds['large']) * 1000:.0f} ms) against the small",
             figure,
             "at most 3",
         )
 
 
-def run():
-    packets = recorded_packets()
-    ins = filled(packets, 10**6)
+def run(steps=10**6):
+    sample_steps = steps // 250
+    packets = recorded_packets(sample_steps)
+    ins = filled(packets, steps)
     status = ins.status
     length = status.held_steps / status.held_episodes
     show(
@@ -119,6 +124,6 @@ def run():
         f"{status.memory_bytes / status.held_steps:.1f}",
         "at most 80",
     )
-    memory_of_alternatives()
+    memory_of_alternatives(sample_steps)
     export(ins)
-    browsing(filled(packets, 10**5), filled(packets, 10**7))
+    browsing(filled(packets, steps // 10), filled(packets, steps * 10))
