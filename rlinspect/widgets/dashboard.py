@@ -238,7 +238,7 @@ class Dashboard(_Parts):
         with self.acting():
             shown = [view for view in self.views.values() if view.available()]
             if self.views[self._tab] not in shown:
-                self._tab = EpisodesView.name
+                self._tab, with_tab = EpisodesView.name, True
             self.shell = Shell(
                 views=[(view.name, view.title) for view in shown],
                 tab=self._tab,

@@ -12,7 +12,7 @@ import rlinspect
 from rlinspect import ArgumentError, UnsupportedError
 from rlinspect.widgets import pacing
 from tests.support.configs import OLD_RAY, dqn, per_agent, ppo, weights
-from tests.support.dashboards import ask
+from tests.support.dashboards import ask, showing
 from tests.support.envs import TOGETHER, Game, Ledger, assert_matches_log, env_log
 from tests.support.packets import packet
 
@@ -281,3 +281,16 @@ def test_a_slow_tab_waits_for_the_end_of_training_and_the_header_does_not(ins, m
     gate.opened.set()
     run.wait()
     eventually(lambda: board.episodes_table["total"] == len(ins.episodes) > 1)
+
+
+def test_the_tab_that_replaces_a_slow_one_is_drawn_at_once(build):
+    algo = build(dqn(Ledger))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    board = showing(ins, "replay")
+    with board._lock:
+        algo.train()
+        ins.detach()
+        board._refresh(with_tab=False)
+        assert board.shell["tab"] == "episodes"
+        assert board.episodes_table["total"] == len(ins.episodes)
