@@ -66,6 +66,8 @@ class Shell(TypedDict):
     # Each available view's name and title.
     views: list[tuple[str, str | None]]
     tab: str
+    # The tab sat out the last refresh, so it may be older than the header.
+    lags: bool
     pending: list[str]
 
 
@@ -242,6 +244,7 @@ class Dashboard(_Parts):
             self.shell = Shell(
                 views=[(view.name, view.title) for view in shown],
                 tab=self._tab,
+                lags=not with_tab,
                 pending=[label for label, _ in self.pending],
             )
             for view in shown:

@@ -50,3 +50,26 @@ def test_the_training_bar(lab):
     expect(status).to_have_text("Failed")
     expect(root.locator(".rli-run-error summary")).to_contain_text("Training raised TypeError")
     root.scroll_into_view_if_needed()
+
+
+def test_a_slow_tab_says_that_it_lags(lab):
+    lab.page.set_viewport_size({"width": 1366, "height": 768})
+    lab.run(SETUP)
+    note, bar = lab.root.locator(".rli-lagging"), lab.root.locator(".rli-tab-bar")
+    expect(lab.button("Train")).to_be_visible()
+    expect(note).to_be_hidden()
+    height = bar.bounding_box()["height"]
+    # By this measure, any tab is slow.
+    lab.run(
+        "from rlinspect.widgets import pacing\nshare, pacing._MAX_SHARE = pacing._MAX_SHARE, 1e-9"
+    )
+    try:
+        lab.button("Train").click()
+        expect(note).to_be_visible()
+        assert bar.bounding_box()["height"] == height
+        assert note.evaluate("note => note.scrollWidth <= note.clientWidth")
+        lab.button("Stop").click()
+        expect(lab.root.locator(".rli-run-status")).to_have_text("Stopped")
+        expect(note).to_be_hidden()
+    finally:
+        lab.run("pacing._MAX_SHARE = share")

@@ -275,12 +275,13 @@ def test_a_slow_tab_waits_for_the_end_of_training_and_the_header_does_not(ins, m
         eventually(lambda text=text: ("notice", text) in board.header_problems)
         # Some refreshes pass without news.
         time.sleep(0.2)
-    assert board.episodes_table["total"] == 0
+    assert (board.episodes_table["total"], board.shell["lags"]) == (0, True)
     board.show("episodes")
     assert board.episodes_table["total"] == 1
     gate.opened.set()
     run.wait()
     eventually(lambda: board.episodes_table["total"] == len(ins.episodes) > 1)
+    eventually(lambda: not board.shell["lags"])
 
 
 def test_the_tab_that_replaces_a_slow_one_is_drawn_at_once(build):

@@ -34,10 +34,12 @@ export async function mount(model, el, load) {
   const tabs = h(".tabs", { role: "tablist", "aria-label": "Views" });
   const waiting = h("span.waiting", { hidden: true, role: "status" },
     "Waiting for the kernel, which takes no clicks while a cell runs.");
+  const lagging = h("span.lagging", { hidden: true },
+    "This tab lags behind training. Click its name to update it.");
   const body = h(".stack.fills");
   const root = h(".root");
   const feedback = createFeedback(root);
-  const live = h(".stack.fills", {}, top, h(".tab-bar", {}, tabs, waiting, fullWindowButton(root)), feedback.home, body);
+  const live = h(".stack.fills", {}, top, h(".tab-bar", {}, tabs, waiting, lagging, fullWindowButton(root)), feedback.home, body);
   root.append(live);
   keepFocusIn(root);
   actOnceIn(root);
@@ -106,6 +108,7 @@ export async function mount(model, el, load) {
   watch("shell", (/** @type {Shell} */ shell) => {
     if (!shell) return;
     feedback.wait(shell.pending);
+    lagging.hidden = !shell.lags;
     const shown = shell.views.filter(([name, title]) => !title || name === shell.tab);
     const visible = new Set(shown.map(([name, title]) => hostOf(name, title)));
     for (const host of hosts.values()) host.hidden = !visible.has(host);

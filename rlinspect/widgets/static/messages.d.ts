@@ -11,6 +11,7 @@ interface DashboardRequest {
 interface Shell {
   views: Array<[string, string | null]>;
   tab: string;
+  lags: boolean;
   pending: Array<string>;
 }
 

@@ -49,7 +49,7 @@ function createAnswers(run) {
   const views = [["header", null], ["episodes", "Episodes"], ["training", "Training"], ["findings", "Findings"]];
   let open = null;
 
-  const show = ({ tab }) => ({ shell: { views, tab, pending: [] } });
+  const show = ({ tab }) => ({ shell: { views, tab, lags: false, pending: [] } });
   const values = ({ time }) => ({ episodes_panel_values: open.values.find(({ last }) => time <= (last ?? Infinity)) ?? null });
   const picture = ({ time, source }) => {
     const { opening, first } = open.parts.episodes_panel_episode ?? {};
