@@ -63,6 +63,14 @@ class Patches:
                 _watch_class(target, name)
             self._wrap(target, name, around)
 
+    def overwritten(self) -> list[tuple[Any, str]]:
+        """The objects and names where other code has since replaced or deleted a wrapper."""
+        return [
+            (target, name)
+            for target, name, wrapper in self._made
+            if wrapper.renew and wrapper not in _wrappers_on(target, name)
+        ]
+
     def undo(self) -> None:
         with uninterrupted():
             while self.on_undo:
@@ -84,11 +92,13 @@ class Patches:
         self._made.append((target, name, wrapper))
 
 
-def is_overwritten(target: Any, name: str) -> bool:
-    """Whether other code has put its own method on a wrapped object, in a wrapper's place."""
-    own = getattr(target, "__dict__", {})
-    wrapped = isinstance(own.get("__reduce_ex__"), _Wrapper)
-    return wrapped and name in own and not isinstance(own[name], _Wrapper)
+def _wrappers_on(target: Any, name: str) -> list[_Wrapper]:
+    """Outermost first, down to the first method that is not a wrapper."""
+    wrappers, own = [], vars(target).get(name)
+    while isinstance(own, _Wrapper):
+        wrappers.append(own)
+        own = own.own
+    return wrappers
 
 
 def _watch_class(target: Any, name: str) -> None:
@@ -109,11 +119,8 @@ def _renew_wrappers(target: Any, name: str) -> Callable[..., Any] | None:
 
     The old wrappers lead to the old method from now on, since the new one may call them.
     """
-    wrappers, own = [], vars(target).get(name)
-    while isinstance(own, _Wrapper):
-        wrappers.append(own)
-        own = own.own
-    if own is not _ABSENT:
+    wrappers = _wrappers_on(target, name)
+    if not wrappers or wrappers[-1].own is not _ABSENT:
         return None
     with uninterrupted():
         delattr(target, name)

@@ -69,7 +69,8 @@ class AlgorithmTap:
                 self.report.notice(f"unrecorded:{role}", obstacle)
                 del self._runners[role]
                 self._obstacles[role] = obstacle
-        self.patches = Patches()
+        self._hooks: list[Patches] = []
+        self.patches = self.new_patches()
         self.learners = Learners(algo, sink, self.report)
         try:
             self._hook(options)
@@ -87,6 +88,11 @@ class AlgorithmTap:
         with self.guard:
             return as_json(self.algo.config.to_dict())
         return None
+
+    def new_patches(self) -> Patches:
+        """For hooks that their owner undoes. The user is told if one of them is overwritten."""
+        self._hooks.append(patches := Patches())
+        return patches
 
     def _hook(self, options: Options) -> None:
         algo = self.algo
@@ -174,6 +180,8 @@ class AlgorithmTap:
             if self.closed:
                 return
             self.closed = True
+            with self.guard:
+                tell_if_overwritten(self.report, self._hooks)
             self.patches.undo()
             steps.callback(self._sink.take, IterationEnded(self.iteration))
             while self.on_close:
@@ -201,6 +209,7 @@ class AlgorithmTap:
         with self.guarded():
             self._sink.take(ModuleSettings(settings_of(self.algo)))
             self._warn_of_replaced_parts()
+            tell_if_overwritten(self.report, self._hooks)
         for group in self._groups:
             group.collect(timeout)
 
@@ -235,9 +244,7 @@ class AlgorithmTap:
             more = {n: v for n, v in found.items() if v != self._metrics.get(n) and not isnan(v)}
             self._sink.take(Metrics(self.iteration, more))
             # This hook runs also if the one on `step` was passed by.
-            tell_if_overwritten(self.report, self.algo, "algo", "step")
-            buffer = getattr(self.algo, "local_replay_buffer", None)
-            tell_if_overwritten(self.report, buffer, "buffer", "add", "sample")
+            tell_if_overwritten(self.report, self._hooks)
         return logged
 
     def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -16,9 +16,13 @@ BOTH_STACKS = ["algo.step", "algo.training_step", "buffer.add", "buffer.sample"]
 def find(algo, label):
     """The object and the name of a method such as "buffer.add"."""
     owner, name = label.split(".")
-    if owner == "learner":
-        return algo.learner_group._learner, name
+    if owner in ("learner", "metrics"):
+        learner = algo.learner_group._learner
+        return learner if owner == "learner" else learner.metrics, name
+    if owner == "policy":
+        return algo.get_policy(), name
     owners = {"algo": algo, "buffer": algo.local_replay_buffer, "runner": algo.env_runner}
+    owners["learner_group"] = algo.learner_group
     return owners[owner], name
 
 
@@ -61,9 +65,9 @@ def test_methods_replaced_on_their_classes_run_and_are_recorded(build, monkeypat
 @pytest.mark.parametrize(
     ("make", "labels"),
     [
-        (dqn, ["algo.step"]),
-        (dqn, ["buffer.add", "buffer.sample", "learner._update"]),
-        (old_dqn, ["algo.step", "buffer.add", "buffer.sample"]),
+        (dqn, ["algo.step", "algo.evaluate", "metrics.log_value", "buffer.get_state"]),
+        (dqn, ["algo.log_result", "buffer.add", "learner._update", "learner_group.update"]),
+        (old_dqn, [*BOTH_STACKS, "algo.log_result", "runner.sample", "policy.learn_on_batch"]),
     ],
 )
 def test_methods_overwritten_on_their_objects_are_told_of_until_a_new_attach(build, make, labels):
@@ -73,8 +77,10 @@ def test_methods_overwritten_on_their_objects_are_told_of_until_a_new_attach(bui
         setattr(target, name, partial(getattr(type(target), name), target))
     algo.train(), algo.train()
     ins.detach()
-    for label in labels:
-        assert sum(f"overwritten {label} " in notice for notice in ins.status.notices) == 1, label
+    told = [notice for notice in ins.status.notices if "overwritten" in notice]
+    assert len(told) == len(labels)
+    for target, name in (find(algo, label) for label in labels):
+        assert any(f"{name}() on the {type(target).__name__} " in notice for notice in told), name
 
     again = rlinspect.attach(algo)
     algo.train()

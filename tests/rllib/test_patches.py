@@ -133,3 +133,22 @@ def test_a_method_of_the_objects_own_still_hides_the_class():
     greeter.greet = lambda name: [*earlier(name), "own"]
     replace_on_class(greeter)
     assert greeter.greet("x") == ["x", 0, 1, "own"]
+
+
+@given(st.lists(st.sampled_from(CHANGES), max_size=3), st.permutations(range(3)), st.booleans())
+def test_only_a_change_to_the_object_counts_as_overwriting(changes, order, deletes):
+    greeter, sets = fresh_greeter(3)
+    undone, *kept = (sets[number] for number in order)
+    undone.undo()
+    for change in changes:
+        change(greeter)
+        greeter.greet("x")
+    assert [patches.overwritten() for patches in sets] == [[], [], []]
+    if deletes:
+        del greeter.greet
+    else:
+        greeter.greet = list
+    later = Patches()
+    later.wrap(greeter, "greet", lambda greet, name: greet(name))
+    assert [patches.overwritten() for patches in kept] == [[(greeter, "greet")]] * 2
+    assert undone.overwritten() == later.overwritten() == []

@@ -10,7 +10,6 @@ from ray.rllib.algorithms.algorithm import TrainIterCtx
 from ray.rllib.algorithms.dreamerv3.dreamerv3 import DreamerV3
 from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
 
-from ...capture.patches import Patches
 from ...errors import DetachedError, UnsupportedError
 from ...interrupts import interruptible, uninterrupted
 from ..connection import Connection
@@ -52,7 +51,7 @@ class Loop:
         self._iteration_without_update: int | None = None
         # What train() would count as one iteration. Runners' states are synced at its end.
         self._period: Any = None
-        patches = Patches()
+        patches = connection.new_patches()
         patches.wrap(algo, halves.OWN_ITERATION, self._around_iteration)
         connection.on_close += [patches.undo, halves.hand_back]
 

@@ -11,6 +11,7 @@ from ...model.events import TrainBatches
 from ...model.outbox import Events, Outbox
 from .batch_copy import Capture
 from .held_batch import HeldBatch
+from .overwritten import tell_if_overwritten
 
 MARKER = "_rlinspect_learner_tap"
 # Off-policy algorithms make thousands of batches an iteration.
@@ -33,6 +34,7 @@ class BatchTap:
         self.iteration = iteration
 
     def drain(self) -> Events:
+        self._check_hooks()
         with self._lock:
             captures = list(self._captures)
             self._captures.clear()
@@ -46,9 +48,17 @@ class BatchTap:
         return events
 
     def remove(self) -> Events:
+        self._check_hooks()
         self._patches.undo()
         delattr(self._target, MARKER)
         return self.drain()
+
+    def _hooks(self) -> list[Patches]:
+        return [self._patches]
+
+    def _check_hooks(self) -> None:
+        with self._guard:
+            tell_if_overwritten(self._report, self._hooks())
 
     def _copied(self, capture: Capture, reserved: int = 0) -> bool:
         """Copy the batch if older captures can make room for it beside `reserved` bytes."""

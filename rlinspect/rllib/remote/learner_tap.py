@@ -26,7 +26,6 @@ from .internals import learner_thread
 from .lineage import Chunk
 from .network_probe import NetworkProbe
 from .numbering import ORIGIN, ROW, SamplesInOrder, rows_keep_their_order
-from .overwritten import tell_if_overwritten
 
 # APPO and IMPALA queue batches and drop some. APPO takes them in any order.
 _MAX_QUEUED = 256
@@ -72,8 +71,6 @@ class LearnerTap(BatchTap):
 
     def drain(self) -> Events:
         with self._lock, self._guard:
-            hooks = "_make_batch_if_necessary", "_update"
-            tell_if_overwritten(self._report, self._learner, "learner", *hooks)
             if any(isinstance(own, HeldBatch) and own.was_written_to for own in self._captures):
                 self._captures.clear()
                 self._held_row_bytes = math.inf

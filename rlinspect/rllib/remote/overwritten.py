@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
-from ...capture.patches import is_overwritten
+from ...capture.patches import Patches
 from ...model.report import Report
 
 
-def tell_if_overwritten(report: Report, target: Any, label: str, *methods: str) -> None:
-    for name in methods:
-        if is_overwritten(target, name):
-            report.notice(
-                f"overwritten:{label}.{name}",
-                f"Your code has overwritten {label}.{name} since rlinspect was attached. Unless "
-                "the new method calls the one that it replaced, rlinspect misses those calls, so "
-                "what it shows may be incomplete and your edits may not apply. Call ins.detach() "
-                "and attach again.",
-            )
+def tell_if_overwritten(report: Report, hooks: Iterable[Patches]) -> None:
+    for target, name in (found for patches in hooks for found in patches.overwritten()):
+        method = f"{name}() on the {type(target).__name__}"
+        report.notice(
+            f"overwritten:{method}",
+            f"Your code has overwritten {method} since rlinspect was attached. Unless the new "
+            "method calls the one that it replaced, rlinspect misses those calls, so what it shows "
+            "may be incomplete and your edits may not apply. Call ins.detach() and attach again.",
+        )

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from ray.rllib.utils import force_list
 
-from ....capture.patches import Patches
 from ....errors import UnsupportedError
 from ....interrupts import uninterrupted
 from ..buffer_internals import forget_draws
@@ -41,7 +40,7 @@ class _Hooks:
     def __init__(self, connection: Connection, contents: EpisodeContents) -> None:
         self._connection, self._contents = connection, contents
         self._in_training_step = False
-        algo, buffer, self._patches = connection.algo, contents.buffer, Patches()
+        algo, buffer, self._patches = connection.algo, contents.buffer, connection.new_patches()
         options = {"n_step": algo.config.get("n_step", 1), "sample_episodes": True}
         if request := Request.of(contents.structure, options):
             contents.window = request.window

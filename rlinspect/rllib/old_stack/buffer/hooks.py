@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ....capture.patches import Patches
 from ....interrupts import uninterrupted
 from . import sample_batches as batches
 from .contents import RingContents
@@ -24,7 +23,7 @@ def hook(connection: Connection) -> RingContents:
 
 class _Hooks:
     def __init__(self, connection: Connection) -> None:
-        self._connection, self._patches = connection, Patches()
+        self._connection, self._patches = connection, connection.new_patches()
         self.contents = RingContents(connection, self._hook_ring)
         connection.on_close.append(self._close)
         self.contents.sync()

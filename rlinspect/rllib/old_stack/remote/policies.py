@@ -37,7 +37,7 @@ class PolicyHooks:
     def __init__(self, worker: Any, wrap: Callable[[Patches, str, Any], None]) -> None:
         """`wrap(patches, policy_id, policy)` puts the hooks on one policy."""
         self._map, self._wrap = worker.policy_map, wrap
-        self._patches: dict[str, Patches] = {}
+        self.patches: dict[str, Patches] = {}
         if not hasattr(self._map.cache, "watchers"):
             self._map.cache = _WatchedCache(self._map.cache)
             self._map.cache.watchers = []
@@ -47,13 +47,13 @@ class PolicyHooks:
 
     def hook(self, policy_id: str, policy: Any) -> None:
         self.unhook(policy_id)
-        self._wrap(self._patches.setdefault(policy_id, Patches()), policy_id, policy)
+        self._wrap(self.patches.setdefault(policy_id, Patches()), policy_id, policy)
 
     def unhook(self, policy_id: str) -> None:
-        self._patches.pop(policy_id, Patches()).undo()
+        self.patches.pop(policy_id, Patches()).undo()
 
     def undo(self) -> None:
-        for policy_id in list(self._patches):
+        for policy_id in list(self.patches):
             self.unhook(policy_id)
         self._map.cache.watchers.remove(self)
         if not self._map.cache.watchers:

@@ -24,14 +24,14 @@ class PolicyTap(BatchTap):
         self._probes: dict[str, NetworkProbe] = {}
         self._patches.wrap(worker, "get_policies_to_train", self._around_choice)
         self._policies = PolicyHooks(worker, self._hook_policy)
+        self._patches.on_undo.append(self._policies.undo)
 
     def drain(self) -> Events:
         self._taken_whole = False
         return super().drain()
 
-    def remove(self) -> Events:
-        self._policies.undo()
-        return super().remove()
+    def _hooks(self) -> list[Patches]:
+        return [self._patches, *self._policies.patches.values()]
 
     def _hook_policy(self, patches: Patches, policy_id: str, policy: Any) -> None:
         around = partial(self._around_learn, policy_id)

@@ -19,7 +19,9 @@ from ....capture.resets import before_reset, reset_row
 from ....capture.sub_envs import SubEnvs
 from ....interrupts import interruptible, uninterrupted
 from ....model.events import Dropped
+from ....model.outbox import Events
 from ....model.rows import Row
+from ...remote.overwritten import tell_if_overwritten
 from ...remote.runner_envs import vector_of
 from ...remote.tap import Tap
 from .policies import ONLY_AGENT
@@ -48,6 +50,10 @@ class WorkerTap(Tap[EpisodeRows]):
             resetting = partial(self._hearing, "reset", self._around_reset)
             self._patches.wrap(self._base_env, name, resetting)
         self._guard(self._join)
+
+    def drain(self) -> Events:
+        self._guard(tell_if_overwritten, self._report, [self._patches])
+        return super().drain()
 
     def _new_log(self) -> EpisodeRows:
         return EpisodeRows(self._copier, multi_agent=self._multi_agent)
