@@ -196,6 +196,7 @@ def test_an_interrupt_in_the_hooks_leaves_the_edits_in_force(edited):
     algo.train()
 
 
+@pytest.mark.filterwarnings("ignore:Your code has overwritten")
 def test_training_goes_on_after_an_interrupt_between_a_draw_and_its_td_errors(
     attached, monkeypatch
 ):

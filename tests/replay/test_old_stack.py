@@ -21,6 +21,9 @@ from tests.support import configs
 from tests.support.dashboards import ask
 from tests.support.envs import COME_AND_GO, TOGETHER, TURNS, Game, Ledger, Spaces, env_log, ledger
 
+# `learned` spies on the policies' methods.
+pytestmark = pytest.mark.filterwarnings("ignore:Your code has overwritten")
+
 # Whole-number rewards make RLlib cut its sums off, and these scripts are to have exact ones.
 EXACT_TOGETHER = [
     {**s, "paid": {a: float(r) for a, r in s.get("paid", {}).items()}} for s in TOGETHER

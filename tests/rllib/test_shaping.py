@@ -36,6 +36,7 @@ from tests.support.envs import TOGETHER, TURNS, Game, Ledger, ledger
     ],
     ids=["ppo", "lstm", "dqn", "uniform", "sequences", "appo"],
 )
+@pytest.mark.filterwarnings("ignore:Your code has overwritten")
 def test_the_row_for_action_t_has_cost_t_plus_one(build, config):
     algo = build(config)
     ins, seen = rlinspect.attach(algo), loss_inputs(algo)
