@@ -8,8 +8,8 @@ from tests.support.configs import dreamer, loss_inputs, weights
 from tests.support.envs import Ledger
 
 
-def seeded(build, env):
-    algo = build(dreamer(env).reporting(min_time_s_per_iteration=0))
+def seeded(build, env, env_config=None):
+    algo = build(dreamer(env, env_config).reporting(min_time_s_per_iteration=0))
     algo.replay_buffer.rng = np.random.default_rng(0)
     return algo
 
@@ -33,7 +33,7 @@ def test_the_plain_loop_ends_on_the_weights_of_train(build, env):
 
 
 def test_given_episodes_are_joined_where_they_follow_on(build):
-    algo = build(dreamer(Ledger, {"uid": 1, "lengths": [100]}))
+    algo = seeded(build, Ledger, {"uid": 1, "lengths": [100]})
     ins, seen = rlinspect.attach(algo), loss_inputs(algo)
     with pytest.raises(rlinspect.UnsupportedError, match=r"algo\.replay_buffer\.add"):
         ins.learn()
