@@ -30,6 +30,9 @@ RECIPIENTS = {
         "rllib.old_stack.player",
     ),
 }
+# Ray passes an argument of over 100 KB through its object store. If the actor has the port of one
+# that has just died, the word that the argument has arrived can be lost, and the actor hangs.
+_MAX_ARGUMENT_BYTES = 90_000
 
 
 def _all_sources() -> dict[str, str]:
@@ -58,19 +61,20 @@ def sources(to: str) -> dict[str, str]:
 
 
 @functools.cache
-def _bootstrap(to: str) -> Callable[[Any, bytes], Any]:
+def _bootstrap(to: str) -> tuple[Callable[..., Any], list[bytes]]:
+    """The function that an actor runs, and the packed sources to call it with."""
     packed = zlib.compress(json.dumps(sources(to)).encode())
     package = wire.WORKER_PREFIX + hashlib.sha256(packed).hexdigest()[:12]
 
     # A closure is pickled by value. This one names nothing but the standard library.
-    def run(actor: Any, request: bytes) -> Any:
+    def run(actor: Any, request: bytes, *pieces: bytes) -> Any:
         import importlib
         import importlib.util
         import linecache
 
         entry = f"{package}.rllib.remote.wire"
         if entry not in sys.modules:
-            shipped = json.loads(zlib.decompress(packed))
+            shipped = json.loads(zlib.decompress(b"".join(pieces)))
             texts = {f"{package}.{name}": text for name, text in shipped.items()}
 
             class Finder:
@@ -101,7 +105,8 @@ def _bootstrap(to: str) -> Callable[[Any, bytes], Any]:
             vars(sys.modules[package])["SOURCES"] = shipped
         return sys.modules[entry].serve(actor, request)
 
-    return run
+    starts = range(0, len(packed), _MAX_ARGUMENT_BYTES)
+    return run, [packed[start : start + _MAX_ARGUMENT_BYTES] for start in starts]
 
 
 def submit(handle: Any, function: Callable[..., Any], *arguments: Any, to: str = "worker") -> Any:
@@ -109,7 +114,8 @@ def submit(handle: Any, function: Callable[..., Any], *arguments: Any, to: str =
 
     RLlib's own `foreach_*` would lose the result on a timeout, and drop the actor on an error.
     """
-    return handle.__ray_call__.remote(_bootstrap(to), wire.dumps((function, arguments)))
+    run, pieces = _bootstrap(to)
+    return handle.__ray_call__.remote(run, wire.dumps((function, arguments)), *pieces)
 
 
 def notify(handle: Any, attribute: str, method: str, value: int) -> None:
