@@ -66,7 +66,8 @@ def test_methods_replaced_on_their_classes_run_and_are_recorded(build, monkeypat
     ("make", "labels"),
     [
         (dqn, ["algo.step", "algo.evaluate", "metrics.log_value", "buffer.get_state"]),
-        (dqn, ["algo.log_result", "buffer.add", "learner._update", "learner_group.update"]),
+        (dqn, ["buffer.add", "buffer.sample", "learner._update"]),
+        (dqn, ["algo.log_result", "learner_group.update"]),
         (old_dqn, [*BOTH_STACKS, "algo.log_result", "runner.sample", "policy.learn_on_batch"]),
     ],
 )
