@@ -13,6 +13,8 @@ from tests.support.forked_workers import forked_workers
 from tests.support.local_ray import keep_ray_local, local_ray
 from tests.support.quick_stacks import speed_up_stacks
 
+_LONGEST = "tests/browser/", "tests/test_docs.py", "tests/test_wheel.py", "tests/whatif/"
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -42,6 +44,11 @@ def pytest_configure(config):
 def pytest_collection_finish():
     # Otherwise each full collection walks through all of torch and Ray.
     gc.freeze()
+
+
+def pytest_collection_modifyitems(items):
+    # A long file that came last would leave the other processes idle.
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
 
 
 class _BrowserTogether(LoadFileScheduling):
@@ -109,6 +116,14 @@ def build(ray_cluster, device):
             return algo
 
         yield build
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """What a file's tests import or leave alive would slow down each later garbage collection."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

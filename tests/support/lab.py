@@ -21,18 +21,30 @@ _SETTINGS = {
     "docmanager-extension/plugin": {"autosave": False},
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
+_CHROMIUM_NAMES = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
 _CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
     "--disable-quic",
 ]
+_RESET = """
+if "algo" in globals():
+    algo.stop()
+%reset -f
+import gc
+from tests.support.quick_stacks import speed_up_stacks
+gc.collect()
+gc.freeze()
+speed_up_stacks()
+del gc, speed_up_stacks
+"""
 _NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
 _IDLE = f"{_NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'"
 
 
 def find_chromium(playwright):
-    on_path = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
+    on_path = map(shutil.which, _CHROMIUM_NAMES)
     own = playwright.chromium.executable_path
     return next(filter(None, on_path), own if Path(own).exists() else None)
 
@@ -81,6 +93,8 @@ def jupyter_server(folder, module="jupyterlab", *arguments):
             ),
             *(f"--IdentityProvider.token={token}", "--expose-app-in-browser"),
             "--KernelManager.transport=ipc",
+            # A kernel that has started Ray does not end by itself.
+            "--KernelManager.shutdown_wait_time=1",
             "--LabApp.extension_manager=readonly",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         ]
@@ -137,7 +151,7 @@ class Lab:
         if not self.page.evaluate(_IDLE):
             self.page.evaluate(f"{_NOTEBOOK}.sessionContext.session.kernel.interrupt()")
             self.page.wait_for_function(_IDLE)
-        self.run("if 'algo' in globals(): algo.stop()\n%reset -f")
+        self.run(_RESET)
         self.page.evaluate(
             f"(cells => cells.deleteCellRange(1, cells.cells.length))({_NOTEBOOK}.model.sharedModel)"
         )

@@ -47,8 +47,10 @@ def local_ray(**options):
 
     # With only as many logical CPUs as a small machine has, actors would wait forever.
     ray.init(address="local", num_cpus=8, include_dashboard=False, log_to_driver=False, **options)
-    # It would read every worker's log ten times a second, for nobody.
-    ray._private.worker.global_worker.node.kill_log_monitor()
+    # One would read every worker's log ten times a second, for nobody. The other is the autoscaler.
+    node = ray._private.worker.global_worker.node
+    node.kill_log_monitor()
+    node.kill_monitor()
     try:
         yield
     finally:

@@ -1,11 +1,17 @@
-"""Spares `inspect.stack()` its slowest part. Each of RLlib's connectors calls it when it is built."""
+"""Spares `inspect.stack()` its slow part. Each of RLlib's connectors calls it when it is built."""
 
 import inspect
+import sys
+import traceback
 
 
 def speed_up_stacks():
-    """For a frame whose file does not exist, `inspect` would search all modules, every time.
+    """`inspect` would look up each frame's module and source lines, which RLlib does not use."""
+    inspect.stack = _stack_without_sources
 
-    Such frames start pytest's processes and Ray's workers. The search took a fifth of the tests' time.
-    """
-    inspect.modulesbyfile.update({"<string>": "__main__", "<frozen runpy>": "runpy"})
+
+def _stack_without_sources(context=1):
+    return [
+        inspect.FrameInfo(frame, frame.f_code.co_filename, line, frame.f_code.co_name, None, None)
+        for frame, line in traceback.walk_stack(sys._getframe(1))
+    ]

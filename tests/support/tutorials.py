@@ -10,4 +10,7 @@ def execute(notebook, folder):
     with kernel_sockets() as sockets:
         config = Config(KernelManager={"transport": "ipc", "ip": str(sockets / "kernel")})
         resources = {"metadata": {"path": folder}}
-        NotebookClient(notebook, timeout=500, resources=resources, config=config).execute()
+        # A kernel that has started Ray would not end by itself, and be killed after five seconds.
+        NotebookClient(
+            notebook, timeout=500, resources=resources, config=config, shutdown_kernel="immediate"
+        ).execute()
