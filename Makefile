@@ -11,7 +11,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[tutorials,dev]'
+	$(BIN)/python -m pip install --quiet $(INSTALL_FLAGS) --constraint constraints.txt --editable '.[tutorials,dev]'
 	touch $@
 
 # The venv goes first on PATH so that the notebook's kernel is the venv's Python.
