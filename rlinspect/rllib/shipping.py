@@ -67,7 +67,7 @@ def _bootstrap(to: str) -> tuple[Callable[..., Any], list[bytes]]:
     package = wire.WORKER_PREFIX + hashlib.sha256(packed).hexdigest()[:12]
 
     # A closure is pickled by value. This one names nothing but the standard library.
-    def run(actor: Any, request: bytes, *pieces: bytes) -> Any:
+    def run(actor: Any, request: Any, *pieces: bytes) -> Any:
         import importlib
         import importlib.util
         import linecache
@@ -115,7 +115,10 @@ def submit(handle: Any, function: Callable[..., Any], *arguments: Any, to: str =
     RLlib's own `foreach_*` would lose the result on a timeout, and drop the actor on an error.
     """
     run, pieces = _bootstrap(to)
-    return handle.__ray_call__.remote(run, wire.dumps((function, arguments)), *pieces)
+    request = wire.dumps((function, arguments))
+    # Inside a list, a reference is no argument that Ray waits for.
+    sent = request if len(request) <= _MAX_ARGUMENT_BYTES else [ray.put(request)]
+    return handle.__ray_call__.remote(run, sent, *pieces)
 
 
 def notify(handle: Any, attribute: str, method: str, value: int) -> None:

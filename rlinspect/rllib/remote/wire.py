@@ -37,10 +37,10 @@ class Parts(list[Any]):
     """The ObjectRefs of a large result, which the driver takes in one at a time."""
 
 
-def serve(target: Any, request: bytes) -> bytes | list[Any]:
+def serve(target: Any, request: bytes | list[Any]) -> bytes | list[Any]:
     """Run a pickled call on the worker's actor, and pickle its result or its failure."""
     try:
-        function, arguments = loads(request)
+        function, arguments = loads(ray.get(request[0]) if isinstance(request, list) else request)
         result = function(target, *arguments)
         if isinstance(result, Events) and result.nbytes > _MAX_WHOLE_BYTES:
             return [ray.put(dumps(part)) for part in result.parts()]
