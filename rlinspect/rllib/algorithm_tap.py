@@ -94,6 +94,15 @@ class AlgorithmTap:
         self._hooks.append(patches := Patches())
         return patches
 
+    def on_close_if_actors_live(self, action: Callable[[], None]) -> None:
+        """For an action that may call the actors. After `ray.shutdown()` it would start a new Ray."""
+
+        def act() -> None:
+            if not any(group.have_ended for group in self._groups):
+                action()
+
+        self.on_close.append(act)
+
     def _hook(self, options: Options) -> None:
         algo = self.algo
         self.set_options(options)
@@ -107,6 +116,8 @@ class AlgorithmTap:
         # Older versions of Ray close the result logger in stop(), before they clean up.
         for ending in ("stop", "cleanup"):
             self.patches.wrap(algo, ending, self._around_cleanup)
+        for group in self._groups:
+            group.watch_calls(self.patches, self._on_remote_call)
 
     def set_options(self, options: Options) -> None:
         with self.gap, uninterrupted():
@@ -125,6 +136,8 @@ class AlgorithmTap:
                 with self.guarded():
                     if self._behind:
                         self._label_all(prompt=True)
+                    else:
+                        self._fetch_news()
                     self._collect(patience)
 
         # A read must not mistake the dashboard's catching up for training.
@@ -135,7 +148,8 @@ class AlgorithmTap:
         """For a thread that must not wait, and that may outlive Ray, which a call would restart."""
         if ray.is_initialized() and self._catching_up.acquire(blocking=False):
             try:
-                if self._behind or any(runners.is_awaited for runners in self._runners.values()):
+                awaited = any(runners.is_awaited for runners in self._runners.values())
+                if self._behind or awaited or any(group.has_news for group in self._groups):
                     self.catch_up(patience=0)
             finally:
                 self._catching_up.release()
@@ -196,6 +210,9 @@ class AlgorithmTap:
     def _adopt(self, options: Options) -> None:
         self.options = options
 
+    def _on_remote_call(self) -> None:
+        """RLlib has called its runners or learners, in an iteration or for the user's own code."""
+
     def _end_iteration(self) -> None:
         self._sink.take(IterationEnded(self.iteration))
 
@@ -204,6 +221,14 @@ class AlgorithmTap:
         for role, runners in self._runners.items():
             runners.configure(self.options, role, self.iteration, prompt=prompt)
         self.learners.fetch(self.iteration, self.options.memory)
+
+    def _fetch_news(self) -> None:
+        """The user's own code may sample and update outside any iteration."""
+        for runners in self._runners.values():
+            if runners.has_news:
+                runners.fetch()
+        if self.learners.has_news:
+            self.learners.fetch(self.iteration, self.options.memory)
 
     def _collect(self, timeout: float) -> None:
         with self.guarded():
@@ -248,6 +273,9 @@ class AlgorithmTap:
         return logged
 
     def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not self.in_iteration:
+            with uninterrupted(), self.iterating(self.algo.iteration, brief=True), interruptible():
+                return step(*args, **kwargs)
         if time.monotonic() - self._last_poll > _POLL_SECONDS and "train" in self._runners:
             self._last_poll = time.monotonic()
             with self.guarded():

@@ -90,6 +90,12 @@ class Connection(AlgorithmTap):
         self.store.resize(options.memory)
         super()._adopt(options)
 
+    def _on_remote_call(self) -> None:
+        # An open dashboard then reads, and a read fetches.
+        if not self.in_iteration:
+            with self.guard:
+                self.store.changed()
+
     def _end_iteration(self) -> None:
         if not (self.closed or self._behind):
             self.shaping.warn_of_unseen_keys()

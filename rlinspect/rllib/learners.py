@@ -21,6 +21,7 @@ class Learners:
     def __init__(self, algo: Any, sink: Sink, report: Report) -> None:
         self._sink, self._report = sink, report
         self._mailbox = Mailbox(actor_manager(algo.learner_group))
+        self.watch_calls = self._mailbox.watch_calls
         self.aggregators = Aggregators(algo, sink, report)
         self._iteration = -1
         # These wait for `collect`, by when the runners' steps that they are traced to have come.
@@ -28,9 +29,20 @@ class Learners:
         # On the old API stack, the local worker's policies learn.
         self._local = algo.env_runner if algo.learner_group is None else local_learner(algo)
 
+    @property
+    def has_news(self) -> bool:
+        """Whether a learner may have updated since the last fetch."""
+        local = getattr(self._local, MARKER, None)
+        return self._mailbox.called or (local is not None and local.has_batches)
+
+    @property
+    def have_ended(self) -> bool:
+        return self._mailbox.has_ended
+
     def fetch(self, iteration: int, memory: int) -> None:
         """Ask for the recent batches without waiting, and label later ones with `iteration`."""
         self._iteration = iteration
+        self._mailbox.begin_fetch()
         self.aggregators.fetch()
         arguments = iteration, memory // 4 // max(len(self._mailbox.indexes()), 1)
         if self._local is not None:
@@ -46,6 +58,7 @@ class Learners:
                 local.relabel(iteration)
 
     def collect(self, patience: float) -> None:
+        self._mailbox.tell_if_ended_early(self._report)
         for _, answer in self._mailbox.answers(patience):
             if isinstance(answer, Failure):
                 self._report.error(

@@ -26,6 +26,7 @@ class Runners:
     def __init__(self, group: Any, role: str, sink: Sink, report: Report) -> None:
         self._group, self._role, self._sink, self._report = group, role, sink, report
         self._mailbox = Mailbox(actor_manager(group))
+        self.watch_calls = self._mailbox.watch_calls
         self._tapped: set[int] = set()
         self._settings: tuple[Options, str, int]
 
@@ -73,15 +74,19 @@ class Runners:
             local.sink, local.prompt = self._sink, prompt
 
     def relabel(self, iteration: int) -> None:
+        """Label what is sampled from now on, and leave it with the runners until a fetch."""
         options, phase, earlier = self._settings
+        if local := self._local and runner_calls.tap_of(self._local):
+            local.prompt = False
         if iteration != earlier:
             self._settings = options, phase, iteration
             self._mailbox.relabel(MARKER, iteration)
-            if local := self._local and runner_calls.tap_of(self._local):
+            if local:
                 local.relabel(iteration)
 
     def fetch(self, *, only_idle: bool = False) -> None:
         """Ask each runner for its steps, without waiting. A restarted runner gets its tap back."""
+        self._mailbox.begin_fetch()
         if events := self._local and runner_calls.exchange(self._local, self._settings_for(0)):
             events.move_to(self._sink)
         for index in self._mailbox.indexes():
@@ -89,11 +94,23 @@ class Runners:
                 self._mailbox.ask(index, runner_calls.exchange, self._settings_for(index))
 
     @property
+    def has_news(self) -> bool:
+        """Whether a remote runner may have sampled since the last fetch."""
+        return self._mailbox.called
+
+    @property
+    def have_ended(self) -> bool:
+        return self._mailbox.has_ended
+
+    @property
     def is_awaited(self) -> bool:
         """Whether a runner has yet to answer."""
         return any(map(self._mailbox.unanswered, list(self._tapped)))
 
     def collect(self, patience: float) -> None:
+        if self._mailbox.has_ended:
+            self._mailbox.tell_if_ended_early(self._report)
+            return
         for index, answer in self._mailbox.answers(patience):
             self._receive(index, answer)
         for index in self._tapped.difference(self._mailbox.indexes(healthy=False)):

@@ -38,6 +38,13 @@ try:
     assert (steps["iteration"] == 1).sum() == 60
     assert_matches_log(steps[steps["iteration"] > 1], env_log(ins))
     assert "gap" in ins.status.notices[0] and not ins.status.errors, ins.status
+
+    ray.shutdown()
+    told = ins.status.notices
+    ins.detach()
+    assert not ray.is_initialized()
+    assert len(ins.episodes.to_dataframe()) == len(steps)
+    assert (ins.status.notices, ins.status.errors) == (told, []), ins.status
 finally:
     ray.shutdown()
     cluster.shutdown()

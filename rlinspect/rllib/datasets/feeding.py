@@ -72,7 +72,7 @@ class Feed:
         if not self._watching:
             self._watching, connection = True, self._connection
             connection.patches.wrap(connection.algo, "training_step", self._around_training_step)
-            connection.on_close.append(self._stack.rest)
+            connection.on_close_if_actors_live(self._stack.rest)
 
     def _units(self, example: Episode) -> OfflineUnits:
         if self._connection.new_stack:

@@ -53,7 +53,8 @@ class Loop:
         self._period: Any = None
         patches = connection.new_patches()
         patches.wrap(algo, halves.OWN_ITERATION, self._around_iteration)
-        connection.on_close += [patches.undo, halves.hand_back]
+        connection.on_close.append(patches.undo)
+        connection.on_close_if_actors_live(halves.hand_back)
 
     def sample(self, steps: int | None, episodes: int | None) -> Any:
         if episodes is not None and not self._connection.new_stack:

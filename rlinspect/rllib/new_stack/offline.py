@@ -114,7 +114,7 @@ class NewStack:
 
     def rest(self) -> None:
         """End the pass under way and its actors. The next update starts another."""
-        if not isinstance(self._algo.offline_data.data, _InProcess):
+        if ray.is_initialized() and not isinstance(self._algo.offline_data.data, _InProcess):
             _stop(self._algo)
 
 

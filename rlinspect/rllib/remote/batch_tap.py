@@ -30,6 +30,10 @@ class BatchTap:
         self._lock = threading.RLock()
         setattr(target, MARKER, self)
 
+    @property
+    def has_batches(self) -> bool:
+        return bool(self._captures)
+
     def relabel(self, iteration: int) -> None:
         self.iteration = iteration
 
