@@ -10,6 +10,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+import ray
 from ray import tune
 from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.algorithms.ppo import PPO
@@ -26,13 +27,16 @@ from tests.support.pages import examples
 from tests.support.tutorials import execute
 
 
-@pytest.mark.usefixtures("forking_in_subprocesses")
+@pytest.mark.usefixtures("ray_cluster", "forking_in_subprocesses")
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebook(path, tmp_path):
+def test_notebook(path, tmp_path, monkeypatch):
     """A tutorial asserts what it claims, so running it is the test."""
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells), "Clear the outputs."
     assert any("assert " in cell.source for cell in notebook.cells if cell.cell_type == "code")
+    # Joining this Ray is quicker than starting one, as RLlib would.
+    if not any("ray.init(" in cell.source for cell in notebook.cells):
+        monkeypatch.setenv("RAY_ADDRESS", ray.get_runtime_context().gcs_address)
     execute(notebook, tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert not [output for output in outputs if "rlinspect failed" in output.get("text", "")]

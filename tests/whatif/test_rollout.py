@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import threading
+import time
 from functools import partial
 
 import gymnasium as gym
@@ -237,12 +238,21 @@ def test_an_env_that_raises_costs_only_its_own_episode():
 
 
 @pytest.mark.parametrize("kind", ["new", "old", "function"])
-def test_a_long_rollout_is_shared_with_rays_workers(build, monkeypatch, kind):
+def test_a_long_rollout_is_shared_with_rays_workers(build, monkeypatch, tmp_path, kind):
     policy = (lambda _: np.random.randint(3)) if kind == "function" else None
     policy = policy or build((ppo if kind == "new" else old_ppo)(Drift))
     monkeypatch.setattr(seeds_module, "_WORTH_SHARING_SECONDS", 0)
-    slow = {"env": lambda: Drift({"pause": 0.3 if os.getpid() == driver else 0}), "max_steps": 3}
-    driver = os.getpid()
+    driver, helped = os.getpid(), tmp_path / "helped"
+
+    class SlowUntilHelped(Drift):
+        def step(self, action):
+            if os.getpid() == driver:
+                time.sleep(0.03 if helped.exists() else 0.3)
+            else:
+                helped.touch()
+            return super().step(action)
+
+    slow = {"env": SlowUntilHelped, "max_steps": 3}
     shared = rlinspect.rollout(policy, seeds=range(100), explore=True, **slow)
     assert len({episode.infos[0]["process"] for episode in shared}) > 1
     monkeypatch.undo()
