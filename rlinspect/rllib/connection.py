@@ -74,7 +74,8 @@ class Connection(AlgorithmTap):
                 shaping.reward = earlier
                 raise
             if shaping.reward is not None:
-                self.store.take(RunSettings({"rewards_rewritten_from": self.iteration + 1}))
+                # A loop of one's own may update again within this iteration.
+                self.store.take(RunSettings({"rewards_rewritten_from": self.iteration}))
 
     def predict(self, episode: EpisodeData, phase: str) -> list[dict[str, Array]]:
         with self.gap:

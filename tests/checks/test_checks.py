@@ -261,6 +261,17 @@ def test_set_reward_is_no_finding(build):
     assert checked(build, walk(60), shape) == []
 
 
+@pytest.mark.parametrize("by", ["learn", "training_step"])
+def test_nor_is_set_reward_before_an_update_that_begins_no_iteration(build, by):
+    ins = rlinspect.attach(algo := build(walk(60)))
+    episodes = ins.sample()
+    ins.set_reward(lambda reward, info: 9)
+    ins.learn(episodes) if by == "learn" else algo.training_step()
+    (batch,) = ins.batches
+    assert (batch.iteration, batch.to_dataframe()["rewards"].max()) == (1, 9)
+    assert differences(ins.check()) == []
+
+
 def test_training_stops_at_the_first_finding_with_its_step_selected(build):
     algo = build(walk(60, {"nan_at": (7, 3), "fall": 0}))
     ins = rlinspect.attach(algo)
