@@ -47,7 +47,7 @@ def local_ray(**options):
 
     # With only as many logical CPUs as a small machine has, actors would wait forever.
     ray.init(address="local", num_cpus=8, include_dashboard=False, log_to_driver=False, **options)
-    # One would read every worker's log ten times a second, for nobody. The other is the autoscaler.
+    # Nobody needs the workers' logs read ten times a second, or an autoscaler.
     node = ray._private.worker.global_worker.node
     node.kill_log_monitor()
     node.kill_monitor()
