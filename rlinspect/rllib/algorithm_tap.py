@@ -98,7 +98,7 @@ class AlgorithmTap:
         """For an action that may call the actors. After `ray.shutdown()` it would start a new Ray."""
 
         def act() -> None:
-            if not any(group.have_ended for group in self._groups):
+            if not any(group.mailbox.has_ended for group in self._groups):
                 action()
 
         self.on_close.append(act)
@@ -117,7 +117,7 @@ class AlgorithmTap:
         for ending in ("stop", "cleanup"):
             self.patches.wrap(algo, ending, self._around_cleanup)
         for group in self._groups:
-            group.watch_calls(self.patches, self._on_remote_call)
+            group.mailbox.watch_calls(self.patches, self._on_remote_call)
 
     def set_options(self, options: Options) -> None:
         with self.gap, uninterrupted():

@@ -25,8 +25,7 @@ _MAX_UNANSWERED = 16
 class Runners:
     def __init__(self, group: Any, role: str, sink: Sink, report: Report) -> None:
         self._group, self._role, self._sink, self._report = group, role, sink, report
-        self._mailbox = Mailbox(actor_manager(group))
-        self.watch_calls = self._mailbox.watch_calls
+        self.mailbox = Mailbox(actor_manager(group))
         self._tapped: set[int] = set()
         self._settings: tuple[Options, str, int]
 
@@ -37,7 +36,7 @@ class Runners:
     def call(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Run one of remote/'s functions on each live runner. Remote errors come as `Failure`."""
         local = [] if self._local is None else [function(self._local, *arguments)]
-        return local + self._mailbox.call(self._mailbox.indexes(), function, *arguments)
+        return local + self.mailbox.call(self.mailbox.indexes(), function, *arguments)
 
     def obstacle(self) -> str | None:
         """Why these runners cannot be recorded at all, if they cannot."""
@@ -52,7 +51,7 @@ class Runners:
 
     def check(self, options: Options, phase: str) -> None:
         """Raise if these runners cannot be recorded as asked."""
-        if self._mailbox.indexes():
+        if self.mailbox.indexes():
             shipping.require_picklable(options.state, "The state= function")
         for reason in self.call(objection, options, phase):
             if isinstance(reason, Failure):
@@ -80,48 +79,44 @@ class Runners:
             local.prompt = False
         if iteration != earlier:
             self._settings = options, phase, iteration
-            self._mailbox.relabel(MARKER, iteration)
+            self.mailbox.relabel(MARKER, iteration)
             if local:
                 local.relabel(iteration)
 
     def fetch(self, *, only_idle: bool = False) -> None:
         """Ask each runner for its steps, without waiting. A restarted runner gets its tap back."""
-        self._mailbox.begin_fetch()
+        self.mailbox.begin_fetch()
         if events := self._local and runner_calls.exchange(self._local, self._settings_for(0)):
             events.move_to(self._sink)
-        for index in self._mailbox.indexes():
-            if self._mailbox.unanswered(index) < (1 if only_idle else _MAX_UNANSWERED):
-                self._mailbox.ask(index, runner_calls.exchange, self._settings_for(index))
+        for index in self.mailbox.indexes():
+            if self.mailbox.unanswered(index) < (1 if only_idle else _MAX_UNANSWERED):
+                self.mailbox.ask(index, runner_calls.exchange, self._settings_for(index))
 
     @property
     def has_news(self) -> bool:
         """Whether a remote runner may have sampled since the last fetch."""
-        return self._mailbox.called
-
-    @property
-    def have_ended(self) -> bool:
-        return self._mailbox.has_ended
+        return self.mailbox.called
 
     @property
     def is_awaited(self) -> bool:
         """Whether a runner has yet to answer."""
-        return any(map(self._mailbox.unanswered, list(self._tapped)))
+        return any(map(self.mailbox.unanswered, list(self._tapped)))
 
     def collect(self, patience: float) -> None:
-        if self._mailbox.has_ended:
-            self._mailbox.tell_if_ended_early(self._report)
+        if self.mailbox.has_ended:
+            self.mailbox.tell_if_ended_early(self._report)
             return
-        for index, answer in self._mailbox.answers(patience):
+        for index, answer in self.mailbox.answers(patience):
             self._receive(index, answer)
-        for index in self._tapped.difference(self._mailbox.indexes(healthy=False)):
+        for index in self._tapped.difference(self.mailbox.indexes(healthy=False)):
             self._lost(index)
         # RLlib waits a minute before it restarts a runner that raised, and the job may not last.
-        healthy = self._mailbox.indexes()
-        self._claim([i for i in self._tapped if i not in healthy or self._mailbox.unanswered(i)])
+        healthy = self.mailbox.indexes()
+        self._claim([i for i in self._tapped if i not in healthy or self.mailbox.unanswered(i)])
 
     def close(self, patience: float) -> None:
-        for index in self._mailbox.indexes(healthy=False):
-            self._mailbox.ask(index, runner_calls.remove_tap)
+        for index in self.mailbox.indexes(healthy=False):
+            self.mailbox.ask(index, runner_calls.remove_tap)
         if self._local is not None:
             runner_calls.remove_tap(self._local).move_to(self._sink)
         self.collect(patience)
@@ -146,7 +141,7 @@ class Runners:
         """Take in what these runners left behind when they raised."""
         keys = left_behind.keys_by_address() if indexes else {}
         for index in indexes:
-            if key := keys.get(self._mailbox.address(index)):
+            if key := keys.get(self.mailbox.address(index)):
                 left_behind.claim(key).move_to(self._sink)
 
     def _lost(self, index: int) -> None:
@@ -154,7 +149,7 @@ class Runners:
             return
         self._tapped.remove(index)
         source, iteration = self._settings_for(index).source, self._settings[2]
-        if index in self._mailbox.indexes(healthy=False):
+        if index in self.mailbox.indexes(healthy=False):
             self._claim([index])
             text = (
                 f"The recording has a gap near iteration {iteration}: {source} died, and the steps "

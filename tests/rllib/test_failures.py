@@ -73,7 +73,7 @@ def test_a_runner_that_is_not_asked_or_does_not_answer(build, tmp_path):
         algo.train()
     assert not ray.wait([hanging], timeout=0)[0]
     assert ins._store.recorded_steps == 120
-    assert ins._workspace.source._runners["eval"]._mailbox.unanswered(1) == 16
+    assert ins._workspace.source._runners["eval"].mailbox.unanswered(1) == 16
     (tmp_path / "release").touch()
 
     logs = on_remote(group, lambda runner: runner.env.unwrapped.envs[0].unwrapped.log)
