@@ -1,5 +1,6 @@
 """Real interrupts at chosen points."""
 
+import gc
 import inspect
 import signal
 import sys
@@ -45,6 +46,8 @@ def interrupt_at(point=None):
 
     # A shell's background job starts with SIGINT ignored.
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A collection calls back for earlier tests' garbage, and there too the interrupt is dropped.
+    gc.disable()
     sys.setprofile(profile)
     try:
         yield seen
@@ -54,4 +57,5 @@ def interrupt_at(point=None):
         assert not seen.where, f"the interrupt at {seen.where} was swallowed"
     finally:
         sys.setprofile(None)
+        gc.enable()
         signal.signal(signal.SIGINT, earlier)
