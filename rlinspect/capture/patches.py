@@ -26,6 +26,7 @@ class _Wrapper(partial[Any]):
     def put(cls, target: Any, name: str, around: Callable[..., Any]) -> _Wrapper:
         wrapper = cls(around, getattr(target, name))
         wrapper.own = vars(target).get(name, _ABSENT)
+        wrapper.__doc__ = wrapper.__wrapped__.__doc__
         setattr(target, name, wrapper)
         return wrapper
 
@@ -33,11 +34,19 @@ class _Wrapper(partial[Any]):
         """From now on, only pass calls on to the original."""
         self.renew = None
         if self.args:
-            self.__setstate__((self.args[-1], (), {}, vars(self)))  # type: ignore[attr-defined]
+            self.__setstate__((self.args[-1], (), {}, vars(self)))
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        return self.args[-1] if self.args else self.func
+
+    def __getattr__(self, name: str) -> Any:
+        """A user's decorator may ask a method for its `__name__`, `__self__` or `__func__`."""
+        return getattr(self.__wrapped__, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # For an object that copies its attributes by itself, or a method that is held elsewhere.
-        return partial, (self.args[-1] if self.args else self.func,)
+        return partial, (self.__wrapped__,)
 
 
 class Patches:

@@ -97,7 +97,11 @@ class VectorInfos:
         row = {path: value for path, value in own.items() if not under(path, RESET)} if own else {}
         self._own[index] = reset_row(self._copier, noted, row)
 
-    def _around_add_info(self, add: Callable[..., Any], merged: Any, info: Any, index: int) -> Any:
+    def _around_add_info(
+        self, add: Callable[..., Any], vector_infos: Any, env_info: Any, env_num: int
+    ) -> Any:
+        # The parameters have Gymnasium's names, since a subclass may call it by them.
+        merged, info, index = vector_infos, env_info, env_num
         if not info:
             return merged
         if self._merging:

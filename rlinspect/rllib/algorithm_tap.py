@@ -248,7 +248,7 @@ class AlgorithmTap:
                 "ins.detach(), then rlinspect.attach(algo), to work on it.",
             )
 
-    def _around_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _around_step(self, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         with uninterrupted(), self.iterating(self.algo.iteration + 1):
             try:
                 with interruptible():
@@ -261,9 +261,11 @@ class AlgorithmTap:
                 self._sink.take(Metrics(self.iteration, self._metrics))
             return result
 
-    def _around_logging(self, log: Callable[[Any], Any], result: Any) -> Any:
+    def _around_logging(
+        self, log: Callable[..., Any], /, result: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         """By its end, the result also has the timings and what the user's callbacks put in."""
-        logged = log(result)
+        logged = log(result, *args, **kwargs)
         with self.guarded():
             found = metrics_of({key: value for key, value in result.items() if key != "config"})
             more = {n: v for n, v in found.items() if v != self._metrics.get(n) and not isnan(v)}
@@ -272,7 +274,7 @@ class AlgorithmTap:
             tell_if_overwritten(self.report, self._hooks)
         return logged
 
-    def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _around_training_step(self, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if not self.in_iteration:
             with uninterrupted(), self.iterating(self.algo.iteration, brief=True), interruptible():
                 return step(*args, **kwargs)
@@ -302,17 +304,19 @@ class AlgorithmTap:
             with self.guarded():
                 training.configure(self.options, "train", self.iteration, prompt=False)
 
-    def _around_restore(self, restore: Callable[[Any], list[int]], env_runner_group: Any) -> Any:
-        restored = restore(env_runner_group)
+    def _around_restore(
+        self, restore: Callable[..., Any], /, env_runner_group: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        restored = restore(env_runner_group, *args, **kwargs)
         if restored:
             with self.guarded():
                 role = "train" if env_runner_group is self.algo.env_runner_group else "eval"
                 self._runners[role].fetch()
         return restored
 
-    def _around_cleanup(self, cleanup: Callable[[], None]) -> None:
+    def _around_cleanup(self, cleanup: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self.close()
-        cleanup()
+        return cleanup(*args, **kwargs)
 
 
 def _hooked_parts(algo: Any) -> dict[str, Any]:

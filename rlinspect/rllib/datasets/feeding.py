@@ -79,7 +79,7 @@ class Feed:
             return OfflineConnectorUnits(self._connection, example)
         return OfflinePolicyUnits(self._connection)
 
-    def _around_training_step(self, training_step: Callable[[], Any]) -> Any:
+    def _around_training_step(self, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         with self._connection.guarded():
             self._stack.keep_feeding()
-        return training_step()
+        return step(*args, **kwargs)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+
 from ...capture.options import Options
 from ...capture.patches import Patches
 from ...errors import UnsupportedError
@@ -55,10 +57,13 @@ class BatchShaping(Shaping):
             return "it learns on a thread that an error would end for good. Use the new API stack"
         return None
 
-    def _around_store(self, store: Callable[..., Any], batch: Any, **kwargs: Any) -> Any:
-        for own in batch.as_multi_agent().policy_batches.values() if batch else ():
-            _require_rewards(_notes(own))
-        return store(batch, **kwargs)
+    def _around_store(self, store: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """A buffer of the user's own may take its batch in any place, or take something else."""
+        for batch in (*args, *kwargs.values()):
+            if isinstance(batch, (SampleBatch, MultiAgentBatch)):
+                for own in batch.as_multi_agent().policy_batches.values():
+                    _require_rewards(_notes(own))
+        return store(*args, **kwargs)
 
     def _prepare(self, batch: Any) -> None:
         if not self.active:

@@ -59,7 +59,7 @@ class _Hooks:
             self._patches.undo()
             hand_over(self._contents, self._connection.algo)
 
-    def _around_training_step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _around_training_step(self, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
             self._in_training_step = True
             return step(*args, **kwargs)

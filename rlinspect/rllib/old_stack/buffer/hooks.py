@@ -114,17 +114,17 @@ class _Hooks:
                 finally:
                     buffer.replay_buffers = every
 
-    def _around_draw(self, ring: Ring, encode: Callable[..., Any], slots: Sequence[int]) -> Any:
+    def _around_draw(self, ring: Ring, encode: Callable[..., Any], idxes: Sequence[int]) -> Any:
         with self.contents.lock:
-            ring.count_draws(slots)
+            ring.count_draws(idxes)
             self.contents.version += 1
-            return encode(slots)
+            return encode(idxes)
 
     def _around_update(
-        self, ring: Ring, update: Callable[..., None], slots: Any, priorities: Any
+        self, ring: Ring, update: Callable[..., None], idxes: Any, priorities: Any
     ) -> None:
         with uninterrupted(), self.contents.lock:
-            ring.update_priorities(update, slots, priorities)
+            ring.update_priorities(update, idxes, priorities)
             self.contents.version += 1
 
     def _around_get_state(self, get_state: Callable[[], Any]) -> Any:
