@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,8 +13,10 @@ from typing import Any
 from ..errors import UnsupportedError
 from ..model.events import Dropped, RunSettings
 from ..model.outbox import Events
+from .arguments import by_name, first_keyword
 from .crashes import who_raised
 from .env_group import EnvGroup
+from .misfits import reset_misfit, step_misfit
 from .options import Options
 from .probe import probe_obstacle
 from .recorder import AnyLog, Recorder, Settings
@@ -66,14 +68,14 @@ class EnvRecorder(Recorder[AnyLog]):
         self._require(options)
         self.configure(replace(self._settings, options=options))
 
-    def reset(self, arguments: Mapping[str, Any]) -> Any:
-        self._record(self._before_reset, arguments)
+    def reset(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        self._record(self._before_reset, by_name(self._env.reset, args, kwargs))
         try:
-            answer = self._env.reset(**arguments)
+            answer = self._env.reset(*args, **kwargs)
         except Exception as error:
             self._after_exception(error, None)
             raise
-        self._record(self._after_reset, answer, answered=True)
+        self._record(self._after_reset, answer, reset_misfit)
         if os.getpid() != self.group.process:
             self._report.notice(
                 "process",
@@ -83,15 +85,16 @@ class EnvRecorder(Recorder[AnyLog]):
         self._tell_group()
         return answer
 
-    def step(self, action: Any) -> Any:
+    def step(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self.group.count_call()
+        action = args[0] if args else first_keyword(self._env.step, kwargs)
         self._record(self._before_step, action)
         try:
-            answer = self._env.step(action)
+            answer = self._env.step(*args, **kwargs)
         except Exception as error:
             self._after_exception(error, action)
             raise
-        if not self._record(self._after_step, answer, answered=True):
+        if not self._record(self._after_step, answer, self._step_misfit):
             self._outbox.take(Dropped(self._vector.num_envs))
         self._tell_group()
         return answer
@@ -161,7 +164,17 @@ class EnvRecorder(Recorder[AnyLog]):
             "Recording resumes with the next episode.",
         )
 
-    def _record(self, log: Callable[[Any], None], value: Any, *, answered: bool = False) -> bool:
+    def _step_misfit(self, answer: Any) -> str | None:
+        return step_misfit(answer, self._vector.num_envs)
+
+    def _record(
+        self,
+        log: Callable[[Any], None],
+        value: Any,
+        misfit: Callable[[Any], str | None] | None = None,
+    ) -> bool:
+        """`value` is the env's answer if there is a `misfit` to say what may be wrong with one."""
+        answered = misfit is not None
         # `_guard` would hold Ctrl-C back, which costs more than a small env's step.
         with self._lock:
             try:
@@ -170,7 +183,7 @@ class EnvRecorder(Recorder[AnyLog]):
                 self._news, self._unanswered, self._closed = True, True, False
                 log(value)
             except Exception as error:  # noqa: BLE001 - nothing of ours may reach the env's caller
-                self._fail(error)
+                self._fail(error, misfit(value) if misfit else None)
                 self._unanswered = False
                 return False
             self._unanswered = not answered

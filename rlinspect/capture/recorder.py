@@ -22,6 +22,7 @@ from .patches import Patches
 from .probe import Probe
 
 _MAX_LOG_BYTES = 8_000_000
+_FAILED = "rlinspect failed while recording; the steps it lost count in dropped_steps."
 
 AnyLog = TypeVar("AnyLog", bound=Log)
 
@@ -108,12 +109,8 @@ class Recorder(ABC, Generic[AnyLog]):
                 return False
         return True
 
-    def _fail(self, error: Exception) -> None:
-        self._report.error(
-            "hook",
-            "rlinspect failed while recording; the steps it lost count in dropped_steps.",
-            error,
-        )
+    def _fail(self, error: Exception, cause: str | None = None) -> None:
+        self._report.error("hook", cause or _FAILED, error)
         self._outbox.take(Dropped(self._log.steps))
         self._restart_log()
 

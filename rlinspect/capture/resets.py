@@ -17,6 +17,7 @@ from ..model.copier import Copier
 from ..model.packet import RESET_GENERATOR, RESET_OPTIONS, RESET_SEED
 from ..model.report import Report
 from ..model.rows import Row
+from .arguments import SEED_AND_OPTIONS, reset_defaults
 from .patches import Patches, first_call
 from .sub_envs import SubEnvs, autoreset_mode, simulator_of
 
@@ -48,9 +49,9 @@ def _env_functions() -> tuple[Callable[..., Any], ...]:
     def hook(env: Any) -> None:
         original = env.reset
 
-        def reset(**arguments: Any) -> Any:
-            earlier = before(env, arguments)
-            shown, info = original(**arguments)
+        def reset(*args: Any, **kwargs: Any) -> Any:
+            earlier = before(env, kwargs)
+            shown, info = original(*args, **kwargs)
             return shown, {**info, FROM_SUBPROCESS: earlier}
 
         env.reset = reset
@@ -92,7 +93,10 @@ def reset_as_recorded(env: Any, recorded: Mapping[str, Any]) -> Any:
             "uinteger": uinteger,
         }
         set_generator(env, bits)
-    return env.reset(seed=recorded.get("seed"), options=recorded.get("options"))
+    # Not every env takes both.
+    wanted = recorded.keys() | reset_defaults(env).keys()
+    usual = {name: recorded.get(name) for name in SEED_AND_OPTIONS if name in wanted}
+    return env.reset(**usual, **recorded.get("arguments", {}))
 
 
 def set_generator(env: Any, bits: np.random.PCG64) -> None:

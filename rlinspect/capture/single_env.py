@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 
+from ..model.packet import RESET_ARGUMENTS
 from ..model.rows import Row
+from .arguments import SEED_AND_OPTIONS, reset_defaults
 from .env_recorder import EnvRecorder
 from .episode_rows import Decision, EpisodeRows
 from .resets import before_reset, reset_row
@@ -18,6 +21,10 @@ from .sub_envs import as_vector
 class RowRecorder(EnvRecorder[EpisodeRows]):
     """For an env that runs one episode at a time."""
 
+    @cached_property
+    def _reset_defaults(self) -> dict[str, Any]:
+        return reset_defaults(self._env)
+
     def _as_vector(self) -> Any:
         return as_vector([self._env])
 
@@ -25,7 +32,10 @@ class RowRecorder(EnvRecorder[EpisodeRows]):
         return self._episode_id
 
     def _before_reset(self, arguments: Mapping[str, Any]) -> None:
-        self._reset = reset_row(self._copier, before_reset(self._env, arguments), {})
+        noted = before_reset(self._env, {**self._reset_defaults, **arguments})
+        self._reset = reset_row(self._copier, noted, {})
+        if others := {name: arguments[name] for name in arguments if name not in SEED_AND_OPTIONS}:
+            self._copier.copy(others, RESET_ARGUMENTS, self._reset)
 
     def _after_reset(self, answer: Any) -> None:
         self._log.leave(self._first_index)

@@ -32,6 +32,7 @@ CRASH: Path = ("crash",)
 RESET: Path = ("reset",)
 RESET_SEED: Path = ("reset", "seed")
 RESET_OPTIONS: Path = ("reset", "options")
+RESET_ARGUMENTS: Path = ("reset", "arguments")
 RESET_GENERATOR: Path = ("reset", "generator")
 # On the first row of a rollout or a branch. The summary has them under these names.
 SEED: Path = ("seed",)

@@ -1,0 +1,42 @@
+"""The arguments of a call that is passed on as it came, whatever its method calls them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+Method = Callable[..., Any]
+SEED_AND_OPTIONS = "seed", "options"
+
+
+def first_keyword(method: Method, kwargs: Mapping[str, Any]) -> Any:
+    """The first argument of a call that has only keywords, or None if it has none."""
+    names = (each.name for each in _parameters(method))
+    return next((kwargs[name] for name in (*names, *kwargs) if name in kwargs), None)
+
+
+def by_name(method: Method, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """It leaves out those that go to the method's `*args`."""
+    if not args:
+        return kwargs
+    names = (each.name for each in _parameters(method) if each.kind is each.POSITIONAL_OR_KEYWORD)
+    return {**dict(zip(names, args)), **kwargs}
+
+
+def reset_defaults(env: Any) -> dict[str, Any]:
+    """Those of `SEED_AND_OPTIONS` that the env's `reset` takes, each with its default or None."""
+    own = _parameters(env.reset)
+    passes_on = any(each.kind is each.VAR_KEYWORD for each in own) and env is not env.unwrapped
+    return (reset_defaults(getattr(env, "env", env.unwrapped)) if passes_on else {}) | {
+        each.name: None if each.default is each.empty else each.default
+        for each in own
+        if each.name in SEED_AND_OPTIONS
+    }
+
+
+def _parameters(method: Method) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(method).parameters.values())
+    except ValueError:  # a compiled method may not tell
+        return []
