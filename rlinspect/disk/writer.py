@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import copy
+import multiprocessing
 import os
 import sys
 import threading
@@ -12,6 +13,8 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from multiprocessing.util import Finalize
 from typing import Any
 
 from ..checks.checker import Checker
@@ -84,15 +87,15 @@ class Writer:
                 self._journal.note_asked()
                 self._thread = _started(self._run, "rlinspect-writer")
                 _at_work.add(self)
-                # Registered anew, so that it runs before Ray and Arrow shut down.
-                atexit.unregister(end_all)
-                atexit.register(end_all)
+                _end_all_at_exit()
 
     def rest(self, failure: str = "") -> None:
         """Write all that is left, and say that the job has ended."""
+        if os.getpid() != self._state.pid:
+            return
         with self._lock:
             thread, self._ending = self._thread, self._ending or failure or _exception_under_way()
-        if thread is None or os.getpid() != self._state.pid:
+        if thread is None:
             return
         self._journal.urgent.set()
         # The garbage collector may close an env on any thread.
@@ -287,6 +290,20 @@ def end_all(failure: str = "") -> None:
     """For when the process is about to end."""
     for writer in list(_at_work):
         writer.rest(failure)
+
+
+def _end_all_at_exit() -> None:
+    # Registered anew, so that it runs before Ray and Arrow shut down.
+    atexit.unregister(end_all)
+    atexit.register(end_all)
+    # A process that `multiprocessing` has forked may end without running those.
+    if multiprocessing.parent_process():
+        _end_all_with_child(os.getpid())
+
+
+@cache
+def _end_all_with_child(_process_id: int) -> None:
+    Finalize(None, end_all, exitpriority=0)
 
 
 def _exception_under_way() -> str:

@@ -148,6 +148,24 @@ def test_a_killed_job_is_followed_until_it_is_dead(tmp_path):
         assert (steps["obs[0]"] * 7 + steps["obs[2]"] == np.arange(len(steps))).all()
 
 
+FORKING = """
+import multiprocessing, sys, rlinspect
+from tests.support.crashing import Fragile
+def job():
+    env = rlinspect.record(Fragile({}), path=sys.argv[1])
+    env.reset()
+    for _ in range(5):
+        env.step(1)
+multiprocessing.get_context("fork").Process(target=job).start()
+"""
+
+
+def test_a_job_in_a_forked_process_is_written_whole_when_that_ends(tmp_path):
+    subprocess.run([sys.executable, "-c", FORKING, tmp_path], check=True)
+    status = rlinspect.load(tmp_path).status
+    assert (status.job, status.recorded_steps) == ("finished", 5)
+
+
 def test_a_job_that_raises_leaves_its_crash_and_its_traceback(tmp_path):
     subprocess.run([sys.executable, "-c", ENDLESS, tmp_path, "{'step': 10}"], check=False)
     ins = rlinspect.load(tmp_path)
