@@ -7,8 +7,9 @@ is imported before it starts, since its first lines may set variables that numpy
 from __future__ import annotations
 
 import atexit
+import ctypes
+import mmap
 import os
-import runpy
 import signal
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from typing import Any
 
 import wrapt
 
+from .as_main import run_as_main
 from .errors import ArgumentError, RLInspectWarning
 from .options import UNSEEN_MEMORY, checked_options
 from .rllib.building import on_each_algorithm, on_each_sweep
@@ -39,13 +41,22 @@ print(address_of(sys.argv[1]))
 """
 
 
+class _Counts(ctypes.Structure):
+    _fields_ = ("algorithms", ctypes.c_int), ("sweeps", ctypes.c_int)
+
+
 class _Recorder:
     """Records all that the script builds, and tells of it at the end."""
 
     def __init__(self, address: str, options: Mapping[str, Any]) -> None:
         self._address, self._options = address, options
-        self._algorithms = self._sweeps = 0
+        # In memory that forks share, since a script may give each seed a process.
+        self._counts = _Counts.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Counts)))
         self._process, self._ended = os.getpid(), threading.Lock()
+
+    @property
+    def _has_recorded(self) -> bool:
+        return bool(self._counts.algorithms or self._counts.sweeps)
 
     def hook(self) -> None:
         wrapt.register_post_import_hook(
@@ -64,7 +75,7 @@ class _Recorder:
 
     def end_at_exit(self, failure: str) -> None:
         """Python prints a traceback and waits for the script's threads first."""
-        if self._algorithms or self._sweeps:
+        if self._has_recorded:
             # Some modules cannot be imported while Python exits.
             import_module(".opening", __package__)
         atexit.register(self._end, failure)
@@ -74,12 +85,12 @@ class _Recorder:
         from .disk.folder import claimed
         from .model.events import RunSettings
 
-        self._algorithms += 1
-        name = f"{type(algo).__name__}-{self._algorithms}"
+        number = self._counts.algorithms = self._counts.algorithms + 1
+        name = f"{type(algo).__name__}-{number}"
         try:
             workspace = attach(algo, **{"memory": UNSEEN_MEMORY, **self._options})._workspace
             workspace.store.take(RunSettings({"name": name}))
-            trial = name if self._algorithms > 1 else ""
+            trial = name if number > 1 else ""
             workspace.set_writing({"path": self._address}, claimed(self._address), trial)
         except Exception as error:  # noqa: BLE001 - the script runs on, as it would without us
             _tell(f"rlinspect does not record {name}. {summary(error)}")
@@ -87,7 +98,7 @@ class _Recorder:
     def _callbacks(self, given: list[Any]) -> list[Any]:
         from .tuning import TuneCallback
 
-        self._sweeps += 1
+        self._counts.sweeps += 1
         try:
             own = TuneCallback(path=self._address, **self._options)
         except Exception as error:  # noqa: BLE001 - the script runs on, as it would without us
@@ -114,8 +125,12 @@ class _Recorder:
     def _end(self, failure: str) -> None:
         if os.getpid() != self._process or not self._ended.acquire(blocking=False):
             return
-        if not (self._algorithms or self._sweeps):
-            _tell("rlinspect recorded nothing: the script built no RLlib algorithm and no Tuner.")
+        if not self._has_recorded:
+            _tell(
+                "rlinspect recorded nothing: the script built no RLlib algorithm and no Tuner, in "
+                "its own process or a fork of it. In any other, call "
+                "rlinspect.attach(algo, path=...)."
+            )
             return
         from .disk.writer import end_all
         from .opening import load
@@ -148,15 +163,10 @@ def prepare(
     address = str(Path("rlinspect-runs", name).absolute()) if path is None else _claimed(path)
 
     def start() -> None:
-        recorder, script = _Recorder(address, options), Path(target).absolute()
+        recorder = _Recorder(address, options)
         recorder.hook()
-        sys.argv = [target, *arguments]
-        sys.path[0] = str(Path.cwd() if is_module else script.resolve().parent)
         try:
-            if is_module:
-                runpy.run_module(target, run_name="__main__", alter_sys=True)
-            else:
-                runpy.run_path(str(script), run_name="__main__")
+            run_as_main(target, arguments, is_module=is_module)
         finally:
             recorder.end_at_exit(failure_text(sys.exc_info()[1]))
 

@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 
 import nbformat
 import numpy as np
@@ -112,6 +113,26 @@ def test_run_passes_on_the_arguments_and_the_exit_code(tmp_path, target):
     assert "recorded nothing" in err
 
 
+LOOKING_AROUND = """
+import atexit, pickle, sys, beside
+class Model:
+    pass
+print(sys.argv, sys.path[0], __file__, __package__, __spec__ and __spec__.name, type(__builtins__))
+atexit.register(lambda: print(sys.argv, pickle.loads(pickle.dumps(Model)) is Model))
+"""
+
+
+@pytest.mark.parametrize("target", [["job/__main__.py"], ["job"], ["-m", "job"]])
+def test_a_script_finds_what_it_would_under_python_also_at_exit(tmp_path, target):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job/__main__.py").write_text(LOOKING_AROUND)
+    (tmp_path / ("beside.py" if "-m" in target else "job/beside.py")).touch()
+    plain = subprocess.check_output([sys.executable, *target, "x"], cwd=tmp_path, text=True)
+    assert plain.endswith(" True\n")
+    with run(tmp_path, *target, "x") as job:
+        assert job.communicate()[0] == plain
+
+
 def test_run_refuses_before_the_script_starts(tmp_path, capsys):
     (script := tmp_path / "train.py").write_text("raise SystemExit(7)")
     for words, cause in (
@@ -156,6 +177,30 @@ def test_run_records_each_algorithm_and_trial_and_ends_with_the_findings(cluster
     counts = steps["trial"].value_counts()
     assert (counts.tolist(), counts.index[1:].tolist()) == ([30, 20, 10], ["PPO-1", "DQN-2"])
     assert (steps["state"] == steps["t"]).all()
+
+
+FORKS = """
+import multiprocessing, os, ray
+import torch._dynamo  # each fork would spend seconds on it
+from tests.support.configs import ppo
+from tests.support.crashing import Fragile
+
+def train(steps):
+    ray.init(address=os.environ["CLUSTER"], log_to_driver=False)
+    ppo(Fragile, batch=steps).build_algo().train()
+
+for steps in (20, 30):
+    (job := multiprocessing.get_context("fork").Process(target=train, args=[steps])).start()
+    job.join()
+"""
+
+
+def test_run_tells_apart_the_algorithms_of_forked_processes(cluster, tmp_path):
+    (tmp_path / "train.py").write_text(FORKS)
+    with run(tmp_path, "--path", "out", "train.py") as job:
+        assert "recorded: 50 steps" in job.communicate()[1]
+    steps = rlinspect.load(tmp_path / "out").episodes.to_dataframe()
+    assert steps["trial"].value_counts().to_dict() == {"PPO-1": 20, "PPO-2": 30}
 
 
 ENDLESS = """
