@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,16 +10,15 @@ import numpy as np
 
 from ..capture.episode_rows import ALL, as_reward
 from ..capture.resets import before_reset
-from ..checks.words import indexed
 from ..episodes import Episode
 from ..episodes.scripts import script_of
 from ..episodes.timelines import has_steps
 from ..errors import ArgumentError, UnsupportedError
 from ..model.packet import OBS, REWARD, STATE
-from ..model.values import leaves, path_name
 from ..play.play import reset_env, step_env
 from ..play.policy import Answer
 from ..randomness import global_state, seed_globals
+from .differences import unlike
 
 Restore = Callable[[Any, Any], None]
 
@@ -101,8 +99,8 @@ class Replay:
         """The state must read back, and a step that leaves nothing to chance must go as recorded."""
         self._require_exact_rewards(t)
         self.restore_at(env, t)
-        unlike = read_state and _unlike(self._state(t), read_state(env.unwrapped), STATE)
-        found = f"step {t}: {unlike}" if unlike else self._difference_without_chance(env, t)
+        differs = read_state and unlike(self._state(t), read_state(env.unwrapped), STATE)
+        found = f"step {t}: {differs}" if differs else self._difference_without_chance(env, t)
         if found:
             raise UnsupportedError(
                 f"After restore=, episode {self.episode.id} went another way at {found}. Have state= "
@@ -145,10 +143,10 @@ class Replay:
         step, root = (t - 1, ("next_obs",)) if t else (0, OBS)
         for agent, recorded in self.script.answer(t).shown.items():
             whose = "" if agent is None else f" for agent {agent!r}"
-            if found := _unlike(recorded, answer.shown.get(agent), root):
+            if found := unlike(recorded, answer.shown.get(agent), root):
                 return f"step {step}{whose}: {found}"
         paid = sum(map(as_reward, answer.rewards.values()))
-        if t and (found := _unlike(self._reward(t), paid, REWARD)):
+        if t and (found := unlike(self._reward(t), paid, REWARD)):
             return f"step {step}: {found}"
         if answer.is_done() and t < self.end:
             ending = "terminated" if answer.terminated.get(ALL) else "truncated"
@@ -162,29 +160,3 @@ class Replay:
             "The env may draw from another generator than its np_random, keep something between "
             "episodes, or have been changed since."
         )
-
-
-def _unlike(recorded: Any, actual: Any, root: Any) -> str | None:
-    if _is_identical(recorded, actual):
-        return None
-    found = dict(leaves(actual, root))
-    for path, leaf in leaves(recorded, root):
-        was, now = np.asarray(leaf), np.asarray(found.get(path))
-        if was.shape != now.shape or (was.dtype.kind in "biuf") != (now.dtype.kind in "biuf"):
-            return f"{path_name(path)} is {reprlib.repr(now)}, and was {reprlib.repr(was)}"
-        if not (same := was == now).all() and was.dtype.kind in "biuf":
-            # A vector env casts what it is shown to the type of the space.
-            with np.errstate(all="ignore"):
-                same |= (was == now.astype(was.dtype)) | (was == now.astype(np.float32))
-            same |= np.isnan(was) & np.isnan(now)
-        if not same.all():
-            index = tuple(np.argwhere(~same)[0]) if was.shape else ()
-            return f"{indexed(path_name(path), index)} is {now[index]}, and was {was[index]}"
-    return None
-
-
-def _is_identical(recorded: Any, actual: Any) -> bool:
-    """The usual case, which is told in less time than a small env takes for its step."""
-    if type(recorded) is np.ndarray and type(actual) is np.ndarray:
-        return recorded.dtype == actual.dtype and recorded.tobytes() == actual.tobytes()
-    return type(recorded) is float and recorded == actual
