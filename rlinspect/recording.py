@@ -141,7 +141,10 @@ def _wrapper_for(env: Any) -> type[Recorded]:
     elif isinstance(env, str):
         cure = f"Make it first: rlinspect.record(gymnasium.make({env!r}))."
     elif hasattr(env, "env_is_wrapped"):
-        cure = "Record each env before it is vectorized, and share one inspector with into=."
+        cure = (
+            "Record each env before it is vectorized. They can share one inspector with into=, or "
+            "in subprocesses one folder with path=."
+        )
     else:
         cure = "Pass what gymnasium.make() returns, or for RLlib use rlinspect.attach(algo)."
     given = f"the class {env.__name__}" if isinstance(env, type) else f"a {type(env).__name__}"

@@ -7,8 +7,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..interrupts import uninterrupted
 from ..model.columns import Columns, Path
 from ..model.copier import Copier, KeepImage
@@ -32,6 +30,7 @@ from ..model.packet import (
     without_repeat,
 )
 from ..model.rows import Row, to_columns
+from ..model.values import SCALARS, to_numpy
 from .log import Cut, Log, Position
 from .row_clips import RowClips
 
@@ -296,7 +295,7 @@ def with_ending(answer: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def as_reward(reward: Any) -> float:
     """Some envs pay an array with one number in it."""
-    return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    return float(reward if type(reward) in SCALARS else to_numpy(reward).item())
 
 
 def _pieces(trajectory: _Trajectory, closing: bool) -> list[tuple[list[Row], int, float, int]]:

@@ -42,7 +42,9 @@ def policy_of(given: Any) -> Policy:
         return policy_in(checkpoint)
     if callable(given) and not isinstance(given, type):
         return FunctionPolicy(given)
+    cure = " For a model of Stable-Baselines3, give lambda obs: model.predict(obs)[0]."
     raise ArgumentError(
         "A policy is a checkpoint's path, an Algorithm, an Inspector, an RLModule or a function from "
         f"an observation to an action, not a {type(given).__name__}."
+        + (cure if hasattr(given, "predict") else "")
     )

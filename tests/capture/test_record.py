@@ -5,9 +5,10 @@ import sys
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 import rlinspect
 from tests.support.envs import TURNS, Game, Ledger, assert_matches_log, logs_of
@@ -27,6 +28,24 @@ def test_stable_baselines3_trains_the_same_and_its_steps_are_recorded():
     steps = first.inspector.episodes.to_dataframe()
     assert len(steps) == 128
     assert_matches_log(steps, logs_of(envs))
+
+
+def test_envs_in_subprocesses_are_recorded_to_one_folder(tmp_path):
+    makers = [lambda n=n: rlinspect.record(Ledger({"uid": n}), path=tmp_path) for n in (1, 2)]
+    vector = SubprocVecEnv(makers, "fork")
+    vector.reset()
+    for _ in range(9):
+        vector.step([0, 1])
+    logs = [row for log in vector.get_attr("log") for row in log]
+    vector.close()
+    steps = rlinspect.load(tmp_path).episodes.to_dataframe()
+    assert len(steps) == 18
+    assert_matches_log(steps, pd.DataFrame(logs))
+
+
+def test_a_model_given_as_a_policy_is_refused_with_the_cure():
+    with pytest.raises(rlinspect.ArgumentError, match=r"model\.predict\(obs\)\[0\]"):
+        rlinspect.rollout(PPO("MlpPolicy", Ledger(), device="cpu"), env=Ledger)
 
 
 def test_everything_works_with_neither_ray_nor_torch(tmp_path):

@@ -5,13 +5,14 @@ from unittest import mock
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rlinspect
 from tests.capture.test_parallel_env import Race
-from tests.support.envs import Ledger, assert_matches_log, logs_of
+from tests.support.envs import Ledger, assert_matches_log, ledger, logs_of
 
 
 class Walk(gym.Env):
@@ -173,6 +174,13 @@ def paying(reward):
     return gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda _: reward)
 
 
+@pytest.mark.parametrize("reward", [[2.5], (2.5,), np.full((1, 1), 2.5), torch.tensor([2.5])])
+def test_one_number_is_a_reward_in_any_container(reward):
+    env = rlinspect.record(paying(reward))
+    env.reset(), env.step(0)
+    assert env.inspector.episodes[0].rewards.tolist() == [2.5]
+
+
 def two_objectives_at_once():
     vector = gym.make_vec("CartPole-v1", 2, "sync")
     return gym.wrappers.vector.TransformReward(vector, lambda paid: np.outer(paid, [1, 2]))
@@ -185,9 +193,11 @@ def two_objectives_at_once():
     [
         (OldGym, "shimmy"),
         (OldDiscrete, "shimmy"),
-        (lambda: paying(np.ones(2)), "paid a ndarray of shape (2,)"),
-        (lambda: paying(None), "paid a NoneType"),
-        (two_objectives_at_once, "paid a ndarray of shape (2, 2)"),
+        (lambda: paying(np.ones(2)), "paid a value of type ndarray of shape (2,)"),
+        (lambda: paying(None), "paid a value of type NoneType"),
+        (two_objectives_at_once, "paid a value of type ndarray of shape (2, 2)"),
+        (ledger(info=lambda _: np.ones(3)), "An info must be a dict"),
+        (ledger(step=lambda env, _: (env.observe(), 1, np.ones(2), False, {})), "one boolean"),
     ],
 )
 def test_an_answer_that_cannot_be_recorded_is_passed_on_and_its_fault_named(make, cause):
