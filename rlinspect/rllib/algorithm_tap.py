@@ -84,6 +84,11 @@ class AlgorithmTap:
         name = env if isinstance(env, str) else getattr(env, "__name__", None)
         return type(self.algo).__name__ + (f" on {name}" if name else "")
 
+    @property
+    def is_inside_iteration(self) -> bool:
+        """Whether the caller is, as a callback is. Another thread would wait for the gap."""
+        return self.in_iteration and self.gap._is_owned()
+
     def config_values(self) -> dict[str, Any] | None:
         with self.guard:
             return as_json(self.algo.config.to_dict())

@@ -30,6 +30,11 @@ class Trainer:
         self, iterations: int | None, *, until: Callable[[], object] | None, background: bool
     ) -> Run:
         iterations = _count(iterations, "iterations", "to train until the run is stopped")
+        if not background and self._connection.is_inside_iteration:
+            raise UnsupportedError(
+                "train() was called in the middle of an iteration, which it would break. Call it "
+                "from on_train_result, or outside any callback."
+            )
         run = Run(self._connection, iterations, until, background=bool(background))
         with self._starting:
             if self.run is not None and self.run.reason is None:

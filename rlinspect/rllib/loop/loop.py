@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -61,6 +62,11 @@ class Loop:
             raise UnsupportedError(
                 "The old API stack cannot sample a number of episodes. Give steps, and for whole "
                 "episodes set config.env_runners(batch_mode='complete_episodes')."
+            )
+        if self._connection.is_inside_iteration and not _has_own_training_step(self._algo):
+            raise UnsupportedError(
+                "sample() was called in the middle of an iteration, which it would break. Call it "
+                "from on_train_result, or use rlinspect.rollout(ins)."
             )
         with self._connection.gap:
             iteration = self._iteration_without_update = self._next_iteration()
@@ -128,6 +134,12 @@ class Loop:
         with self._connection.guarded():
             self._halves.hand_back()
         return iterate()
+
+
+def _has_own_training_step(algo: Any) -> bool:
+    """The user's may be made of `sample` and `learn`."""
+    home = getattr(inspect.unwrap(algo.training_step), "__module__", "")
+    return not home.startswith("ray.rllib.")
 
 
 def _halves_for(connection: Connection) -> Halves:

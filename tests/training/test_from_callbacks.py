@@ -1,0 +1,35 @@
+"""The inspector is called from a callback, in the middle of training."""
+
+import pytest
+
+import rlinspect
+from tests.support.configs import dqn, old_ppo, weights
+from tests.support.envs import Ledger, assert_matches_log, env_log
+
+
+def test_reads_and_refused_calls_leave_training_as_it_was(build):
+    inspectors, seen = [], []
+
+    def on_episode_end(**_):
+        for ins in inspectors:
+            ins.check(), rlinspect.rollout(ins, seeds=[0])
+            seen.append(len(ins.replay))
+            for call in (ins.train, ins.sample):
+                with pytest.raises(rlinspect.UnsupportedError, match="on_train_result"):
+                    call(1)
+
+    config = dqn(Ledger, {"uid": 1}, steps=30).callbacks(on_episode_end=on_episode_end)
+    (plain := build(config)).train()
+    inspectors.append(ins := rlinspect.attach(algo := build(config)))
+    assert algo.train()["training_iteration"] == 1
+    assert seen == [6, 9, 21, 28]
+    assert (weights(algo) == weights(plain)).all()
+    assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
+
+
+def test_a_training_step_of_ones_own_may_sample_and_learn(build):
+    algo = build(old_ppo(Ledger))
+    algo.training_step = lambda: ins.learn(ins.sample(60))
+    ins, before = rlinspect.attach(algo), weights(algo)
+    algo.train()
+    assert (weights(algo) != before).any()
