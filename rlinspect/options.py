@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .capture.arguments import takes
 from .capture.options import Options
 from .errors import ArgumentError, suggestion
 from .sizes import parse_disk, parse_memory
@@ -63,17 +63,11 @@ def checked_options(call: str, /, **given: Any) -> dict[str, Any]:
 
 
 def _state(state: Any) -> Any:
-    try:
-        if state is not None:
-            inspect.signature(state).bind("env")
-    except TypeError:
+    if state is not None and not takes(state, 1):
         raise ArgumentError(
             f"state={state!r} is not a function of one env. For example: state=lambda env: "
             "env.state."
-        ) from None
-    except ValueError:
-        # A built-in such as `vars` has no signature to check.
-        pass
+        )
     return state
 
 

@@ -1,4 +1,4 @@
-"""The arguments of a call that is passed on as it came, whatever its method calls them."""
+"""What a user's function or method takes, and what it calls its arguments."""
 
 from __future__ import annotations
 
@@ -8,6 +8,19 @@ from typing import Any
 
 Method = Callable[..., Any]
 SEED_AND_OPTIONS = "seed", "options"
+
+
+def takes(function: Any, count: int, *keywords: str) -> bool:
+    """Whether it can be called with so many arguments and these keywords, as far as it tells."""
+    try:
+        # A decorator may change what the function under it is given.
+        signature = inspect.signature(function, follow_wrapped=False)
+        signature.bind(*[None] * count, **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    except ValueError:  # a compiled function may not tell
+        pass
+    return True
 
 
 def first_keyword(method: Method, kwargs: Mapping[str, Any]) -> Any:

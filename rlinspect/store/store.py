@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -68,6 +68,12 @@ class Store(EpisodeStore):
         self._intake = Intake(self, self.report)
         self.iterations: dict[str, int] = {}
         self._flagged: Array = np.zeros(0, np.int64)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "Episodes cannot be copied or sent to another process, since they are a view of a "
+            "recording. Use episodes.save(path) and rlinspect.load(path), or to_dataframe()."
+        )
 
     @staticmethod
     def of(*events: Event) -> Store:

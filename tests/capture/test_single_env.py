@@ -209,6 +209,8 @@ def test_a_copy_steps_on_unrecorded(clone):
     assert (env.unwrapped.t, statuses(env.inspector)) == (2, [(2, "running")])
     with pytest.raises(TypeError, match=r"ins\.save"):
         clone(env.inspector)
+    with pytest.raises(TypeError, match=r"episodes\.save"):
+        clone(env.inspector.episodes)
 
 
 def test_an_env_in_a_forked_process_says_that_its_steps_stay_there():

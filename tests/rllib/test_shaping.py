@@ -1,6 +1,7 @@
 """Info fields reach the loss beside the right action, and reward functions come before all sums."""
 
 import warnings
+from functools import wraps
 
 import numpy as np
 import pytest
@@ -190,6 +191,22 @@ def test_a_bad_function_fails_the_step_before_any_weight_changes(
     ins.add_batch_column("bad", lambda info: 1)
     algo.train()
     assert (weights(algo) != before).any()
+
+
+def test_a_function_with_other_parameters_is_refused_before_it_fails_a_step(build):
+    ins = rlinspect.attach(build(ppo(Ledger)))
+    for wrong in (lambda reward: 0, lambda reward, info, obs: 0):
+        with pytest.raises(rlinspect.ArgumentError, match=r"after a \*"):
+            ins.set_reward(wrong)
+    with pytest.raises(rlinspect.ArgumentError, match="not a function of an info"):
+        ins.add_batch_column("cost", lambda reward, info: 0)
+
+    def scaled(reward, info, factor):
+        return reward * factor
+
+    ins.set_reward(wraps(scaled)(lambda reward, info: scaled(reward, info, 0)))
+    ins.train(1)
+    assert set(ins.batches[-1].to_dataframe()["rewards"]) == {0}
 
 
 def test_bad_columns(build):

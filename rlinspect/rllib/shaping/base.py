@@ -9,6 +9,7 @@ from typing import Any
 
 from ray.rllib.core.columns import Columns
 
+from ...capture.arguments import takes
 from ...capture.options import Options
 from ...errors import ArgumentError, NotFoundError, UnsupportedError, suggestion
 from ...model.report import Report
@@ -18,6 +19,7 @@ from ..remote.rewards import (
     NotANumber,
     RewardFunction,
     as_numbers,
+    asked_for,
     keyword_parameters,
 )
 from ..shipping import user_error
@@ -59,7 +61,7 @@ class Shaping(ABC):
             raise ArgumentError(f"A batch column's name is a string such as 'cost', not {name!r}.")
         if name in _RESERVED:
             raise name_taken(name)
-        if function is not None and not callable(function):
+        if function is not None and not takes(function, 1):
             raise ArgumentError(
                 f"fn={function!r} is not a function of an info. For example: lambda info: "
                 "info['cost']."
@@ -89,6 +91,11 @@ class Shaping(ABC):
                         f"The function given to set_reward asks for {each.name!r}."
                         f"{suggestion(each.name, KEYWORDS)} It can have {', '.join(KEYWORDS)}."
                     )
+            if not takes(function, 2, *asked_for(function)):
+                raise ArgumentError(
+                    "The function given to set_reward must take a reward and an info, and anything "
+                    "else after a *. For example: lambda reward, info, *, obs: reward - abs(obs[0])."
+                )
         self.reward = function
 
     def warn_of_unseen_keys(self) -> None:
