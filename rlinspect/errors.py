@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import logging
+import warnings
 from collections.abc import Iterable
 
 
@@ -42,3 +44,11 @@ def suggestion(given: object, known: Iterable[str]) -> str:
     """Return a sentence naming the closest known word, or nothing if none is close."""
     close = difflib.get_close_matches(str(given), list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def warn(message: str) -> None:
+    """For code inside the user's train step, which a filter that raises on warnings must not end."""
+    try:
+        warnings.warn(message, RLInspectWarning, stacklevel=3)
+    except RLInspectWarning:
+        logging.getLogger("rlinspect").warning(message)

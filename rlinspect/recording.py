@@ -115,9 +115,9 @@ def _resize(inspector: Inspector, given: dict[str, Any]) -> None:
 def _group_of(inspector: Any) -> EnvGroup:
     given = f"a {type(inspector).__name__}"
     if isinstance(inspector, Inspector):
-        if (group := inspector._workspace.envs) is not None:
+        if (group := inspector._workspace.envs) is not None and not group.closed:
             return group
-        given = "one that is detached, or is an algorithm's or a file's"
+        given = "one that is detached, or another process's, or is an algorithm's or a file's"
     raise ArgumentError(
         f"into= takes the inspector of an env that is being recorded, and was given {given}. "
         "For example: rlinspect.record(second_env, into=first_env.inspector)."

@@ -29,7 +29,7 @@ LAYERS = [
     "tables",
     "store capture exporting namespace",
     "model sizes extras",
-    "as_main errors interrupts progress randomness tracebacks",
+    "as_main errors forks interrupts progress randomness tracebacks",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
 FILES = {

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from ..errors import warn
+from ..forks import in_each_fork
 from ..interrupts import uninterrupted
 from ..model.events import IterationEnded, Sink
 from .options import Options
@@ -29,7 +30,7 @@ class EnvGroup:
 
         `on_activity` hears of each reset and step, and may then ask for them with `catch_up`.
         """
-        self.options, self.process = options, os.getpid()
+        self.options = options
         # The iteration of the latest step.
         self.iteration, self.closed = 1, False
         self._sink, self._lock, self._on_activity = sink, lock, on_activity
@@ -40,6 +41,8 @@ class EnvGroup:
         self._members: weakref.WeakSet[Recorder[Any]] = weakref.WeakSet()
         # Those with something to send, which must outlive their envs until they have.
         self._active: dict[Recorder[Any], None] = {}
+        self._untold_fork = False
+        _groups.add(self)
 
     def reserve(self, num_envs: int) -> int:
         """The first of that many new values of `env_index`."""
@@ -97,6 +100,18 @@ class EnvGroup:
                 del self._active[recorder]
                 recorder.drain().move_to(self._sink)
 
+    def close_in_fork(self) -> None:
+        """The writer or the dashboard may have held a lock, so the envs must take none from now on."""
+        self._untold_fork, self.closed = self._untold_fork or not self.closed, True
+
+    def tell_if_forked(self) -> None:
+        if self._untold_fork:
+            self._untold_fork = False
+            warn(
+                "This env runs in another process than the one that called record(), so its steps "
+                "are not recorded. Call record() in this process, with path= to read them elsewhere."
+            )
+
     def close(self) -> None:
         with uninterrupted(), self._lock:
             if not self.closed:
@@ -105,3 +120,14 @@ class EnvGroup:
                 for recorder in list(self._members):
                     self.remove(recorder)
                 self._sink.take(IterationEnded(self.iteration))
+
+
+_groups: weakref.WeakSet[EnvGroup] = weakref.WeakSet()
+
+
+def _close_groups() -> None:
+    for group in _groups:
+        group.close_in_fork()
+
+
+in_each_fork(_close_groups)

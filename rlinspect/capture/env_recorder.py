@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import os
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -76,12 +75,6 @@ class EnvRecorder(Recorder[AnyLog]):
             self._after_exception(error, None)
             raise
         self._record(self._after_reset, answer, reset_misfit)
-        if os.getpid() != self.group.process:
-            self._report.notice(
-                "process",
-                "This env runs in another process than the one that called record(), so that "
-                "process's inspector gets none of its steps. Record the vector env as a whole.",
-            )
         self._tell_group()
         return answer
 

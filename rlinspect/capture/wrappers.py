@@ -72,11 +72,13 @@ class Recorded:
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         if self._recorder.group.closed:
+            self._recorder.group.tell_if_forked()
             return self.env.reset(*args, **kwargs)
         return self._recorder.reset(args, kwargs)
 
     def step(self, *args: Any, **kwargs: Any) -> Any:
         if self._recorder.group.closed:
+            self._recorder.group.tell_if_forked()
             return self.env.step(*args, **kwargs)
         return self._recorder.step(args, kwargs)
 

@@ -11,6 +11,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..forks import in_each_fork
+
 _SWITCH_SECONDS = 0.00005
 
 
@@ -18,6 +20,7 @@ class _QuickTurns:
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
         self._usual = self._ours = 0.0
+        in_each_fork(self._start_over)
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -32,9 +35,17 @@ class _QuickTurns:
         finally:
             with self._lock:
                 self._users -= 1
-                if not self._users and sys.getswitchinterval() == self._ours:
-                    # Python keeps whole microseconds, and rounds down.
-                    sys.setswitchinterval(self._usual + 1e-7)
+                if not self._users:
+                    self._restore()
+
+    def _restore(self) -> None:
+        if sys.getswitchinterval() == self._ours:
+            # Python keeps whole microseconds, and rounds down.
+            sys.setswitchinterval(self._usual + 1e-7)
+
+    def _start_over(self) -> None:
+        self._restore()
+        self._lock, self._users = threading.Lock(), 0
 
 
 quick_turns = _QuickTurns()

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import threading
-import warnings
 from collections.abc import Iterable
 
-from ..errors import RLInspectWarning
+from ..errors import warn
 from ..model.events import Fault
 from ..tracebacks import Faults, readable
 
@@ -54,8 +52,4 @@ class Problems:
             if key in told:
                 return
             told[key] = message
-        try:
-            warnings.warn(message, RLInspectWarning, stacklevel=2)
-        except RLInspectWarning:
-            # A filter that turns warnings into errors must not end the user's train step.
-            logging.getLogger("rlinspect").warning(message)
+        warn(message)

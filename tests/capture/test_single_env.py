@@ -3,6 +3,8 @@
 import copy
 import multiprocessing
 import pickle
+import sys
+import threading
 import warnings
 
 import gymnasium as gym
@@ -11,6 +13,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rlinspect
+from rlinspect.disk.turns import quick_turns
 from tests.support.envs import Ledger, Spaces, assert_matches_log, ledger, logs_of, picture
 from tests.support.interrupts import interrupt_at
 
@@ -213,17 +216,34 @@ def test_a_copy_steps_on_unrecorded(clone):
         clone(env.inspector.episodes)
 
 
-def test_an_env_in_a_forked_process_says_that_its_steps_stay_there():
+def test_an_env_in_a_fork_runs_on_unrecorded_whatever_the_writer_was_doing():
     def child():
         with warnings.catch_warnings(record=True) as told:
             warnings.simplefilter("always")
-            env.reset()
-        answers.put(str(told[0].message))
+            play(env, 1500)
+            env.close()
+        assert ["another process" in str(each.message) for each in told] == [True]
+        assert sys.getswitchinterval() == pytest.approx(usual)
+        with pytest.raises(rlinspect.ArgumentError, match="another process's"):
+            rlinspect.record(Ledger(), into=env.inspector)
+        play(again := rlinspect.record(env), 7)
+        assert again.inspector.status.recorded_steps == 7
 
-    env, forks = rlinspect.record(Ledger()), multiprocessing.get_context("fork")
-    answers = forks.SimpleQueue()
-    process = forks.Process(target=child)
-    process.start()
-    process.join()
+    def writing():
+        with quick_turns(), env.inspector._store.lock:
+            busy.wait(), busy.wait()
+
+    env, busy, usual = (
+        rlinspect.record(Ledger({"lengths": [7]})),
+        threading.Barrier(2),
+        sys.getswitchinterval(),
+    )
+    threading.Thread(target=writing).start()
+    busy.wait()
+    (process := multiprocessing.get_context("fork").Process(target=child)).start()
+    busy.wait()
+    process.join(60)
+    process.kill()
     assert process.exitcode == 0
-    assert "another process" in answers.get()
+    play(env, 7)
+    assert statuses(env.inspector) == [(7, "terminated")]
