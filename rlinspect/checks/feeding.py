@@ -132,7 +132,8 @@ class Feeder:
     def show(self, checks: Sequence[Check], action: Callable[[Check], None]) -> None:
         for check in checks:
             try:
-                action(check)
+                with np.errstate(under="ignore"):
+                    action(check)
             except Exception as error:  # noqa: BLE001 - one check must not silence the others
                 consequence = f"The check {check.code} failed, so it may miss things."
                 self._store.report.error(f"check:{check.code}", consequence, error)

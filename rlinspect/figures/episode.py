@@ -61,7 +61,7 @@ def channels(timeline: Timeline) -> dict[str, Dense]:
     action, logp = numbers.get("action"), numbers.get("model.action_logp")
     if logits and action is not None and action.values.dtype.kind in "iu":
         scores = np.column_stack([np.where(c.mask(), c.values, -np.inf) for c in logits])
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", under="ignore"):
             odds = np.exp(scores - scores.max(axis=1, keepdims=True))
             chances = (odds / odds.sum(axis=1, keepdims=True)).astype(np.float32)
         for i, column in enumerate(logits):
@@ -70,9 +70,9 @@ def channels(timeline: Timeline) -> dict[str, Dense]:
         discrete = all(
             c.values.dtype.kind in "iub" for n, c in numbers.items() if within(n, "action")
         )
-        found["probability.chosen" if discrete else "probability.density"] = Dense(
-            np.exp(logp.values), logp.present
-        )
+        with np.errstate(under="ignore"):
+            chance = Dense(np.exp(logp.values), logp.present)
+        found["probability.chosen" if discrete else "probability.density"] = chance
     # Today's policy is drawn last, over what was recorded.
     return dict(sorted(found.items(), key=lambda item: within(item[0], "now")))
 

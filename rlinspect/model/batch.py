@@ -76,7 +76,9 @@ def moments(values: Array, wanted: Array | None = None) -> Array:
         piece = values[rows] if wanted is None else values[rows][wanted[rows]]
         if len(finite := piece[np.isfinite(piece)].astype(float)):
             mean = finite.sum() / len(finite)
-            own = [len(finite), mean, np.square(finite - mean).sum(), finite.min(), finite.max()]
+            with np.errstate(under="ignore"):
+                squares = np.square(finite - mean).sum()
+            own = [len(finite), mean, squares, finite.min(), finite.max()]
             total = merged(total, np.array(own)) if total[0] else np.array(own)
     return total
 
@@ -104,7 +106,8 @@ def _distinct_pixels(column: Blobs | Clips) -> Iterator[tuple[Array, int]]:
 def merged(one: Array, other: Array) -> Array:
     count, apart = one[0] + other[0], other[1] - one[1]
     share = other[0] / max(count, 1)
-    squares = one[2] + other[2] + apart**2 * one[0] * share
+    with np.errstate(under="ignore"):
+        squares = one[2] + other[2] + apart**2 * one[0] * share
     return np.array(
         [count, one[1] + apart * share, squares, min(one[3], other[3]), max(one[4], other[4])]
     )

@@ -96,7 +96,7 @@ def _row(name: str, kind: Kind, one: Array, other: Array) -> list[Any]:
     if all(map(len, known)):
         measure = _total_variation if is_categorical(name, kind) else _largest_gap
         distance = max(distance, measure(*known))
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         moments = [
             moment(side) if len(side) and kind.holds != "text" else np.nan
             for moment in (np.mean, np.std)

@@ -61,7 +61,9 @@ def _narrow(values: Array) -> Array:
     size = float(np.abs(finite).max(initial=0))
     span = float(finite.max()) - float(finite.min()) if len(finite) else 0
     distinct = span == 0 or span > size * 1e-3
-    return values.astype(np.float32 if distinct and size < 1e38 else float)
+    fits = size == 0 or 1e-30 < size < 1e38
+    with np.errstate(under="ignore"):
+        return values.astype(np.float32 if distinct and fits else float)
 
 
 def shorten(text: str, limit: int) -> str:

@@ -49,6 +49,14 @@ def test_shares_are_the_true_ones():
     assert ins.explain(episode, 5) == pytest.approx([float(logp[0] - logp[1]), 0, 0], 1e-4)
 
 
+def test_a_block_without_gradients_is_no_obstacle_or_is_named():
+    ins, episode = known(lambda: Drift(PUSH))
+    with torch.no_grad():
+        assert ins.explain(episode, 5)[0] == pytest.approx(0.2 * episode[5].obs[0], 1e-5)
+    with torch.inference_mode(), pytest.raises(rlinspect.UnsupportedError, match="inference_mode"):
+        ins.explain(episode, 5)
+
+
 def test_an_images_shares_have_its_shape():
     image = gym.spaces.Box(1, 9, (10, 12, 3), np.uint8)
     ins, episode = known(lambda: Spaces({"observation_space": image, **PUSH}))

@@ -58,6 +58,10 @@ def integrated_gradients(output: Callable[[Any], torch.Tensor], obs: Any) -> Any
     An output of several numbers counts along the direction in which it moves. Masks and whole
     numbers other than pixels have no values in between, so they stay as they are, and get NaN.
     """
+    if torch.is_inference_mode_enabled():
+        raise UnsupportedError(
+            "explain needs gradients, which torch.inference_mode() turns off. Call it outside that."
+        )
     paths, given = zip(*tree.flatten_with_path(obs))
     ends = {
         place: leaf.float()
