@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +11,7 @@ from ..errors import UnsupportedError
 from ..model.events import Dropped, RunSettings
 from ..model.outbox import Events
 from .arguments import by_name, first_keyword
+from .copies import independent_copy
 from .crashes import who_raised
 from .env_group import EnvGroup
 from .misfits import reset_misfit, step_misfit
@@ -57,11 +56,13 @@ class EnvRecorder(Recorder[AnyLog]):
             return None
         if not hasattr(self._vector, "envs"):
             return self._vector.env_fns[index]() if has_sub_envs(self._vector) else None
-        # An env that has drawn holds a window or a clock, which cannot be copied.
-        with suppress(Exception):
-            return copy.deepcopy(self._vector.envs[index])
-        spec = getattr(self._vector.envs[index], "spec", None)
-        return spec and spec.make()
+        if (twin := independent_copy(env := self._vector.envs[index])) is not None:
+            return twin
+        spec = getattr(env, "spec", None)
+        # Gymnasium cannot make a wrapper again that has not kept its arguments.
+        if spec is None or any(each.kwargs is None for each in spec.additional_wrappers):
+            return None
+        return spec.make()
 
     def set_options(self, options: Options) -> None:
         self._require(options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.wrappers.atari_wrappers import is_atari, wrap_deepmind
 from ray.rllib.utils.error import EnvError
 
+from ...capture.copies import independent_copy
 from ...errors import ArgumentError
 from ...play.envs import MakeEnv, Origin, creator_of
 from ...play.policy import Policy
@@ -80,10 +82,23 @@ def _make(
             f"The config's env {config.env!r} is not registered in this process. Register it as the "
             "training script did, or give a function that makes it: env=lambda config: MyEnv(config)."
         ) from error
-    if id(env.unwrapped) in in_use:
-        # A registered function may return one env again and again.
-        env = copy.deepcopy(env)
+    # A registered function may return one env again and again. Ray hands out copies of both.
+    is_training = id(env.unwrapped) in in_use or (in_use and _holds(create, env))
+    if is_training and (env := independent_copy(env)) is None:
+        raise ArgumentError(
+            "The function that should make an env returns the one that is training, and a copy of "
+            "that could share its simulator. Give env=, a function that makes a new one."
+        )
     if old_stack and is_atari(env) and config.preprocessor_pref == "deepmind":
         stacks, every = config.model.get("framestack") is True, context.get("frameskip") == 1
         return wrap_deepmind(env, config.model.get("dim"), framestack=stacks, noframeskip=every)
     return env
+
+
+def _holds(create: Callable[[Any], Any], env: Any) -> bool:
+    """Whether the function got the env from a variable, and did not make it."""
+    if not inspect.isfunction(create):
+        return False
+    found = inspect.getclosurevars(create)
+    held = *found.nonlocals.values(), *found.globals.values()
+    return any(isinstance(own, gym.Env) and own.unwrapped is env.unwrapped for own in held)

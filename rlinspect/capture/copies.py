@@ -1,0 +1,29 @@
+"""A copy of an env that is in use, where stepping and closing the copy cannot reach the original."""
+
+from __future__ import annotations
+
+import copy
+from contextlib import suppress
+from typing import Any
+
+from gymnasium.utils import EzPickle
+
+
+def independent_copy(env: Any) -> Any:
+    """None if there can be none."""
+    if not _may_share_a_simulator(env.unwrapped):
+        # An env that has drawn holds a window or a clock, which cannot be copied.
+        with suppress(Exception):
+            return copy.deepcopy(env)
+    return None
+
+
+def _may_share_a_simulator(bare: Any) -> bool:
+    """A copy would get the same handle, such as the number of a PyBullet client.
+
+    The sign is a `close` that has more to do than to quit pygame.
+    """
+    if isinstance(bare, EzPickle) or hasattr(bare, "__deepcopy__"):
+        return False
+    code = getattr(type(bare).close, "__code__", None)
+    return code is None or (bool(code.co_names) and "pygame" not in code.co_names)
