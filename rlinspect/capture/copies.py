@@ -1,4 +1,4 @@
-"""A copy of an env that is in use, where stepping and closing the copy cannot reach the original."""
+"""Second envs, whose steps must reach neither the env that is in use nor its files."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import copy
 from contextlib import suppress
 from typing import Any
 
+import gymnasium as gym
 from gymnasium.utils import EzPickle
 
 
@@ -16,6 +17,15 @@ def independent_copy(env: Any) -> Any:
         with suppress(Exception):
             return copy.deepcopy(env)
     return None
+
+
+def turn_videos_off(env: Any) -> None:
+    """A second `RecordVideo` would write over the videos of the first."""
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.RecordVideo):
+            env.episode_trigger = env.step_trigger = None
+            env.recording, env.recorded_frames = False, []
+        env = env.env
 
 
 def _may_share_a_simulator(bare: Any) -> bool:

@@ -11,6 +11,7 @@ from ..errors import warn
 from ..forks import in_each_fork
 from ..interrupts import uninterrupted
 from ..model.events import IterationEnded, Sink
+from .copies import turn_videos_off
 from .options import Options
 from .recorder import Recorder
 
@@ -63,7 +64,8 @@ class EnvGroup:
     def twin(self, env_index: int) -> Any:
         """Another env like the one with this index, or None."""
         twins = (member.twin(env_index) for member in list(self._members))
-        return next((twin for twin in twins if twin is not None), None)
+        turn_videos_off(twin := next((twin for twin in twins if twin is not None), None))
+        return twin
 
     def count_call(self) -> None:
         """Call this before each step."""

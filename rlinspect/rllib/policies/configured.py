@@ -13,7 +13,7 @@ from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.wrappers.atari_wrappers import is_atari, wrap_deepmind
 from ray.rllib.utils.error import EnvError
 
-from ...capture.copies import independent_copy
+from ...capture.copies import independent_copy, turn_videos_off
 from ...errors import ArgumentError
 from ...play.envs import MakeEnv, Origin, creator_of
 from ...play.policy import Policy
@@ -50,7 +50,7 @@ def env_maker(config: Any, given: Any, in_use: Collection[int]) -> MakeEnv | Non
             makers[phase] = own, creator_of(given)
         elif (env := own.env if given is None else given) is not None:
             makers[phase] = own, _creator(env)
-    return partial(_make, makers, in_use) if makers else None
+    return partial(_make, makers, in_use, given is not None) if makers else None
 
 
 def _creator(env: Any) -> Callable[[Any], Any]:
@@ -65,7 +65,10 @@ def _from_spec(spec: Any, context: Any) -> Any:
 
 
 def _make(
-    makers: dict[str, tuple[Any, Callable[[Any], Any]]], in_use: Collection[int], origin: Origin
+    makers: dict[str, tuple[Any, Callable[[Any], Any]]],
+    in_use: Collection[int],
+    is_given: bool,
+    origin: Origin,
 ) -> Any:
     config, create = makers.get(origin.phase) or next(iter(makers.values()))
     old_stack = not config.enable_env_runner_and_connector_v2
@@ -89,6 +92,8 @@ def _make(
             "The function that should make an env returns the one that is training, and a copy of "
             "that could share its simulator. Give env=, a function that makes a new one."
         )
+    if not is_given:
+        turn_videos_off(env)
     if old_stack and is_atari(env) and config.preprocessor_pref == "deepmind":
         stacks, every = config.model.get("framestack") is True, context.get("frameskip") == 1
         return wrap_deepmind(env, config.model.get("dim"), framestack=stacks, noframeskip=every)

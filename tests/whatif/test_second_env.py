@@ -1,6 +1,9 @@
-"""A branch never reaches the simulator of the env that is training."""
+"""A branch never reaches the simulator or the videos of the env that is training."""
 
 import itertools
+import sys
+from pathlib import Path
+from types import ModuleType
 
 import gymnasium as gym
 import pytest
@@ -82,3 +85,41 @@ def changed_cartpole():
 def test_an_env_that_holds_its_own_world_is_copied_as_it_is(make):
     ins, _ = recorded(make())
     as_it_was(ins, ins.episodes[1], 4)
+
+
+class Filmed(gym.wrappers.RecordVideo):
+    """It notes each video in a file, in place of encoding it."""
+
+    def start_recording(self, video_name):
+        with Path(self.video_folder, "begun").open("a") as file:
+            file.write(f"{video_name}\n")
+
+
+def filmed(config):
+    return Filmed(
+        gym.make("CartPole-v1", render_mode="rgb_array"), config["folder"], lambda _: True
+    )
+
+
+@pytest.fixture
+def begun(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "moviepy", ModuleType("moviepy"))
+    return lambda: (tmp_path / "begun").read_text().split()
+
+
+def test_a_recorded_envs_videos_stay_its_own(tmp_path, begun):
+    ins, env = recorded(filmed({"folder": tmp_path}), episodes=2)
+    as_it_was(ins, ins.episodes[0], 2)
+    env.reset()
+    assert begun() == [f"rl-video-episode-{n}" for n in range(3)]
+
+
+def test_so_do_an_algorithms_and_a_given_env_makes_its_own(build, tmp_path, begun):
+    register_env("filmed", filmed)
+    ins = rlinspect.attach(algo := build(ppo("filmed", {"folder": tmp_path})))
+    algo.train()
+    before = begun()
+    ins.branch(ins.episodes[1], 2), rlinspect.rollout(algo, seeds=[0])
+    assert begun() == before
+    rlinspect.rollout(algo, seeds=[0], env=filmed)
+    assert begun() == [*before, "rl-video-episode-0"]
