@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from .images import as_clip, clip_dtype, decode_clip, decode_image, encode_image, image_dtype
+from .pickling import pickled
 
 Array = NDArray[Any]
 # Where a value sits, such as ("obs", "goal"). A position in a tuple is written (i,).
@@ -39,7 +40,7 @@ def encode(codec: Codec, value: Any) -> bytes:
     if codec == "text":
         return value.encode("utf-8", "backslashreplace")
     if codec == "object":
-        return pickle.dumps(value, protocol=4)
+        return pickled(value)
     return encode_image(value)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .columns import MAX_SPREAD, Array, Codec, Path, encode, is_image
+from .pickling import OwnsResourceError
 from .rows import Encoded, InClip, Listed, Row, restored
 from .values import (
     NUMBERS_AND_ARRAYS,
@@ -151,6 +152,10 @@ class Copier:
     def _encoded(self, codec: Codec, value: Any, path: Path) -> Encoded:
         try:
             blob = encode(codec, value)
+        except OwnsResourceError as error:
+            return self._as_text(
+                value, path, f"holds a {error}, whose copy could close the original"
+            )
         except Exception:  # noqa: BLE001 - pickling runs the user's code
             return self._as_text(value, path, f"({type(value).__name__}) cannot be pickled")
         if len(blob) > MAX_VALUE_BYTES:

@@ -13,6 +13,7 @@ import numpy as np
 from ..checks.words import indexed
 from ..model.columns import Array, Path
 from ..model.copier import Copier
+from ..model.pickling import pickled
 from ..model.rows import restored
 from ..model.values import leaves, nest, path_name, to_numpy
 
@@ -71,10 +72,10 @@ def _are_equal(was: Any, now: Any) -> bool:
         if was == now:
             return True
     with suppress(Exception):
-        return _pickled(was) == _pickled(now)
+        return _repickled(was) == _repickled(now)
     return False
 
 
-def _pickled(value: Any) -> bytes:
+def _repickled(value: Any) -> bytes:
     # Equal parts are written once if they are one object, and a first round makes that alike.
-    return pickle.dumps(pickle.loads(pickle.dumps(value)))
+    return pickled(pickle.loads(pickled(value)))

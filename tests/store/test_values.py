@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import enum
+import types
 
 import numpy as np
 import pytest
@@ -160,3 +161,26 @@ def test_a_key_or_an_array_that_was_plain_may_change_its_kind():
         rows.append(copier.copy(value, INFO, {}))
     sums = [value.sum() for value in to_values(to_columns(rows), INFO, 4)]
     assert sums == [2, 4, 0, 8]
+
+
+class Client:
+    released = 0
+
+    def __del__(self):
+        Client.released += 1
+
+
+class ClientThatPickles(Client):
+    def __reduce__(self):
+        return str, ("a new client",)
+
+
+def test_an_object_whose_copy_would_release_its_resource_is_kept_as_text():
+    told = []
+    value = {"world": types.SimpleNamespace(client=Client()), "other": ClientThatPickles()}
+    row = Copier(lambda _, text: told.append(text)).copy(value, INFO, {})
+    (kept,) = to_values(to_columns([row]), INFO, 1)
+    assert (kept["world"].startswith("namespace(client="), kept["other"]) == (True, "a new client")
+    del kept
+    assert Client.released == 0
+    assert ["info.world holds a Client" in text for text in told] == [True]
