@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -39,6 +40,11 @@ class _Wrapper(partial[Any]):
     @property
     def __wrapped__(self) -> Callable[..., Any]:
         return self.args[-1] if self.args else self.func
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        # The one that Ray leaves on a method has `self` in it.
+        return inspect.signature(self.__wrapped__)
 
     def __getattr__(self, name: str) -> Any:
         """A user's decorator may ask a method for its `__name__`, `__self__` or `__func__`."""

@@ -32,6 +32,8 @@ def test_each_hook_takes_the_keywords_of_rllibs_method(build, monkeypatch, make)
     for label, method, around in hooks:
         named = inspect.signature(method).parameters.values()
         keywords = {each.name: None for each in named if each.kind in BY_KEYWORD}
+        # Ray adds it to the signatures of a class that has been an actor's.
+        keywords.pop("_ray_trace_ctx", None)
         try:
             inspect.signature(around).bind_partial(method, **keywords)
         except TypeError:

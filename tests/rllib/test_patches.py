@@ -1,4 +1,5 @@
 import copy
+import inspect
 import pickle
 import threading
 from functools import partial
@@ -27,6 +28,17 @@ def test_wrappers_come_off_in_any_order(order):
         left.remove(number)
         assert greeter.greet(name="x") == ["x", *left]
     assert vars(greeter) == {}
+
+
+def test_a_wrapper_has_the_signature_of_a_method_that_states_its_own():
+    class Stating:
+        def greet(self, *args):
+            pass
+
+        greet.__signature__ = inspect.signature(Greeter.greet)
+
+    Patches().wrap(greeter := Stating(), "greet", lambda greet, *args: greet(*args))
+    assert str(inspect.signature(greeter.greet)) == "(name)"
 
 
 class CopiesItself(Greeter):

@@ -59,9 +59,9 @@ class PolicyTap(BatchTap):
         finally:
             self._probing = False
 
-    def _around_choice(self, choose: Callable[..., Any], batch: Any = None, **options: Any) -> Any:
+    def _around_choice(self, choose: Callable[..., Any], batch: Any = None) -> Any:
         """The simple optimizer asks this with its whole batch, and then shuffles and cuts it."""
-        chosen = choose(batch, **options)
+        chosen = choose(batch)
         if batch is not None:
             parts = batch.as_multi_agent().policy_batches
             self._take({name: part for name, part in parts.items() if name in chosen})
