@@ -177,7 +177,7 @@ class AlgorithmTap:
             try:
                 yield
             finally:
-                self.in_iteration = False
+                self.in_iteration, self.gap.helper = False, None
                 with self.guarded():
                     self._behind = (
                         brief and time.monotonic() < self._last_poll + _BRIEF_POLL_SECONDS
@@ -283,6 +283,8 @@ class AlgorithmTap:
         if not self.in_iteration:
             with uninterrupted(), self.iterating(self.algo.iteration, brief=True), interruptible():
                 return step(*args, **kwargs)
+        if not self.gap._is_owned():
+            self.gap.helper = threading.current_thread()
         if time.monotonic() - self._last_poll > _POLL_SECONDS and "train" in self._runners:
             self._last_poll = time.monotonic()
             with self.guarded():

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from weakref import WeakSet
 
+from ..errors import UnsupportedError
 from ..interrupts import interruptible, uninterrupted
 
 _POLL_SECONDS = 0.005
@@ -24,9 +25,16 @@ class Gap(type(threading.RLock())):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self.waiting: deque[int] = deque()
+        # One that trains for the thread which has the gap, and so would wait for it for ever.
+        self.helper: threading.Thread | None = None
         _gaps.add(self)
 
     def __enter__(self) -> None:
+        if self.helper is threading.current_thread():
+            raise UnsupportedError(
+                "With evaluation_parallel_to_training, this call would wait for the end of the "
+                "iteration that it was made in. Make it in on_train_result."
+            )
         self._take(wait=True)
 
     def run_if_free(self, action: Callable[[], None]) -> bool:

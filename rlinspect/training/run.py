@@ -138,7 +138,7 @@ class Run:
         """
         if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout >= 0):
             raise ArgumentError(f"timeout={timeout!r} is not a number of seconds, or None.")
-        if threading.current_thread() is self._thread and self.reason is None:
+        if self._is_inside and self.reason is None:
             raise UnsupportedError(
                 "wait() was called from inside the run, which would wait for itself. Call it "
                 "from the cell that started the run."
@@ -154,6 +154,10 @@ class Run:
 
     def _ipython_display_(self) -> None:
         self._lines.show(repr(self))
+
+    @property
+    def _is_inside(self) -> bool:
+        return threading.current_thread() in (self._thread, self._connection.gap.helper)
 
     def _drive(self) -> None:
         """Train in the calling thread until the run ends. What goes wrong is kept in `error`."""
@@ -228,7 +232,7 @@ class Run:
 
     def _settle(self) -> None:
         # From `until` or a callback, the iteration under way is the caller's own.
-        if threading.current_thread() is not self._thread:
+        if not self._is_inside:
             with self._changed:
                 self._changed.wait_for(lambda: self.state not in ("pausing", "stopping"))
 
