@@ -25,7 +25,7 @@ def takes(function: Any, count: int, *keywords: str) -> bool:
 
 def first_keyword(method: Method, kwargs: Mapping[str, Any]) -> Any:
     """The first argument of a call that has only keywords, or None if it has none."""
-    names = (each.name for each in _parameters(method))
+    names = (each.name for each in parameters_of(method))
     return next((kwargs[name] for name in (*names, *kwargs) if name in kwargs), None)
 
 
@@ -33,13 +33,13 @@ def by_name(method: Method, args: Sequence[Any], kwargs: Mapping[str, Any]) -> M
     """It leaves out those that go to the method's `*args`."""
     if not args:
         return kwargs
-    names = (each.name for each in _parameters(method) if each.kind is each.POSITIONAL_OR_KEYWORD)
+    names = (each.name for each in parameters_of(method) if each.kind is each.POSITIONAL_OR_KEYWORD)
     return {**dict(zip(names, args)), **kwargs}
 
 
 def reset_defaults(env: Any) -> dict[str, Any]:
     """Those of `SEED_AND_OPTIONS` that the env's `reset` takes, each with its default or None."""
-    own = _parameters(env.reset)
+    own = parameters_of(env.reset)
     passes_on = any(each.kind is each.VAR_KEYWORD for each in own) and env is not env.unwrapped
     return (reset_defaults(getattr(env, "env", env.unwrapped)) if passes_on else {}) | {
         each.name: None if each.default is each.empty else each.default
@@ -48,7 +48,7 @@ def reset_defaults(env: Any) -> dict[str, Any]:
     }
 
 
-def _parameters(method: Method) -> list[inspect.Parameter]:
+def parameters_of(method: Method) -> list[inspect.Parameter]:
     try:
         return list(inspect.signature(method).parameters.values())
     except ValueError:  # a compiled method may not tell

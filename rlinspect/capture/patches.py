@@ -34,8 +34,7 @@ class _Wrapper(partial[Any]):
     def retire(self) -> None:
         """From now on, only pass calls on to the original."""
         self.renew = None
-        if self.args:
-            self.__setstate__((self.args[-1], (), {}, vars(self)))
+        self.__setstate__((self.__wrapped__, (), {}, vars(self)))
 
     @property
     def __wrapped__(self) -> Callable[..., Any]:

@@ -14,6 +14,7 @@ from ray.rllib.utils.spaces.space_utils import (
     unsquash_action,
 )
 
+from ...capture.arguments import parameters_of
 from ...model.columns import Array
 from ...tracebacks import Failure
 
@@ -36,11 +37,7 @@ def as_numbers(value: Any) -> Array | None:
 
 
 def keyword_parameters(function: RewardFunction | None) -> list[inspect.Parameter]:
-    try:
-        parameters = inspect.signature(function).parameters.values() if function else ()
-    except ValueError:
-        # Some built-in functions have no signature.
-        return []
+    parameters = parameters_of(function) if function else []
     return [each for each in parameters if each.kind is each.KEYWORD_ONLY]
 
 
