@@ -15,7 +15,10 @@ def independent_copy(env: Any) -> Any:
     if not _may_share_a_simulator(env.unwrapped):
         # An env that has drawn holds a window or a clock, which cannot be copied.
         with suppress(Exception):
-            return copy.deepcopy(env)
+            twin = copy.deepcopy(env)
+            # Gymnasium's wrappers that convert arrays lose their spaces in a copy.
+            if hasattr(twin, "observation_space"):
+                return twin
     return None
 
 

@@ -37,6 +37,22 @@ class Doubling(gym.RewardWrapper):
         return 2 * reward
 
 
+class Forgetful(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """A copy of it has no spaces, as with Gymnasium's NumpyToTorch."""
+
+    def __init__(self, env):
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def __getstate__(self):
+        return {"env": self.env}
+
+
+def test_an_env_whose_copy_is_incomplete_is_made_anew():
+    ins, _ = recorded(Forgetful(gym.make(EnvSpec("Drift-v0", Drift))))
+    as_it_was(ins, ins.episodes[1], 4)
+
+
 def test_an_env_with_a_spec_is_made_anew():
     ins, env = recorded(
         gym.make(EnvSpec("Connected-v0", Connected, kwargs={"config": {"wind": 2}}))
