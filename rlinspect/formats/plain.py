@@ -9,6 +9,8 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from ..model.values import as_numbers, is_tensor
+
 MAX_DEPTH = 64
 _MAX_TEXT = 2000
 # What MessagePack lacks is an array whose first item is the empty extension with one of these codes.
@@ -52,6 +54,8 @@ def _packable(value: Any, as_text: Callable[[Any], None], parents: tuple[int, ..
         return value if -(2**63) <= value < 2**64 else _tagged(_INTEGER, hex(value))
     if kind is complex:
         return _tagged(_COMPLEX, value.real, value.imag)
+    if is_tensor(value) and (numbers := as_numbers(value)) is not None:
+        value = numbers
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in _DATA_KINDS:
         array = np.asarray(value)
         code = _ARRAY if isinstance(value, np.ndarray) else _SCALAR

@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from .columns import MAX_SPREAD, Array, Codec, Path, encode, is_image
+from .packet import MODEL_OBS, OBS, under
 from .pickling import OwnsResourceError
 from .rows import Encoded, InClip, Listed, Row, restored
 from .values import (
     NUMBERS_AND_ARRAYS,
     SCALARS,
+    as_numbers,
     exact_array,
     is_tensor,
     path_name,
     plain_key,
-    to_numpy,
 )
 
 MAX_DEPTH = 16
@@ -71,7 +72,7 @@ class Copier:
         self._walk(value, path, row, (), keep)
         if kind is dict:
             self._note_if_flat(value, path)
-        elif kind is np.ndarray and type(row.get(path)) is np.ndarray:
+        elif kind is np.ndarray and type(row.get(path)) is np.ndarray and value.dtype != object:
             self._plain_arrays[path] = value.shape, value.dtype
         return row
 
@@ -125,8 +126,6 @@ class Copier:
         if isinstance(value, enum.Enum):
             value = value.value if isinstance(value, (int, str)) else value.name
             return self._leaf(value, path)
-        if is_tensor(value):
-            value = to_numpy(value)
         # A masked array is kept whole, as an object.
         if (
             isinstance(value, np.ndarray)
@@ -139,6 +138,12 @@ class Copier:
             if numbers is not None and numbers.nbytes <= MAX_VALUE_BYTES:
                 self.nbytes += numbers.nbytes
                 return Listed(numbers)
+        # A model takes an observation as an array, whatever it comes in. An info keeps its form.
+        shown = under(path, OBS) or under(path, MODEL_OBS)
+        if is_tensor(value) or (shown and not isinstance(value, (str, bytes))):
+            numbers = as_numbers(value)
+            if numbers is not None:
+                return self._array(numbers, path, keep)
         return self._encoded("text" if isinstance(value, str) else "object", value, path)
 
     def _array(self, value: Array, path: Path, keep: KeepImage | None) -> Any:

@@ -12,6 +12,8 @@ from .columns import Array, Path, common_dtype
 
 SCALARS = frozenset({bool, int, float, np.bool_, np.float32, np.float64, np.int32, np.int64})
 NUMBERS_AND_ARRAYS = SCALARS | {np.ndarray}
+# What `dtype.isbuiltin` is for a type that another library has added to numpy.
+_ADDED_TYPE = 2
 
 
 def path_name(path: Path) -> str:
@@ -56,14 +58,16 @@ def nest(row: Mapping[Path, Any]) -> Any:
 
 
 def is_tensor(value: Any) -> bool:
-    """Without importing torch."""
-    return hasattr(value, "detach") and hasattr(value, "numpy")
+    """Whether it is an array of another library, such as torch or JAX. None of them is imported."""
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, (np.ndarray, np.generic))
 
 
 def to_numpy(tensor: Any) -> Array:
     """An array or a tensor, on any device, as an array. It may share the tensor's memory."""
     if not hasattr(tensor, "detach"):
-        return np.asarray(tensor)
+        array = np.asarray(tensor)
+        # JAX adds bfloat16 and float8 to numpy, as types that no file could name.
+        return array.astype(np.float32) if array.dtype.isbuiltin == _ADDED_TYPE else array
     try:
         return tensor.numpy(force=True)
     except TypeError:
@@ -71,6 +75,23 @@ def to_numpy(tensor: Any) -> Array:
         tensor = tensor.to_dense()
         narrow = tensor.is_floating_point() and tensor.element_size() < 4
         return (tensor.float() if narrow else tensor).numpy(force=True)
+
+
+def as_numbers(value: Any) -> Array | None:
+    """What numpy takes for an array of numbers, as one. None if that would change any of them."""
+    if np.ma.isMaskedArray(value):
+        return None
+    try:
+        array = to_numpy(value)
+        if array.dtype == object:
+            array = np.array(value := array.tolist())
+    except Exception:  # noqa: BLE001 - the user's object; rows of different lengths, or a JAX key
+        return None
+    if array.dtype == np.float64 and isinstance(value, Sequence):
+        huge = np.abs(array) >= 2**53
+        if huge.any() and np.array(value, object)[huge].tolist() != array[huge].tolist():
+            return None
+    return array if array.size and array.dtype.kind in "biufc" else None
 
 
 def exact_array(scalars: Sequence[Any]) -> Array | None:

@@ -21,7 +21,7 @@ from ..model.values import leaves, nest, path_name, to_numpy
 def unlike(recorded: Any, actual: Any, root: Path) -> str | None:
     if _is_identical(recorded, actual) or not _first(recorded, actual, root):
         return None
-    # Recording makes dicts of named tuples and dataclasses, and names of enums.
+    # Recording changes the form of some values, such as dataclasses, enums and long tuples.
     row = Copier(lambda *_: None).copy(actual, root, {})
     copied = nest({path[len(root) :]: restored(leaf) for path, leaf in row.items()})
     return _first(recorded, copied, root)

@@ -140,11 +140,11 @@ class Replay:
 
     def _difference(self, t: int, answer: Answer) -> str | None:
         """In the step table's terms, where what led to step `t` is on the row before."""
-        step, root = (t - 1, ("next_obs",)) if t else (0, OBS)
+        step, prefix = (t - 1, "next_") if t else (0, "")
         for agent, recorded in self.script.answer(t).shown.items():
             whose = "" if agent is None else f" for agent {agent!r}"
-            if found := unlike(recorded, answer.shown.get(agent), root):
-                return f"step {step}{whose}: {found}"
+            if found := unlike(recorded, answer.shown.get(agent), OBS):
+                return f"step {step}{whose}: {prefix}{found}"
         paid = sum(map(as_reward, answer.rewards.values()))
         if t and (found := unlike(self._reward(t), paid, REWARD)):
             return f"step {step}: {found}"

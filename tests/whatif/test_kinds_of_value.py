@@ -47,6 +47,9 @@ KINDS = {
     "list of dicts": lambda x, _: [{"x": np.full(2, x)}],
     "tensor": lambda x, _: torch.tensor([x], requires_grad=True),
     "object": Opaque,
+    "nested lists": lambda x, t: [[x, t], [t, x]],
+    "array of objects": lambda x, t: np.array([x, t], object),
+    "long tuple": lambda x, _: (x,) * 100,
 }
 
 
