@@ -13,6 +13,11 @@ _OLD_API = (
     "return (observation, info), and step() return (observation, reward, terminated, truncated, "
     "info). For an env of the old Gym API, shimmy.GymV21CompatibilityV0 does that."
 )
+_IN_STEP = "A vector env must also answer for all of its envs at each step."
+_ONE_EPISODE = (
+    "If it pays several agents, wrap it as a PettingZoo ParallelEnv, and if it steps several envs "
+    "at once, as a gymnasium.vector.VectorEnv."
+)
 
 
 def reset_misfit(answer: Any) -> str | None:
@@ -24,10 +29,12 @@ def step_misfit(answer: Any, num_envs: int) -> str | None:
         return _OLD_API
     for paid in _by_agent(answer[1]):
         if not _are_numbers(paid, num_envs):
+            each = f" for each of the {num_envs} envs" if num_envs > 1 else ""
             return (
-                f"A reward must be one number, and the env paid {_kind(paid)}. {_DROPPED} If the "
-                "env has several objectives, record a wrapper that pays their sum and puts them in "
-                "the info, such as MO-Gymnasium's LinearReward."
+                f"A reward must be one number{each}, and the env paid {_kind(paid)}. {_DROPPED} If "
+                "the env has several objectives, record a wrapper that pays their sum and puts them "
+                "in the info, such as MO-Gymnasium's LinearReward. "
+                + (_IN_STEP if each else _ONE_EPISODE)
             )
     for flag in (*_by_agent(answer[2]), *_by_agent(answer[3])):
         if flag is not None and not _are_numbers(flag, num_envs):

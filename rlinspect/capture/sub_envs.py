@@ -8,8 +8,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import cloudpickle
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from ..tracebacks import Failure
+
+_ANSWERING = "reset", "reset_wait", "step", "step_wait"
 
 
 def as_vector(envs: Sequence[Any]) -> Any:
@@ -22,15 +25,18 @@ def has_sub_envs(vector: Any) -> bool:
 
 
 def is_bare(env: Any) -> bool:
-    """Whether this is one of Gymnasium's own vector envs, with no wrapper around it."""
-    return env is env.unwrapped and has_sub_envs(env)
+    """Whether its answers come from one of Gymnasium's own vector envs, and nothing changes them."""
+    return any(
+        all(getattr(type(env), name, None) is getattr(own, name, None) for name in _ANSWERING)
+        for own in (SyncVectorEnv, AsyncVectorEnv)
+    )
 
 
-def autoreset_mode(vector: Any) -> str:
-    """Gymnasium's "NextStep", "SameStep" or "Disabled"."""
+def autoreset_mode(vector: Any) -> str | None:
+    """Gymnasium's "NextStep", "SameStep" or "Disabled". None if the env does not say."""
     # The attribute comes first, since all vector envs of one env class share their metadata.
     mode = getattr(vector, "autoreset_mode", None) or vector.metadata.get("autoreset_mode")
-    return getattr(mode, "value", mode) or "NextStep"
+    return getattr(mode, "value", mode)
 
 
 def _simulator_function() -> Callable[[Any], Any]:

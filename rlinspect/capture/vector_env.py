@@ -16,10 +16,11 @@ from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
 from .flat_infos import FlatInfos, with_flat
 from .options import Options
+from .same_step import has_final_obs, split_ending
 from .sub_envs import autoreset_mode
 from .vector_batches import of_env
 from .vector_extras import Extras
-from .vector_infos import VectorInfos, by_env, split_final
+from .vector_infos import VectorInfos, by_env
 from .vector_steps import OUTCOME_TYPES, VectorSteps
 
 _ARRAY_SPACES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
@@ -28,9 +29,10 @@ _ARRAY_SPACES = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiB
 class VectorEnvRecorder(EnvRecorder[VectorSteps]):
     def __init__(self, env: Any, group: EnvGroup, options: Options) -> None:
         self._mode = autoreset_mode(env.unwrapped)
+        # SuperSuit's vector envs have a single env's spaces under the plain names.
         self._observation_space, self._action_space = (
-            env.single_observation_space,
-            env.single_action_space,
+            getattr(env, f"single_{name}" if hasattr(env, f"single_{name}") else name)
+            for name in ("observation_space", "action_space")
         )
         super().__init__(env, group, options)
         self._infos = VectorInfos(env, self._env_patches, self._copier, self._report)
@@ -78,6 +80,8 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
             for values, dtype in zip(answer[1:4], OUTCOME_TYPES)
         ]
         ended = outcomes[1] | outcomes[2]
+        if self._mode is None and ended.any():
+            self._mode = self._apparent_mode(answer[4], ended)
         if self._mode == "SameStep" and ended.any():
             self._end_and_reset(answer, obs, outcomes, with_flat(extras, flat), ended)
             return
@@ -88,14 +92,29 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
         if self._mode == "NextStep":
             self._resetting = ended
 
+    def _apparent_mode(self, infos: Any, ended: Array) -> str:
+        """Of an env that does not say how it resets, at the first end of an episode."""
+        if has_final_obs(by_env(infos, len(ended))[int(ended.argmax())]):
+            return "SameStep"
+        self._report.notice(
+            "autoreset",
+            "The vector env does not say when it resets, so the step after an episode's end is "
+            "taken for the reset. If it resets in the step that ends the episode, each episode's "
+            "first step is missing. Before record(), set env.metadata['autoreset_mode'] to "
+            "gymnasium.vector.AutoresetMode.NEXT_STEP or SAME_STEP.",
+        )
+        return "NextStep"
+
     def _end_and_reset(
         self, answer: Any, obs: Any, outcomes: list[Array], extras: Extras, ended: Array
     ) -> None:
         """The ended envs have been reset already, so their last step has no state or frame."""
         returned, firsts = by_env(answer[4], len(ended)), dict(extras)
         for index in ended.nonzero()[0].tolist():
-            extras[index], firsts[index] = split_final(extras.get(index, {}))
-            _put(self._observation_space, obs, index, returned[index]["final_obs"])
+            final_obs, extras[index], firsts[index] = split_ending(
+                returned[index], extras.get(index, {}), of_env(obs, index), self._report
+            )
+            _put(self._observation_space, obs, index, final_obs)
         if self._probe.active:
             self._probe.look(self._envs, [False] * len(ended), extras, (~ended).tolist())
         self._log_step(obs, outcomes, extras, None, ended)

@@ -15,7 +15,7 @@ from ..model.copier import LEAF_BYTES, Copier
 from ..model.packet import INFO, RESET, under
 from ..model.report import Report
 from ..model.rows import Row
-from ..model.values import SCALARS, is_tensor, to_numpy
+from ..model.values import SCALARS, as_numbers, is_tensor, to_numpy
 from .flat_infos import FlatInfos, Layout, with_flat
 from .patches import Patches
 from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row
@@ -26,7 +26,6 @@ _NUMBERS = (int, float, np.number, np.bool_, np.ndarray)
 _all_scalars = SCALARS.issuperset
 # Merging has its own uses for keys that start so.
 _GYMNASIUMS_KEYS = "_", "final_obs"
-_FINAL_OBS, _FINAL_INFO = (*INFO, "final_obs"), (*INFO, "final_info")
 
 
 class VectorInfos:
@@ -158,7 +157,8 @@ def by_env(infos: Any, num_envs: int) -> Sequence[Any]:
             continue
         own = by_env(values, num_envs) if isinstance(values, Mapping) else values
         # Row by row, each would be a wait for a GPU.
-        own = to_numpy(own) if is_tensor(own) else own
+        if is_tensor(own) and (numbers := as_numbers(own)) is not None:
+            own = numbers
         has_rows = isinstance(own, (list, tuple)) or getattr(own, "shape", None)
         has_rows = has_rows and len(own) == num_envs
         present = infos.get(f"_{key}")
@@ -166,13 +166,6 @@ def by_env(infos: Any, num_envs: int) -> Sequence[Any]:
         for index in rows:
             split[index][key] = own[index] if has_rows else own
     return split
-
-
-def split_final(info: Row) -> tuple[Row, Row]:
-    """Where one call both ends an episode and resets: the last step's info, and the reset's."""
-    final = {(*INFO, *path[2:]): v for path, v in info.items() if under(path[:-1], _FINAL_INFO)}
-    first = {path: v for path, v in info.items() if path[:2] not in (_FINAL_OBS, _FINAL_INFO)}
-    return final, first
 
 
 def _restored(returned: Row, own: Row) -> Row:

@@ -77,7 +77,7 @@ class RunnerTap(Tap[RunnerLog]):
         if self._runner.config.is_multi_agent:
             return MultiAgentLog(*parts)
         if autoreset_mode(self._runner.env.unwrapped) == "SameStep":
-            return SameStepLog(*parts)
+            return SameStepLog(*parts, self._report)
         log = SingleAgentLog(*parts)
         log.take_shortcuts(self._shortcuts)
         return log
@@ -153,7 +153,7 @@ class RunnerTap(Tap[RunnerLog]):
             # This is the env that callbacks get. A user's wrapper may have its reasons to reset it.
             if vector is self._vector:
                 self._env_patches.wrap(vector, "reset", self._around_inner_reset)
-            if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped)):
+            if misread := _MISREAD.get(mode := autoreset_mode(env.unwrapped) or "NextStep"):
                 self._report.notice(
                     "autoreset",
                     f"The vector env's autoreset_mode is {mode}, but RLlib {misread}. Build the "

@@ -14,18 +14,22 @@ from ray.rllib.utils.spaces.space_utils import unbatch
 from ...capture.episode_rows import Decision, EpisodeRows
 from ...capture.log import Cut, Position
 from ...capture.probe import Probe
+from ...capture.same_step import split_ending
 from ...capture.sub_envs import SubEnvs
 from ...capture.vector_extras import Extras
-from ...capture.vector_infos import split_final
 from ...model.copier import Copier
+from ...model.report import Report
 from .internals import ongoing_episodes, weights_seq_no
 from .log import RunnerLog
 from .numbering import MISSED_STEPS
 
 
 class SameStepLog(RunnerLog):
-    def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
+    def __init__(
+        self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs, report: Report
+    ) -> None:
         super().__init__(runner, copier, probe, envs)
+        self._report = report
         self._rows = EpisodeRows(copier, multi_agent=False)
 
     def begin(self, observations: Any, infos: Extras) -> None:
@@ -66,12 +70,14 @@ class SameStepLog(RunnerLog):
                 if self._rows.is_running(index):
                     self._rows.step(index, (shown[index], *outcome, None), info | probed[index])
                 continue
-            final, first = split_final(info)
+            final_obs, final, first = split_ending(
+                returned[index], info, shown[index], self._report
+            )
             if self._rows.is_running(index):
                 if not episode.is_reset:
                     # RLlib misses this whole episode, and gives its id to the next one.
                     self._rows.rename(index, uuid.uuid4().hex)
-                self._rows.step(index, (returned[index]["final_obs"], *outcome, None), final)
+                self._rows.step(index, (final_obs, *outcome, None), final)
             # The env has already been reset, so its state and frame are the next episode's.
             self._rows.start(index, shown[index], None, first | probed[index])
         return len(ended)
