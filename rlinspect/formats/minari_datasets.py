@@ -87,7 +87,9 @@ def _rows(batch: Any, rows: slice, length: int | None = None) -> Any:
 def write_minari(snapshot: Snapshot, facts: Mapping[str, Any], dataset_id: str) -> Any:
     minari = _minari()
     folder = _free_folder(minari, dataset_id)
-    trajectories = [trajectory for _, _, trajectory in alike_trajectories(snapshot, "Minari")]
+    trajectories = [
+        trajectory for _, _, trajectory in alike_trajectories(snapshot, "Minari", text=True)
+    ]
     if not trajectories:
         raise ArgumentError(
             "These episodes have no steps to write. Train first, or widen the filter."
@@ -194,6 +196,10 @@ def _space(batches: list[Any], root: Any, bounds: Mapping[str, Any]) -> spaces.S
 
 def _leaf_space(arrays: list[Array], known: Any, root: Any) -> spaces.Space[Any]:
     shape, dtype = arrays[0].shape[1:], arrays[0].dtype
+    if dtype.hasobject:
+        texts = set(np.concatenate(arrays))
+        letters = "".join(sorted(set("".join(texts))))
+        return spaces.Text(max(map(len, texts)), min_length=0, charset=letters)
     if known is None and dtype.kind == "f":
         known = {"low": -np.inf, "high": np.inf, "box": True}
     elif known is None:

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +10,7 @@ import rlinspect
 from rlinspect.model.trajectory import unbatched
 from tests.sharing.envs import ENVS
 from tests.support.configs import dqn
+from tests.support.envs import Spaces
 from tests.support.packets import inspector_of, packet
 from tests.support.recorded import played
 from tests.support.simulators import Drift
@@ -61,6 +63,23 @@ def test_images_are_exact_and_what_was_changed_is_said():
     np.testing.assert_equal(episode.infos, {"in": {"cost": [np.nan, 1, 2, 3]}})
     read = rlinspect.read(minari.load_dataset("images-v0"))
     assert read.to_dataframe()["info.in.cost"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("storage", ["hdf5", "arrow"])
+def test_text_is_written_and_read_as_minigrids_missions_are(storage, monkeypatch):
+    create = partial(minari.create_dataset_from_buffers, data_format=storage)
+    monkeypatch.setattr(minari, "create_dataset_from_buffers", create)
+    words = gym.spaces.Text(9, min_length=0, charset="go tö")
+    shown = gym.spaces.Dict(direction=gym.spaces.Discrete(4), mission=words)
+    env = Spaces({"observation_space": shown, "action_space": words})
+    episodes = played(env).episodes
+    dataset = episodes.to_minari("text-v0")
+    for theirs, truth, taken in zip(dataset, env.shown, env.received):
+        assert list(theirs.observations["mission"]) == [obs["mission"] for obs in truth]
+        assert list(theirs.actions) == taken
+        assert all(obs in dataset.observation_space for obs in truth)
+    read = values(rlinspect.read(dataset))
+    pd.testing.assert_frame_equal(read, values(episodes), check_like=True)
 
 
 def test_a_filtered_dataset_stays_filtered():
