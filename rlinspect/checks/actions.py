@@ -99,7 +99,7 @@ class ActionSaturation(Check):
                 f"{channels(each[:3] for each in stuck)} sat at a bound of the action space in "
                 f"{at_bound.mean():.0%} of the last {len(window.keys):,} steps.",
                 "Past the bound all outputs act alike. Scale the observations, lower the learning rate, "
-                "and keep normalize_actions on. If full force is really best, mute this.",
+                "and in RLlib keep normalize_actions on. If full force is really best, mute this.",
                 window.marks(at_bound),
                 name,
                 minor_if_learning=True,

@@ -28,6 +28,8 @@ _MAX_VALUES = 10_000
 # An action may show only some steps later, as a force does in a position.
 _LAGS = 3
 _SIGNIFICANT = 5.0
+# Choices are tested in a few groups, and the effects of more than this many cancel out in each.
+_MAX_CHOICES = 256
 
 
 @dataclass
@@ -196,7 +198,7 @@ def _test(effects: _Effects, keys: Array, *numbers: Array) -> None:
             given.T @ given + 1e-6 * np.eye(given.shape[1]), given.T @ both
         )
         noise, rest = np.hsplit(left, [coded[dimension].shape[1]])
-        if not _is_random(actions[:, dimension], noise):
+        if not _can_tell(actions[:, dimension], noise, discrete=effects.discrete[dimension]):
             continue
         crossed = (noise[:, :, None] * contexts[:, None, :]).reshape(len(keys), -1)
         own = np.hstack([_products(noise, rest), _products(crossed, rest[:, : now.shape[1]])])
@@ -209,10 +211,12 @@ def _test(effects: _Effects, keys: Array, *numbers: Array) -> None:
     effects.scores, effects.tested, effects.sums, effects.keys = scores, tested, sums, keys
 
 
-def _is_random(values: Array, noise: Array) -> bool:
-    """Without that, an effect could not be told from the observation's."""
-    usual = np.unique(values, return_counts=True)[1].max()
-    return bool(usual <= 0.9 * len(values) and noise[:, 0].var() >= 0.2)
+def _can_tell(values: Array, noise: Array, *, discrete: bool) -> bool:
+    """Unless the action is random, its effect cannot be told from the observation's."""
+    counts = np.unique(values, return_counts=True)[1]
+    if discrete and len(counts) > _MAX_CHOICES:
+        return False
+    return bool(counts.max() <= 0.9 * len(values) and noise[:, 0].var() >= 0.2)
 
 
 def _products(one: Array, other: Array) -> Array:

@@ -62,9 +62,10 @@ class OutsideSpace(Check):
 
     def verdicts(self) -> Iterator[Verdict]:
         advice = {
-            "observation": "RLlib does not check this, and whatever trusts the space, such as "
+            "observation": "Training does not check this, and whatever trusts the space, such as "
             "rescaling or one-hot coding, goes wrong. Widen the space, or clip the observation.",
-            "action": "The env may not expect it. Turn normalize_actions or clip_actions on.",
+            "action": "The env may not expect it. Rescale or clip actions on their way to it. In "
+            "RLlib, normalize_actions and clip_actions do that.",
         }
         for kind, marks in self._marks.items():
             if marks.count:
@@ -180,12 +181,18 @@ class ObservationScale(Check):
             name, _, rms = max(sizes, key=lambda size: size[2].max())
             places = np.sort(np.argsort(-rms.ravel(), kind="stable")[:12])
             names = [indexed(name, np.unravel_index(place, rms.shape)) for place in places]
+            # Under `record`, nothing is known of what lies between the env and the network.
+            went, otherwise = (
+                ("reached the network", "add a MeanStdFilter connector")
+                if self.facts.is_rllib
+                else ("left the env", "mute this if your library does, as with VecNormalize")
+            )
             yield Verdict(
                 "warning",
                 "Observations are too large for a network",
-                f"{large} reached the network at a typical size of up to {rms.max():,.0f}.",
+                f"{large} {went} at a typical size of up to {rms.max():,.0f}.",
                 "Inputs far from 1 saturate the first layer and drown the other channels. Rescale them "
-                "in the env, or add a MeanStdFilter connector.",
+                f"in the env, or {otherwise}.",
                 self._marks,
                 Plot(
                     "channel",

@@ -175,3 +175,27 @@ def test_a_mask_in_the_info_is_only_advice(in_obs, severity):
     space = gym.spaces.Dict(x=pole().observation_space, action_mask=gym.spaces.MultiBinary(2))
     env = TransformObservation(pole(), masked, space) if in_obs else pole(Advised)
     assert severities(played(env, steps=50)) == {"mask-violation": severity}
+
+
+class Switches(gym.Env):
+    """Each action flips one of very many switches, as a move in chess changes one square."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (3000,)), gym.spaces.Discrete(3000)
+
+    def reset(self, *, seed=None, options=None):
+        self.on, self.t = np.zeros(3000, np.float32), 0
+        return self.on, {}
+
+    def step(self, action):
+        self.on[action], self.t = 1 - self.on[action], self.t + 1
+        return self.on, 0.0, self.t == 20, False, {}
+
+
+def test_thousands_of_choices_are_not_called_ineffective():
+    assert "ineffective-actions" not in severities(played(Switches(), steps=1100))
+
+
+def test_a_recorded_env_gets_no_word_on_what_its_network_sees():
+    (finding,) = played(seen_as(pole(), lambda obs: obs * 5000), steps=200)
+    assert "left the env" in finding.message
+    assert "connector" not in finding.advice
