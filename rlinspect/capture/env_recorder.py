@@ -36,7 +36,7 @@ class EnvRecorder(Recorder[AnyLog]):
         # A call has reached the env, and its answer has not been logged. If that is still so at
         # the next call, the env raised or was interrupted, and may be in any state.
         self._unanswered = False
-        self._news = self._closed = False
+        self._news = self._closed = self._was_reset = False
         super().__init__(Settings(f"env {self._first_index}", options, _PHASE, group.iteration))
         env_id = getattr(getattr(env.unwrapped, "spec", None), "id", None)
         with self._report.guarded("spaces", "The env's spaces could not be read for the checks."):
@@ -69,29 +69,41 @@ class EnvRecorder(Recorder[AnyLog]):
         self.configure(replace(self._settings, options=options))
 
     def reset(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        self._record(self._before_reset, by_name(self._env.reset, args, kwargs))
+        self._was_reset = True
+        self._before_call(self._before_reset, by_name(self._env.reset, args, kwargs))
         try:
             answer = self._env.reset(*args, **kwargs)
         except Exception as error:
             self._after_exception(error, None)
             raise
-        self._record(self._after_reset, answer, reset_misfit)
+        self._after_call(self._after_reset, answer, reset_misfit)
         self._tell_group()
         return answer
 
     def step(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self.group.count_call()
         action = args[0] if args else first_keyword(self._env.step, kwargs)
-        self._record(self._before_step, action)
+        self._before_call(self._before_step, action)
         try:
             answer = self._env.step(*args, **kwargs)
         except Exception as error:
             self._after_exception(error, action)
             raise
-        if not self._record(self._after_step, answer, self._step_misfit):
+        if not self._after_call(self._after_step, answer, self._step_misfit):
             self._outbox.take(Dropped(self._vector.num_envs))
         self._tell_group()
         return answer
+
+    def note_copy(self) -> None:
+        """A planner copies an env in the middle of an episode. An earlier copy may take its place."""
+        if not (self._was_reset or self.group.closed):
+            self._report.notice(
+                "copy",
+                "The env was copied or pickled before its first reset, and a copy is not recorded. "
+                "If your library trains on such copies, call record() in the function that makes "
+                "each env.",
+            )
+            self._tell_group()
 
     def end(self) -> None:
         """The env is being closed, so its running episodes are abandoned.
@@ -161,27 +173,32 @@ class EnvRecorder(Recorder[AnyLog]):
     def _step_misfit(self, answer: Any) -> str | None:
         return step_misfit(answer, self._vector.num_envs)
 
-    def _record(
-        self,
-        log: Callable[[Any], None],
-        value: Any,
-        misfit: Callable[[Any], str | None] | None = None,
-    ) -> bool:
-        """`value` is the env's answer if there is a `misfit` to say what may be wrong with one."""
-        answered = misfit is not None
-        # `_guard` would hold Ctrl-C back, which costs more than a small env's step.
+    # Neither of these two uses `_guard`. Holding Ctrl-C back costs more than a small env's step.
+    def _before_call(self, log: Callable[[Any], None], given: Any) -> None:
         with self._lock:
             try:
-                if self._unanswered and not answered:
+                if self._unanswered:
                     self._guard(self._end_log)
                 self._news, self._unanswered, self._closed = True, True, False
-                log(value)
+                log(given)
             except Exception as error:  # noqa: BLE001 - nothing of ours may reach the env's caller
-                self._fail(error, misfit(value) if misfit else None)
+                self._fail(error)
                 self._unanswered = False
-                return False
-            self._unanswered = not answered
-        return True
+
+    def _after_call(
+        self, log: Callable[[Any], None], answer: Any, misfit: Callable[[Any], str | None]
+    ) -> bool:
+        """Whether the answer was logged. If not, `misfit` says what may be wrong with it."""
+        logged = True
+        with self._lock:
+            try:
+                self._news, self._unanswered, self._closed = True, True, False
+                log(answer)
+            except Exception as error:  # noqa: BLE001 - nothing of ours may reach the env's caller
+                self._fail(error, misfit(answer))
+                logged = False
+            self._unanswered = False
+        return logged
 
     def _tell_group(self) -> None:
         # A fault must not wait for the next read.

@@ -91,6 +91,7 @@ class Recorded:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy, such as one that a planner steps ahead, is of the env alone.
+        self._recorder.note_copy()
         return next, (iter([self.env]),)
 
 

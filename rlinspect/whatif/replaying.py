@@ -155,7 +155,10 @@ class Replay:
 
     def _cause(self) -> str:
         if not self.has_reset:
-            return "Its reset was not recorded: it came before attach, or the env has no np_random."
+            return (
+                "Its reset was not recorded: it came before attach, or had no seed in an env "
+                "without Gymnasium's np_random."
+            )
         return (
             "The env may draw from another generator than its np_random, keep something between "
             "episodes, or have been changed since."

@@ -210,10 +210,18 @@ def test_a_copy_steps_on_unrecorded(clone):
     play(env, 2)
     assert clone(env).step(0)[0][2] == 3
     assert (env.unwrapped.t, statuses(env.inspector)) == (2, [(2, "running")])
+    assert not env.inspector.status.notices
     with pytest.raises(TypeError, match=r"ins\.save"):
         clone(env.inspector)
     with pytest.raises(TypeError, match=r"episodes\.save"):
         clone(env.inspector.episodes)
+
+
+def test_a_copy_that_may_take_the_envs_place_is_told_of():
+    env = rlinspect.record(Ledger())
+    with pytest.warns(rlinspect.RLInspectWarning, match="a copy is not recorded"):
+        play(pickle.loads(pickle.dumps(env)), 2)
+    assert not env.inspector.episodes
 
 
 def test_an_env_in_a_fork_runs_on_unrecorded_whatever_the_writer_was_doing():
