@@ -22,6 +22,8 @@ from .differences import unlike
 
 Restore = Callable[[Any, Any], None]
 
+# A step that chance decides may well come out the same a few times in a row.
+_TRIES = 20
 _CURE = (
     "Record with state=, and give restore=, a function of the env and such a state that sets the env "
     "to it."
@@ -86,14 +88,8 @@ class Replay:
             )
 
     def restore_at(self, env: Any, t: int) -> None:
-        assert self.restore is not None
         reset_env(env, self.script.reset)
-        self.restore(env.unwrapped, self._state(t))
-        wrapper = env
-        while isinstance(wrapper, gym.Wrapper):
-            if isinstance(wrapper, gym.wrappers.TimeLimit):
-                wrapper._elapsed_steps = t
-            wrapper = wrapper.env
+        self._set_state(env, t)
 
     def verify_restore(self, env: Any, t: int, read_state: Callable[[Any], Any] | None) -> None:
         """The state must read back, and a step that leaves nothing to chance must go as recorded."""
@@ -112,10 +108,32 @@ class Replay:
         found = self._difference(t + 1, self._step(env, t))
         if not found or before != (global_state(), before_reset(env, {})):
             return None
-        # The env may have a generator of its own, and then two tries differ.
-        self.restore_at(env, t)
-        again = self._difference(t + 1, self._step(env, t))
-        return found if again == found else None
+        # The env may have a generator of its own, and then its tries differ. They also differ if
+        # each reset draws something that the state lacks, so it is tried without resets too.
+        return self._steady_difference(env, t, resets=True) or self._steady_difference(
+            env, t, resets=False
+        )
+
+    def _steady_difference(self, env: Any, t: int, *, resets: bool) -> str | None:
+        """The difference at step `t`, if every try gives that same one."""
+        first = None
+        for number in range(_TRIES):
+            (self.restore_at if resets or not number else self._set_state)(env, t)
+            found = self._difference(t + 1, answer := self._step(env, t))
+            first = first or found
+            # Some envs refuse a step after an episode's end.
+            if not found or found != first or (answer.is_done() and not resets):
+                return None
+        return first
+
+    def _set_state(self, env: Any, t: int) -> None:
+        assert self.restore is not None
+        self.restore(env.unwrapped, self._state(t))
+        wrapper = env
+        while isinstance(wrapper, gym.Wrapper):
+            if isinstance(wrapper, gym.wrappers.TimeLimit):
+                wrapper._elapsed_steps = t
+            wrapper = wrapper.env
 
     def _step(self, env: Any, t: int) -> Answer:
         return step_env(env, self.script.decisions(t), self.script.reset, t)

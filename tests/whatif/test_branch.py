@@ -2,6 +2,7 @@
 
 import copy
 import random
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -252,6 +253,36 @@ def test_restore_returns_to_a_step_that_no_replay_can():
     ins, _ = recorded(Drift({"wind": 0}), state=lambda env: {"t": env.t})
     with pytest.raises(rlinspect.UnsupportedError, match=r"After restore=.*step 4: next_obs"):
         ins.branch(ins.episodes[1], 4, policy=stay, restore=half)
+
+
+class Slippery(Drift):
+    """Its own generator sets the slope at each reset, and with `slips` whether a step slips."""
+
+    def __init__(self, seed, *, slips=False):
+        super().__init__({"wind": 0})
+        self.own, self.slips = random.Random(seed), slips
+
+    def reset(self, **arguments):
+        self.slope = 0 if self.slips else self.own.random()
+        return super().reset(**arguments)
+
+    def step(self, action):
+        self.x += self.slope + (self.slips and self.own.random() < 0.5)
+        return super().step(action)
+
+
+def test_restore_is_refused_if_the_state_lacks_what_each_reset_draws():
+    ins, _ = recorded(Slippery(0), state=drift_state)
+    with pytest.raises(rlinspect.UnsupportedError, match=r"After restore=.*step 4: next_obs"):
+        ins.branch(ins.episodes[1], 4, policy=stay, restore=restore_drift, env=lambda: Slippery(1))
+
+
+def test_restore_is_taken_though_chance_repeats_itself():
+    ins, _ = recorded(Slippery(0, slips=True), state=drift_state)
+    for seed in range(12):
+        env = partial(Slippery, seed, slips=True)
+        (branch,) = ins.branch(ins.episodes[1], 4, policy=stay, restore=restore_drift, env=env)
+        assert branch.states[4] == ins.episodes[1].states[4]
 
 
 def test_restored_frames_are_drawn_by_a_step_where_the_state_lacks_the_screen():
