@@ -23,7 +23,7 @@ def displayable(pixels: Array, notes: list[str]) -> Array:
     if pixels.dtype != np.uint8 or pixels.max() < 32:
         values = np.nan_to_num(pixels.astype(float), posinf=0, neginf=0)
         low, high = values.min(), values.max()
-        notes.append(f"{low:.3g} (black) to {high:.3g} (white)")
+        notes.append(f"{low:.3g} (black) to {high:.3g} (white)" if high > low else f"all {low:.3g}")
         pixels = ((values - low) * (255 / (high - low or 1))).astype(np.uint8)
     if tiled:
         notes += ["channels side by side"] * (pixels.shape[2] > 1)

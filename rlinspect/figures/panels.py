@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..model.columns import Array, Dense
-from .style import COLORS, Figure, Trace, axis, label, stepped_scale
+from .style import COLORS, FEW_TICKS, Figure, Trace, axis, label, stepped_scale
 
 # For the values of a discrete action. Among agents the first ones are left to the agents.
 _MORE_COLORS = (
@@ -16,7 +17,7 @@ _MORE_COLORS = (
     *("#e3b5c4", "#8d4a62", "#c3b5e3", "#5d4b8f", "#9fd5d0", "#2f706a"),
 )
 _LINES_PIXELS, _LANE_PIXELS, _KEY_PIXELS, _GAP_PIXELS = 40, 14, 14, 6
-_KEY_LETTERS = 100
+_KEY_LETTERS, _LANE_LETTER_PIXELS = 100, 7
 _SWATCH = "■"
 # Outside the dashboard there is room for more.
 _ROOMY = 2
@@ -99,7 +100,9 @@ def strip_panel(name: str, by_agent: Mapping[Hashable, tuple[Array, Array]], lim
 
 def stacked(panels: Sequence[Panel], clock: str) -> Figure:
     """The layout's `meta` describes the panels, which the dashboard fits to the room that it has."""
-    keys = [[(_marked(text, color), len(text)) for text, color in panel.key] for panel in panels]
+    keys = [
+        [(_marked(text, color), _letters(text)) for text, color in panel.key] for panel in panels
+    ]
     heights = [_LANE_PIXELS * len(panel.lanes) or _LINES_PIXELS for panel in panels]
     lines = [_wrapped(key) for key in keys]
     above = [_KEY_PIXELS * len(own) + _GAP_PIXELS for own in lines]
@@ -107,11 +110,13 @@ def stacked(panels: Sequence[Panel], clock: str) -> Figure:
         {"key": key, "height": height, "grows": not panel.lanes}
         for panel, key, height in zip(panels, keys, heights)
     ]
+    # plotly would widen the margin by itself, but the keys are wrapped before it does.
+    longest = max((len(html.unescape(lane)) for panel in panels for lane in panel.lanes), default=0)
     top = total = sum(heights) + sum(above) or _LINES_PIXELS
     layout: dict[str, Any] = {
         "height": int(total * _ROOMY) + 44,
         "meta": {"panels": described},
-        "margin": {"l": 36, "r": 26, "t": 4, "b": 36},
+        "margin": {"l": max(36, _LANE_LETTER_PIXELS * longest + 8), "r": 26, "t": 4, "b": 36},
         "modebar": {"orientation": "v"},
         "showlegend": False,
         "hovermode": "x",
@@ -121,7 +126,9 @@ def stacked(panels: Sequence[Panel], clock: str) -> Figure:
     data = []
     for number, (panel, key, height, gap) in enumerate(zip(panels, lines, heights, above), 1):
         suffix, top = str(number) if number > 1 else "", top - gap
-        y_axis = axis("", fixedrange=True, nticks=4, domain=[(top - height) / total, top / total])
+        y_axis = axis(
+            "", fixedrange=True, nticks=FEW_TICKS, domain=[(top - height) / total, top / total]
+        )
         if count := len(panel.lanes):
             y_axis |= {"tickvals": list(range(count)), "ticktext": list(panel.lanes)}
             y_axis |= {"range": [count - 0.5, -0.5], "showgrid": False, "ticks": ""}
@@ -134,6 +141,11 @@ def stacked(panels: Sequence[Panel], clock: str) -> Figure:
         data += [{**trace, "yaxis": f"y{suffix}"} for trace in panel.traces]
         top -= height
     return {"data": data, "layout": layout}
+
+
+def _letters(text: str) -> int:
+    """A swatch is as wide as two."""
+    return len(text) + text.startswith(_SWATCH)
 
 
 def _marked(text: str, color: str) -> str:

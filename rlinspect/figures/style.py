@@ -22,6 +22,8 @@ COLORS = ("#3b82d6", "#e8833a", "#2fa878", "#d1495b", "#9a6fd8", "#c2a015", "#28
 _MAX_LABEL = 32
 # Copying millions of values whole would take longer than all the rest of a figure.
 _AT_ONCE = 50_000
+# For a low panel. When it aims for fewer, plotly may draw only one, which gives no scale.
+FEW_TICKS = 5
 
 
 def label(text: object, limit: int = _MAX_LABEL) -> str:

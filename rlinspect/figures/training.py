@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..model.recording import Line
-from .style import COLORS, Figure, Trace, axis, floats, label, legend, thin
+from .style import COLORS, FEW_TICKS, Figure, Trace, axis, floats, label, legend, thin
 
 _MAX_POINTS = 6000
 _PANEL_PIXELS = 68
@@ -43,7 +43,7 @@ def training_figure(
         domain = [top - share, top - _GAP * share]
         layout[f"yaxis{y[1:]}"] = {
             "domain": domain,
-            "nticks": 4,
+            "nticks": FEW_TICKS,
             "exponentformat": "e",
             "zeroline": False,
             "automargin": True,

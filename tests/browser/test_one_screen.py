@@ -99,6 +99,39 @@ ins""")
         expect(plot.locator(part).first).to_be_in_viewport(ratio=0.9)
 
 
+def test_many_actions_long_names_and_a_large_array_stay_readable(lab):
+    lab.page.set_viewport_size({"width": 1366, "height": 768})
+    lab.run("""
+import gymnasium as gym, numpy as np, rlinspect
+from pettingzoo import ParallelEnv
+class Crowd(ParallelEnv):
+    metadata, possible_agents = {}, ["lead_adversary_0", "lead_adversary_1"]
+    def observation_space(self, agent): return gym.spaces.Box(0, 1, (13, 13, 5))
+    def action_space(self, agent): return gym.spaces.Discrete(20)
+    def reset(self, seed=None, options=None):
+        self.t, self.agents = 0, list(self.possible_agents)
+        return dict.fromkeys(self.agents, np.ones((13, 13, 5))), {}
+    def step(self, actions):
+        self.t += 1
+        own = np.ones((13, 13, 5)), 0.4 * (-1) ** self.t, False, False, {}
+        return tuple(dict.fromkeys(actions, each) for each in own)
+env = rlinspect.record(Crowd())
+env.reset()
+for action in range(20):
+    env.step(dict.fromkeys(env.agents, action))
+env.inspector""")
+    lab.root.locator("tbody tr").click()
+    plot = lab.root.locator(".rli-panel .rli-plot:visible")
+    expect(key := plot.locator(".annotation", has_text="action")).to_contain_text("19")
+    lab.root.evaluate("root => root.scrollIntoView()")
+    words, room = key.locator("text").bounding_box(), plot.bounding_box()
+    assert words["x"] + words["width"] < room["x"] + room["width"]
+    assert plot.locator(".y2tick").count() > 1
+    expect(lab.root.locator(".rli-leaf", has_text="reward").first).to_be_in_viewport()
+    lab.root.get_by_text("obs, a large array", exact=True).first.click()
+    expect(lab.root.locator(".rli-value:visible").first).to_contain_text("[[[1.")
+
+
 @pytest.mark.parametrize(("view", "cell"), [("batches", 0), ("replay", 1)])
 def test_a_rows_episode_opens_beside_its_table_on_a_laptop(lab, view, cell):
     lab.page.set_viewport_size({"width": 1366, "height": 768})

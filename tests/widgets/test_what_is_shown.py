@@ -10,6 +10,7 @@ from rlinspect import magic
 from rlinspect.figures.replay import reward_figure
 from rlinspect.tables.query import matches
 from rlinspect.widgets.datasets_view import _told_apart
+from rlinspect.widgets.pictures import as_url
 from tests.support.configs import per_agent, ppo
 from tests.support.dashboards import ask, column, mid_run, showing, unpacked
 from tests.support.envs import Game
@@ -173,3 +174,10 @@ def test_a_run_without_episodes_or_steps_still_makes_a_page(tmp_path):
     for packets in ([], [packet(0, 0, ending=0)]):
         inspector_of(packets).to_html(tmp_path / "run.html")
         assert ('id="episode-0"' in (tmp_path / "run.html").read_text()) == bool(packets)
+
+
+@pytest.mark.parametrize(("most", "note"), [(0, "all 0"), (9, "0 (black) to 9 (white)")])
+def test_a_dark_picture_says_what_its_shades_mean(most, note):
+    pixels = np.zeros((8, 12, 3), np.uint8)
+    pixels[0, 0] = most
+    assert as_url(pixels)[1] == f"8 × 12 × 3, {note}"

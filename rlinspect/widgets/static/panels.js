@@ -3,6 +3,7 @@
 const LINE_PIXELS = 14;
 const GAP_PIXELS = 6;
 const LETTER_PIXELS = 6;
+const TICK_PIXELS = 10;
 
 function keyLines(key, width) {
   const lines = [""];
@@ -42,8 +43,10 @@ export function restack(layout, room) {
   let top = total;
   panels.forEach(({ lines, above, height, grows }, index) => {
     const y = (top - above) / total;
-    top -= above + height + (grows ? spare : 0);
+    const pixels = height + (grows ? spare : 0);
+    top -= above + pixels;
     Object.assign(layout.annotations[index], { y, text: lines.join("<br>") });
-    layout[`yaxis${index ? index + 1 : ""}`].domain = [top / total, y];
+    const axis = layout[`yaxis${index ? index + 1 : ""}`];
+    Object.assign(axis, { domain: [top / total, y], nticks: Math.min(axis.nticks, Math.floor(pixels / TICK_PIXELS)) });
   });
 }

@@ -9,6 +9,8 @@ const MEANINGS = {
   batch: "What the train batch said of this step",
   now: "What today's policy says of this step",
 };
+// A longer array would push the action and the reward out of view.
+const MOST_UNFOLDED_LETTERS = 300;
 
 // The fewest digits that give the same single-precision number back.
 function single(value) {
@@ -83,6 +85,13 @@ export function createTree() {
   });
   const folds = new Map([["next_obs", false], ["model", false]]);
 
+  function fold(name, heading, contents, openAtFirst) {
+    return h("details", {
+      open: folds.get(name) ?? openAtFirst,
+      ontoggle: (event) => folds.set(name, event.target.open),
+    }, h("summary", { title: Object.hasOwn(MEANINGS, name) ? MEANINGS[name] : "" }, heading), ...contents);
+  }
+
   function draw(node, path) {
     return [...node.children].flatMap(([key, child]) => {
       const name = path ? `${path}/${key}` : key;
@@ -91,11 +100,10 @@ export function createTree() {
         child.children.clear();
       }
       const leaf = child.text !== undefined && h(".leaf", {}, h("span.key", {}, key), h("span.value", { title: child.exact }, child.text));
-      const branch = child.children.size > 0 && h("details", {
-        open: folds.get(name) ?? true,
-        ontoggle: (event) => folds.set(name, event.target.open),
-      }, h("summary", { title: Object.hasOwn(MEANINGS, name) ? MEANINGS[name] : "" }, key), ...draw(child, name));
-      return [leaf, branch].filter(Boolean);
+      if (leaf && !child.children.size && child.text.startsWith("[") && child.text.length > MOST_UNFOLDED_LETTERS) {
+        return fold(name, `${key}, a large array`, [leaf], false);
+      }
+      return [leaf, child.children.size > 0 && fold(name, key, draw(child, name), true)].filter(Boolean);
     });
   }
 
