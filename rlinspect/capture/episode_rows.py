@@ -192,13 +192,14 @@ class EpisodeRows(Log):
         for trajectory, row in episode.decided:
             row[REWARD], trajectory.owed, trajectory.open = trajectory.owed, 0.0, row
         infos = infos or {}
-        extras[REWARD] = float(sum(rewards.values()))
+        rewards = {agent: as_reward(paid) for agent, paid in rewards.items()}
+        extras[REWARD] = sum(rewards.values(), 0.0)
         episode.env.rows.append(self._told(infos.get(_COMMON), extras, _COMMON))
         shared = episode.shared()
         over = episode.env.ending = ending(terminated.get(ALL), truncated.get(ALL))
         named = episode.agents if over else (*terminated, *truncated, *infos)
         for agent in dict.fromkeys((*filter(episode.agents.__contains__, named), *shown, *rewards)):
-            trajectory, paid = episode.trajectory(agent), float(rewards.get(agent, 0.0))
+            trajectory, paid = episode.trajectory(agent), rewards.get(agent, 0.0)
             done = ending(terminated.get(agent), truncated.get(agent)) or over
             if trajectory.open is not None:
                 row = trajectory.open

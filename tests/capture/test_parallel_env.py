@@ -85,3 +85,19 @@ def test_it_is_the_same_env_to_pettingzoo():
     assert repr(env.inspector).startswith("Inspector of race")
     with pytest.raises(rlinspect.ArgumentError, match="aec_to_parallel"):
         rlinspect.record(parallel_to_aec(Race({})))
+
+
+@pytest.mark.parametrize(
+    ("form", "little"),
+    [(np.int8, 1), (np.float16, 1 / 64), (np.atleast_1d, 0.1), (lambda paid: [paid], 0.1)],
+)
+def test_rewards_of_any_type_add_up_exactly(form, little):
+    class Paying(Race):
+        def step(self, actions):
+            obs, _, *rest = super().step(actions)
+            return obs, {"ann": form(127), "bob": form(little)}, *rest
+
+    env = rlinspect.record(Paying({}))
+    env.reset()
+    env.step({"ann": 0, "bob": 0})
+    assert env.inspector.episodes[0].episode_return == 127 + little

@@ -131,7 +131,7 @@ def _gather(chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier) -> 
     ):
         raise IrregularError
 
-    totals = [float(sum(own.values())) for own in rewards]
+    totals = [sum(map(float, own.values()), 0.0) for own in rewards]
     yield blocks[None].add_segment(chunk, [first.extras, *[None] * length], totals)
     terminated, truncated = flags[-1]
     for agent in agents:
