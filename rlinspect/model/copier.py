@@ -38,10 +38,11 @@ KeepImage = Callable[[Path, Array], InClip]
 class Copier:
     """Flattens values into rows that share nothing with the originals, within the limits above."""
 
-    def __init__(self, notify: Callable[[str, str], None]) -> None:
+    def __init__(self, notify: Callable[[str, str], None], *, obs_as_arrays: bool = False) -> None:
+        """With `obs_as_arrays`, an observation is kept as the array that a model would make of it."""
         # A running estimate of what the copies take; the owner resets it.
         self.nbytes = 0
-        self._notify = notify
+        self._notify, self._obs_as_arrays = notify, obs_as_arrays
         self._known: dict[Hashable, set[Path]] = defaultdict(set)
         # What has passed `_walk` as it is: arrays by path, and flat dicts by path and keys.
         self._plain_arrays: dict[Path, tuple[tuple[int, ...], np.dtype[Any]]] = {}
@@ -138,8 +139,7 @@ class Copier:
             if numbers is not None and numbers.nbytes <= MAX_VALUE_BYTES:
                 self.nbytes += numbers.nbytes
                 return Listed(numbers)
-        # A model takes an observation as an array, whatever it comes in. An info keeps its form.
-        shown = under(path, OBS) or under(path, MODEL_OBS)
+        shown = self._obs_as_arrays and (under(path, OBS) or under(path, MODEL_OBS))
         if is_tensor(value) or (shown and not isinstance(value, (str, bytes))):
             numbers = as_numbers(value)
             if numbers is not None:

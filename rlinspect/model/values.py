@@ -91,7 +91,8 @@ def as_numbers(value: Any) -> Array | None:
         huge = np.abs(array) >= 2**53
         if huge.any() and np.array(value, object)[huge].tolist() != array[huge].tolist():
             return None
-    return array if array.size and array.dtype.kind in "biufc" else None
+    # numpy takes any empty list for one of floats.
+    return array if array.dtype.kind in "biufc" and (array.size or is_tensor(value)) else None
 
 
 def exact_array(scalars: Sequence[Any]) -> Array | None:

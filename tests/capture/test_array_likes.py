@@ -80,6 +80,11 @@ def test_what_no_array_holds_exactly_stays_as_it_is(value):
     assert (type(kept), kept) == (type(value), value)
 
 
+def test_an_empty_tensor_is_an_array_too():
+    kept = played(info=lambda _: {"ids": torch.zeros(0, 2)}).episodes[0].infos[1]["ids"]
+    assert (type(kept), kept.shape) == (np.ndarray, (0, 2))
+
+
 def test_an_info_keeps_its_form_unless_it_is_another_librarys_array(tmp_path):
     def info(env):
         return {"board": [[env.t]], "arrow": pa.array([env.t]), "rows": [torch.tensor([env.t])]}

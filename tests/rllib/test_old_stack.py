@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from gymnasium import spaces
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.utils.spaces.repeated import Repeated
 
 import rlinspect
 from tests.support.configs import old_ppo, per_agent, weights
@@ -19,6 +20,7 @@ from tests.support.envs import (
     Walk,
     assert_matches_log,
     env_log,
+    ledger,
     picture,
 )
 
@@ -198,3 +200,14 @@ def test_policies_that_the_policy_map_builds_again(build):
         algo.get_policy(name)
     algo.train()
     assert set(ins.batches[-1].to_dataframe()["rewards"]) == {5.0}
+
+
+def test_a_value_of_a_repeated_space_stays_one_list(build):
+    listing = ledger(
+        observation_space=Repeated(spaces.Box(0, 99, (2,)), 3),
+        observe=lambda env: [np.float32([env.t, place]) for place in range(2)],
+    )
+    ins = rlinspect.attach(algo := build(old_ppo(listing)))
+    algo.train()
+    shown = ins.episodes[0].to_dataframe()["obs"][2]
+    assert (type(shown), np.array(shown).tolist()) == (list, [[2, 0], [2, 1]])

@@ -18,6 +18,9 @@ _DELIVERY_SECONDS = 2.0
 
 
 class Tap(Recorder[AnyLog]):
+    # A list may be a value of RLlib's Repeated space, and programs rely on its one column.
+    _OBS_AS_ARRAYS = False
+
     def __init__(self, runner: Any, settings: Settings) -> None:
         # Only a runner in the driver's process has these: a sink that takes events at once, and
         # whether the end of a sample is a moment to send them.
