@@ -53,6 +53,9 @@ def _arrays(value: Any, root: Path) -> Iterator[tuple[Path, Array]]:
         except ValueError:
             # Its items have different shapes.
             yield from _arrays(tuple(leaf), path)
+        except TypeError:
+            # It refuses to be an array, as a JAX key does.
+            yield path, np.fromiter([leaf], object).reshape(())
 
 
 def _same(was: Array, now: Array) -> Array:

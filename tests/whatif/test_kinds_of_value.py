@@ -34,6 +34,11 @@ class Opaque:
         self.x, self.t, self.trail = x, t, np.full(3, x)
 
 
+class Key(Opaque):
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("as a JAX key does")
+
+
 def graph(x, t):
     return gym.spaces.GraphInstance(np.full((t + 1, 2), x), None, None)
 
@@ -47,6 +52,7 @@ KINDS = {
     "list of dicts": lambda x, _: [{"x": np.full(2, x)}],
     "tensor": lambda x, _: torch.tensor([x], requires_grad=True),
     "object": Opaque,
+    "object that is no array": Key,
     "nested lists": lambda x, t: [[x, t], [t, x]],
     "array of objects": lambda x, t: np.array([x, t], object),
     "long tuple": lambda x, _: (x,) * 100,
@@ -73,7 +79,7 @@ def put_back(env, state):
     env.x, env.t = (state["x"], state["t"]) if isinstance(state, dict) else (state.x, state.t)
 
 
-@pytest.mark.parametrize("kind", [Pair, Fields, Opaque])
+@pytest.mark.parametrize("kind", [Pair, Fields, Opaque, Key])
 def test_a_state_of_any_kind_can_be_restored(kind):
     ins, _ = recorded(Unseeded({"wind": 0}), state=lambda env: kind(env.x, env.t))
     parent = ins.episodes[1]
