@@ -40,7 +40,7 @@ class Settings:
 class Recorder(ABC, Generic[AnyLog]):
     """It records at the env's boundary, and never raises into the code that steps the env."""
 
-    _OBS_AS_ARRAYS = True
+    _ARRAY_LIKES = True
 
     def __init__(self, settings: Settings, runner_index: int = 0) -> None:
         # Held while the log changes, since the dashboard fetches from a thread of its own.
@@ -48,7 +48,7 @@ class Recorder(ABC, Generic[AnyLog]):
         self._runner_index = runner_index
         self._outbox = Outbox()
         self._report = self._outbox.report
-        self._copier = Copier(self._report.notice, obs_as_arrays=self._OBS_AS_ARRAYS)
+        self._copier = Copier(self._report.notice, array_likes=self._ARRAY_LIKES)
         self._probe = Probe(self._copier, self._report)
         self._env_patches = Patches()
         # The episodes that the last packet left running, and by env those sent with no step yet.

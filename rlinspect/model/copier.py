@@ -38,11 +38,14 @@ KeepImage = Callable[[Path, Array], InClip]
 class Copier:
     """Flattens values into rows that share nothing with the originals, within the limits above."""
 
-    def __init__(self, notify: Callable[[str, str], None], *, obs_as_arrays: bool = False) -> None:
-        """With `obs_as_arrays`, an observation is kept as the array that a model would make of it."""
+    def __init__(self, notify: Callable[[str, str], None], *, array_likes: bool = False) -> None:
+        """With `array_likes`, any library's array is kept as numpy's, and not only torch's.
+
+        So is an observation in any form that a model would make an array of.
+        """
         # A running estimate of what the copies take; the owner resets it.
         self.nbytes = 0
-        self._notify, self._obs_as_arrays = notify, obs_as_arrays
+        self._notify, self._array_likes = notify, array_likes
         self._known: dict[Hashable, set[Path]] = defaultdict(set)
         # What has passed `_walk` as it is: arrays by path, and flat dicts by path and keys.
         self._plain_arrays: dict[Path, tuple[tuple[int, ...], np.dtype[Any]]] = {}
@@ -139,12 +142,15 @@ class Copier:
             if numbers is not None and numbers.nbytes <= MAX_VALUE_BYTES:
                 self.nbytes += numbers.nbytes
                 return Listed(numbers)
-        shown = self._obs_as_arrays and (under(path, OBS) or under(path, MODEL_OBS))
-        if is_tensor(value) or (shown and not isinstance(value, (str, bytes))):
-            numbers = as_numbers(value)
-            if numbers is not None:
-                return self._array(numbers, path, keep)
+        if self._converts(value, path) and (numbers := as_numbers(value)) is not None:
+            return self._array(numbers, path, keep)
         return self._encoded("text" if isinstance(value, str) else "object", value, path)
+
+    def _converts(self, value: Any, path: Path) -> bool:
+        if is_tensor(value):
+            return self._array_likes or hasattr(value, "detach")
+        shown = under(path, OBS) or under(path, MODEL_OBS)
+        return self._array_likes and shown and not isinstance(value, (str, bytes))
 
     def _array(self, value: Array, path: Path, keep: KeepImage | None) -> Any:
         if value.nbytes > MAX_VALUE_BYTES:

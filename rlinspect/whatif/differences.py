@@ -22,7 +22,7 @@ def unlike(recorded: Any, actual: Any, root: Path) -> str | None:
     if _is_identical(recorded, actual) or not _first(recorded, actual, root):
         return None
     # Recording changes the form of some values, such as dataclasses, enums and long tuples.
-    row = Copier(lambda *_: None, obs_as_arrays=True).copy(actual, root, {})
+    row = Copier(lambda *_: None, array_likes=True).copy(actual, root, {})
     copied = nest({path[len(root) :]: restored(leaf) for path, leaf in row.items()})
     return _first(recorded, copied, root)
 

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from gymnasium import spaces
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -202,12 +203,16 @@ def test_policies_that_the_policy_map_builds_again(build):
     assert set(ins.batches[-1].to_dataframe()["rewards"]) == {5.0}
 
 
-def test_a_value_of_a_repeated_space_stays_one_list(build):
+def test_what_is_only_like_an_array_keeps_its_one_column(build, tmp_path):
     listing = ledger(
         observation_space=Repeated(spaces.Box(0, 99, (2,)), 3),
         observe=lambda env: [np.float32([env.t, place]) for place in range(2)],
+        info=lambda env: {"arrow": pa.array([env.t, 7])},
     )
     ins = rlinspect.attach(algo := build(old_ppo(listing)))
     algo.train()
     shown = ins.episodes[0].to_dataframe()["obs"][2]
     assert (type(shown), np.array(shown).tolist()) == (list, [[2, 0], [2, 1]])
+    ins.save(tmp_path / "run")
+    loaded = rlinspect.load(tmp_path / "run").episodes[0]
+    assert loaded.to_dataframe()["info.arrow"][2].tolist() == [3, 7]

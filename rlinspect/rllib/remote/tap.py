@@ -18,8 +18,8 @@ _DELIVERY_SECONDS = 2.0
 
 
 class Tap(Recorder[AnyLog]):
-    # A list may be a value of RLlib's Repeated space, and programs rely on its one column.
-    _OBS_AS_ARRAYS = False
+    # Users' programs read each such value from one column, which as an array it would not have.
+    _ARRAY_LIKES = False
 
     def __init__(self, runner: Any, settings: Settings) -> None:
         # Only a runner in the driver's process has these: a sink that takes events at once, and
