@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ..model.columns import Array
-from ..model.values import to_numpy
+from ..model.packet import OBS
+from ..model.values import leaves, to_numpy
 from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
 from .flat_infos import FlatInfos, with_flat
@@ -60,12 +61,20 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
     def _before_reset(self, arguments: Mapping[str, Any]) -> None:
         self._infos.forget()
         self._infos.follow_envs()
-        mask = (arguments.get("options") or {}).get("reset_mask")
-        self._reset = np.ones(len(self._ids), bool) if mask is None else to_numpy(mask).astype(bool)
+        self._chosen = _envs_to_reset(arguments, len(self._ids))
 
     def _after_reset(self, answer: Any) -> None:
-        self._resetting &= ~self._reset
-        self._log_reset(self._reset, answer[0], self._infos.take(answer[1]))
+        shown, infos, chosen = _copied(self._observation_space, answer[0]), answer[1], self._chosen
+        reset = np.zeros(len(self._ids), bool)
+        reset[chosen] = True
+        if any(len(leaf) == len(chosen) < len(reset) for _, leaf in leaves(shown, OBS)):
+            # EnvPool answers for these alone. The other envs' rows are never read.
+            rows = np.zeros(len(reset), int)
+            rows[chosen] = np.arange(len(chosen))
+            own = by_env(infos, len(chosen))
+            shown, infos = of_env(shown, rows), [own[row] for row in rows]
+        self._resetting &= ~reset
+        self._log_reset(reset, shown, self._infos.take(infos))
 
     def _before_step(self, actions: Any) -> None:
         self._infos.forget()
@@ -118,7 +127,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
         if self._probe.active:
             self._probe.look(self._envs, [False] * len(ended), extras, (~ended).tolist())
         self._log_step(obs, outcomes, extras, None, ended)
-        self._log_reset(ended, answer[0], firsts)
+        self._log_reset(ended, _copied(self._observation_space, answer[0]), firsts)
 
     def _log_step(
         self,
@@ -139,10 +148,9 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
         for index in ended.nonzero()[0].tolist():
             ids[index] = None
 
-    def _log_reset(self, reset: Array, shown: Any, extras: Extras) -> None:
+    def _log_reset(self, reset: Array, obs: Any, extras: Extras) -> None:
         if self._probe.active:
             self._probe.look(self._envs, reset.tolist(), extras, reset.tolist())
-        obs = _copied(self._observation_space, shown)
         if self._log.started:
             self._log.add_reset(reset, obs, extras)
         else:
@@ -152,6 +160,15 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
     def _begin(self, reset: Array) -> None:
         for index in reset.nonzero()[0].tolist():
             self._ids[index] = uuid.uuid4().hex
+
+
+def _envs_to_reset(arguments: Mapping[str, Any], num_envs: int) -> Array:
+    """Gymnasium names them by a mask, and EnvPool and ManiSkill by their indexes."""
+    options = arguments.get("options") or {}
+    if (mask := options.get("reset_mask")) is not None:
+        return np.flatnonzero(to_numpy(mask))
+    indexes = options.get("env_idx", arguments.get("env_id"))
+    return np.arange(num_envs) if indexes is None else to_numpy(indexes).astype(int).ravel()
 
 
 def _copied(space: Any, batch: Any) -> Any:

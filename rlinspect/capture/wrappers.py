@@ -13,7 +13,7 @@ from .options import Options
 from .single_env import SingleEnvRecorder
 from .vector_env import VectorEnvRecorder
 
-_HALF_CALLS = "step_async", "step_wait", "reset_async", "reset_wait"
+_HALF_CALLS = "step_async", "step_wait", "reset_async", "reset_wait", "async_reset"
 
 
 class Recorded:

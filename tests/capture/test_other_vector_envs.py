@@ -92,6 +92,41 @@ def test_a_guess_at_when_the_env_resets_is_told():
         played(Resetting(lambda _, last, __: last)).episodes.to_dataframe()
 
 
+class Pool(Resetting):
+    """Resets the envs that are named, and answers for those alone or for all."""
+
+    def __init__(self, *, for_all):
+        super().__init__(None, AutoresetMode.DISABLED)
+        self.for_all = for_all
+
+    def reset(self, env_id=None, *, seed=None, options=None):
+        options = options or {}
+        named = options.get("env_idx", env_id)
+        chosen = np.flatnonzero(options.get("reset_mask", [1, 1])) if named is None else named
+        for index in chosen:
+            self.envs[index].reset()
+        envs = self.envs if self.for_all else [self.envs[index] for index in chosen]
+        return np.array([env.observe() for env in envs]), {"uid": np.array([e.uid for e in envs])}
+
+
+@pytest.mark.parametrize("for_all", [False, True])
+@pytest.mark.parametrize(
+    "naming",
+    [{"env_id": [1]}, {"options": {"env_idx": [1]}}, {"options": {"reset_mask": [False, True]}}],
+    ids=["EnvPool", "ManiSkill", "Gymnasium"],
+)
+def test_a_reset_of_one_env_leaves_the_other_running(naming, for_all):
+    env = rlinspect.record(inner := Pool(for_all=for_all))
+    env.reset()
+    env.step(np.zeros(2, int))
+    env.reset(**naming)
+    env.step(np.ones(2, int))
+    episodes = env.inspector.episodes
+    assert_matches_log(episodes.to_dataframe(), logs_of(inner.envs))
+    found = [(episode.infos[0]["uid"], len(episode), episode.status) for episode in episodes]
+    assert sorted(found) == [(1, 2, "running"), (2, 1, "abandoned"), (2, 1, "running")]
+
+
 def test_what_a_subclass_of_gymnasiums_does_to_the_infos_is_recorded():
     class Doubling(SyncVectorEnv):
         def step(self, actions):

@@ -153,6 +153,8 @@ def test_an_async_vector_env_has_its_own_calls_but_for_those_that_would_go_unrec
     assert env.get_attr("stride") == (2, 3)
     with pytest.raises(AttributeError, match=r"Call step\(\) and reset\(\)"):
         env.step_async([0, 0])
+    with pytest.raises(AttributeError, match=r"Call step\(\) and reset\(\)"):
+        env.async_reset()
     env.close()
 
 
