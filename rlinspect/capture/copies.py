@@ -9,6 +9,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.utils import EzPickle
 
+from .layers import wrappers_of
+
 
 def independent_copy(env: Any) -> Any:
     """None if there can be none."""
@@ -24,11 +26,9 @@ def independent_copy(env: Any) -> Any:
 
 def turn_videos_off(env: Any) -> None:
     """A second `RecordVideo` would write over the videos of the first."""
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.RecordVideo):
-            env.episode_trigger = env.step_trigger = None
-            env.recording, env.recorded_frames = False, []
-        env = env.env
+    for wrapper in wrappers_of(env, gym.wrappers.RecordVideo):
+        wrapper.episode_trigger = wrapper.step_trigger = None
+        wrapper.recording, wrapper.recorded_frames = False, []
 
 
 def _may_share_a_simulator(bare: Any) -> bool:

@@ -14,6 +14,7 @@ from ..model.rows import Row
 from .arguments import SEED_AND_OPTIONS, reset_defaults
 from .env_recorder import EnvRecorder
 from .episode_rows import Decision, EpisodeRows
+from .layers import wrappers_of
 from .resets import before_reset, reset_row
 from .sub_envs import as_vector
 
@@ -81,6 +82,4 @@ class SingleEnvRecorder(RowRecorder):
 
 
 def _resets_itself(env: Any) -> bool:
-    while isinstance(env, gym.Wrapper) and not isinstance(env, gym.wrappers.Autoreset):
-        env = env.env
-    return isinstance(env, gym.wrappers.Autoreset)
+    return bool(list(wrappers_of(env, gym.wrappers.Autoreset)))

@@ -13,8 +13,8 @@ from ..model.columns import Array, Column, Path, blobs, encode, from_array, is_i
 from ..model.values import leaves
 
 
-def of_env(batch: Any, index: int | Array) -> Any:
-    """One env's part of a vector env's observations or actions, or several envs'."""
+def of_env(batch: Any, index: int) -> Any:
+    """One env's part of a vector env's observations or actions."""
     if isinstance(batch, Mapping):
         return {key: of_env(part, index) for key, part in batch.items()}
     return tuple(of_env(part, index) for part in batch) if type(batch) is tuple else batch[index]

@@ -12,12 +12,13 @@ from gymnasium import spaces
 
 from ..model.columns import Array
 from ..model.packet import OBS
+from ..model.trajectory import take
 from ..model.values import leaves, to_numpy
 from .env_group import EnvGroup
 from .env_recorder import EnvRecorder
+from .final_obs import final_observations, split_ending
 from .flat_infos import FlatInfos, with_flat
 from .options import Options
-from .same_step import has_final_obs, split_ending
 from .sub_envs import autoreset_mode
 from .vector_batches import of_env
 from .vector_extras import Extras
@@ -72,7 +73,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
             rows = np.zeros(len(reset), int)
             rows[chosen] = np.arange(len(chosen))
             own = by_env(infos, len(chosen))
-            shown, infos = of_env(shown, rows), [own[row] for row in rows]
+            shown, infos = take(shown, rows), [own[row] for row in rows]
         self._resetting &= ~reset
         self._log_reset(reset, shown, self._infos.take(infos))
 
@@ -103,7 +104,7 @@ class VectorEnvRecorder(EnvRecorder[VectorSteps]):
 
     def _apparent_mode(self, infos: Any, ended: Array) -> str:
         """Of an env that does not say how it resets, at the first end of an episode."""
-        if has_final_obs(by_env(infos, len(ended))[int(ended.argmax())]):
+        if final_observations(by_env(infos, len(ended))[int(ended.argmax())]):
             return "SameStep"
         self._report.notice(
             "autoreset",

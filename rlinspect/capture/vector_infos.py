@@ -15,7 +15,7 @@ from ..model.copier import LEAF_BYTES, Copier
 from ..model.packet import INFO, RESET, under
 from ..model.report import Report
 from ..model.rows import Row
-from ..model.values import SCALARS, as_numbers, is_tensor, to_numpy
+from ..model.values import SCALARS, as_array, is_tensor, to_numpy
 from .flat_infos import FlatInfos, Layout, with_flat
 from .patches import Patches
 from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row
@@ -157,7 +157,7 @@ def by_env(infos: Any, num_envs: int) -> Sequence[Any]:
             continue
         own = by_env(values, num_envs) if isinstance(values, Mapping) else values
         # Row by row, each would be a wait for a GPU.
-        if is_tensor(own) and (numbers := as_numbers(own)) is not None:
+        if is_tensor(own) and (numbers := as_array(own)) is not None:
             own = numbers
         has_rows = isinstance(own, (list, tuple)) or getattr(own, "shape", None)
         has_rows = has_rows and len(own) == num_envs

@@ -9,7 +9,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from ..model.values import as_numbers, is_tensor
+from ..model.values import as_array, is_tensor
 
 MAX_DEPTH = 64
 _MAX_TEXT = 2000
@@ -54,7 +54,7 @@ def _packable(value: Any, as_text: Callable[[Any], None], parents: tuple[int, ..
         return value if -(2**63) <= value < 2**64 else _tagged(_INTEGER, hex(value))
     if kind is complex:
         return _tagged(_COMPLEX, value.real, value.imag)
-    if is_tensor(value) and (numbers := as_numbers(value)) is not None:
+    if is_tensor(value) and (numbers := as_array(value)) is not None:
         value = numbers
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in _DATA_KINDS:
         array = np.asarray(value)

@@ -18,7 +18,7 @@ from .rows import Encoded, InClip, Listed, Row, restored
 from .values import (
     NUMBERS_AND_ARRAYS,
     SCALARS,
-    as_numbers,
+    as_array,
     exact_array,
     is_tensor,
     path_name,
@@ -142,15 +142,16 @@ class Copier:
             if numbers is not None and numbers.nbytes <= MAX_VALUE_BYTES:
                 self.nbytes += numbers.nbytes
                 return Listed(numbers)
-        if self._converts(value, path) and (numbers := as_numbers(value)) is not None:
+        if self._converts(value, path) and (numbers := as_array(value)) is not None:
             return self._array(numbers, path, keep)
         return self._encoded("text" if isinstance(value, str) else "object", value, path)
 
     def _converts(self, value: Any, path: Path) -> bool:
         if is_tensor(value):
             return self._array_likes or hasattr(value, "detach")
-        shown = under(path, OBS) or under(path, MODEL_OBS)
-        return self._array_likes and shown and not isinstance(value, (str, bytes))
+        if not self._array_likes or isinstance(value, (str, bytes)):
+            return False
+        return under(path, OBS) or under(path, MODEL_OBS)
 
     def _array(self, value: Array, path: Path, keep: KeepImage | None) -> Any:
         if value.nbytes > MAX_VALUE_BYTES:

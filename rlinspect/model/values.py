@@ -77,7 +77,7 @@ def to_numpy(tensor: Any) -> Array:
         return (tensor.float() if narrow else tensor).numpy(force=True)
 
 
-def as_numbers(value: Any) -> Array | None:
+def as_array(value: Any) -> Array | None:
     """What numpy takes for an array of numbers, as one. None if that would change any of them."""
     if np.ma.isMaskedArray(value):
         return None

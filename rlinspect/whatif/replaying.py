@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..capture.episode_rows import ALL, as_reward
+from ..capture.layers import wrappers_of
 from ..capture.resets import before_reset
 from ..episodes import Episode
 from ..episodes.scripts import script_of
@@ -129,11 +130,8 @@ class Replay:
     def _set_state(self, env: Any, t: int) -> None:
         assert self.restore is not None
         self.restore(env.unwrapped, self._state(t))
-        wrapper = env
-        while isinstance(wrapper, gym.Wrapper):
-            if isinstance(wrapper, gym.wrappers.TimeLimit):
-                wrapper._elapsed_steps = t
-            wrapper = wrapper.env
+        for limit in wrappers_of(env, gym.wrappers.TimeLimit):
+            limit._elapsed_steps = t
 
     def _step(self, env: Any, t: int) -> Answer:
         return step_env(env, self.script.decisions(t), self.script.reset, t)

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import rlinspect
+from tests.support import recorded
 from tests.support.envs import ledger
 
 
@@ -48,11 +49,7 @@ def truth(t):
 
 
 def played(**overrides):
-    env = rlinspect.record(ledger(**overrides)({"lengths": [5]}))
-    env.reset()
-    for _ in range(5):
-        env.step(0)
-    return env.inspector
+    return recorded.played(ledger(**overrides)({"lengths": [5]}), episodes=1)
 
 
 def saved(ins, tmp_path):

@@ -12,9 +12,9 @@ from typing import Any
 from ray.rllib.utils.spaces.space_utils import unbatch
 
 from ...capture.episode_rows import Decision, EpisodeRows
+from ...capture.final_obs import split_ending
 from ...capture.log import Cut, Position
 from ...capture.probe import Probe
-from ...capture.same_step import split_ending
 from ...capture.sub_envs import SubEnvs
 from ...capture.vector_extras import Extras
 from ...model.copier import Copier

@@ -24,13 +24,14 @@ class Ending(NamedTuple):
     first: Row
 
 
-def has_final_obs(info: Mapping[str, Any] | None) -> bool:
-    return any((info or {}).get(key) is not None for key in _FINAL_OBS)
+def final_observations(info: Mapping[str, Any] | None) -> dict[str, Any]:
+    """By the key that each is under."""
+    return {key: obs for key in _FINAL_OBS if (obs := (info or {}).get(key)) is not None}
 
 
 def split_ending(info: Mapping[str, Any] | None, extras: Row, shown: Any, report: Report) -> Ending:
     """The arguments are one env's parts of the call. `extras` has a copy of `info`."""
-    found = {key: obs for key in _FINAL_OBS if (obs := (info or {}).get(key)) is not None}
+    found = final_observations(info)
     if not found:
         report.notice(
             "final-obs",
