@@ -38,14 +38,22 @@ def start_of(episode: Any) -> int:
     return episode.env_t_started if hasattr(episode, "agent_episodes") else episode.t_started
 
 
+def module_of(episode: Any, agent: Hashable) -> Hashable:
+    """An episode that RLlib joined from chunks maps only the agents of the first."""
+    return modules_of(episode).get(agent, episode.agent_episodes[agent].module_id)
+
+
 def decision_times(episode: Any, agent: Hashable) -> Array:
     """The steps of an RLlib multi-agent episode at which the agent decided."""
-    clock = episode.env_t_to_agent_t[agent].get()
-    shown = [step for step, own in enumerate(clock) if own != episode.SKIP_ENV_TS_TAG]
+    clock, start = episode.env_t_to_agent_t[agent], episode.env_t_started
     count = len(episode.agent_episodes[agent])
+    shown = np.flatnonzero([own != episode.SKIP_ENV_TS_TAG for own in clock.data])
+    # For an agent that joins within a chunk, a runner counts from the episode's reset.
+    from_reset = len(clock.data) > episode.env_t and (shown > clock.lookback).all()
+    shown += 0 if from_reset else start - clock.lookback
     # A chunk may open with an observation from the chunk before it.
-    times = np.array([*range(len(shown) - count - 1, 0), *shown][:count], int)
-    return times + episode.env_t_started
+    times = [*shown[shown <= start][-1:], *shown[shown > start]]
+    return np.array([*range(start + len(times) - count, start), *times][:count], int)
 
 
 def from_rllib(episode: Any) -> EpisodeData:

@@ -40,6 +40,8 @@ class _Hooks:
     def __init__(self, connection: Connection, contents: EpisodeContents) -> None:
         self._connection, self._contents = connection, contents
         self._in_training_step = False
+        # After a fault, `contents` may lack steps that the buffer has.
+        self._knows_all_steps = True
         algo, buffer, self._patches = connection.algo, contents.buffer, connection.new_patches()
         options = {"n_step": algo.config.get("n_step", 1), "sample_episodes": True}
         if request := Request.of(contents.structure, options):
@@ -87,8 +89,10 @@ class _Hooks:
                 add(list(chunks), *args, **kw)
             finally:
                 buffer.capacity = capacity
+            knew, self._knows_all_steps = self._knows_all_steps, False
             with self._connection.guard:
                 contents.take_in(chunks, self._connection.iteration)
+                self._knows_all_steps = knew
 
     def _unpin_overgrown(self) -> None:
         contents = self._contents
@@ -114,7 +118,8 @@ class _Hooks:
             with uninterrupted(), self._connection.guard:
                 contents.sync()
                 contents.set_window(request.window)
-                ready = [module for module in asked if can_draw(contents, module, request)]
+                if self._knows_all_steps or contents.edited:
+                    ready = [module for module in asked if can_draw(contents, module, request)]
             if not ready:
                 return self._nothing_to_draw()
             if ready != asked:

@@ -15,9 +15,8 @@ from ....model.columns import Array
 from ....model.trajectory import Trajectory, take
 from ...buffers.backup import attributes_of
 from ...buffers.episodes import NO_FLAGS, NO_NUMBERS, BufferEpisode, BufferTrajectory
-from ...remote.internals import modules_of
 from ...stacking import stacked
-from ..episodes import decision_times, parts_of, start_of
+from ..episodes import decision_times, module_of, parts_of, start_of
 from ..origins import RECORDED_AS, recorded_as
 
 
@@ -85,7 +84,7 @@ class EpisodeTrajectory(BufferTrajectory):
     held: StoredEpisode
 
     def __init__(self, held: StoredEpisode, agent: Hashable, stored: Any) -> None:
-        module = None if agent is None else modules_of(held.whole)[agent]
+        module = None if agent is None else module_of(held.whole, agent)
         episode_id, first_t = recorded_as(held.whole, stored)
         super().__init__(held, episode_id, agent, module, first_t)
         self.stored: Any = stored

@@ -14,8 +14,9 @@ from ray.rllib.utils.replay_buffers import (
 )
 
 from ...buffers.backup import Backup, attributes_of
+from ...remote.internals import modules_of
 from ..buffer_internals import is_multi_agent, is_prioritized
-from ..episodes import parts_of
+from ..episodes import module_of, parts_of
 from .lanes import Entry, Lane
 from .stored_episodes import EpisodeTrajectory, StoredEpisode
 
@@ -129,6 +130,8 @@ class Structure:
         buffer._num_timesteps -= steps
         for held in episodes if self.multi_agent else ():
             buffer._num_agent_timesteps -= held.whole.agent_steps()
+            # For an agent that it lacks, RLlib would ask the mapping function, which may be random.
+            modules_of(held.whole).update((a, t.module) for a, t in held.trajectories.items())
             buffer._evict_module_episodes(held.whole)
         EpisodeReplayBuffer._update_add_metrics(
             buffer,
@@ -206,5 +209,5 @@ class Structure:
         steps: Counter[Hashable] = Counter({None: sum(map(len, episodes))})
         for episode in episodes if self.multi_agent else ():
             for agent, part in parts_of(episode).items():
-                steps[episode._agent_to_module_mapping[agent]] += len(part)
+                steps[module_of(episode, agent)] += len(part)
         return steps
