@@ -64,7 +64,8 @@ class RLlibDiffers(Check):
         for part in row_pieces(len(rows), int(n_step.max()) * _WINDOW_STEP_BYTES):
             mine = rows[part]
             self._compare(new, mine, places[part], rewards[mine], terminated[mine], n_step[mine])
-        if module.numbers("raw_advantages") is not None:
+        # The old API stack, which numbers its agents, drops none, but may put one in a later batch.
+        if module.numbers("raw_advantages") is not None and module.numbers("agent_index") is None:
             self._find_missing_last_steps(new)
         if self._compared.get(module.module_id) != new.iteration:
             self._compared[module.module_id] = new.iteration

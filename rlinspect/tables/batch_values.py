@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..model.batch import AGENT_ID, EPISODE_ID, ModuleBatch
+from ..model.batch import AGENT_ID, EPISODE_ID, ModuleBatch, T
 from ..model.columns import Array, Blobs, Dense, dense
 from ..store.snapshot import Snapshot, Steps
 from ..store.store import Store
@@ -36,16 +36,16 @@ class StepFinder:
 
     def find(self, module: ModuleBatch) -> tuple[Array, Array]:
         """The batch's step rows that are among the steps, and where each stands there."""
-        ids, t = module.block.columns.get(EPISODE_ID), module.numbers("t")
-        if not isinstance(ids, Blobs) or t is None:
+        ids, t = module.block.columns.get(EPISODE_ID), module.block.columns.get(T)
+        if not (isinstance(ids, Blobs) and isinstance(t, Dense)):
             return np.zeros(0, np.intp), np.zeros(0, np.intp)
         owners = pc.index_in(ids.blobs, self._ids).fill_null(-1).to_numpy()
-        rows = np.flatnonzero((owners >= 0) & module.is_step)
+        rows = np.flatnonzero((owners >= 0) & module.is_step & t.mask())
         agents = np.zeros(len(rows), np.int64)
         if AGENT_ID in module.block.columns:
             labels = module.block.columns[AGENT_ID].take(rows).tolist()
             agents[:] = [self._agents.get(str(label), 0) for label in labels]
-        found, places = self.locate(owners[rows], agents, t[rows])
+        found, places = self.locate(owners[rows], agents, t.values[rows])
         return rows[found], places
 
     def locate(self, owners: Array, agents: Array, t: Array) -> tuple[Array, Array]:

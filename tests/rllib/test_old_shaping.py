@@ -5,10 +5,11 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium import spaces
 
 import rlinspect
 from tests.support.configs import old_dqn, old_ppo, per_agent, weights
-from tests.support.envs import TURNS, Game, Ledger, ledger
+from tests.support.envs import TURNS, Game, Ledger, env_log, ledger
 
 LSTM = {"use_lstm": True, "lstm_cell_size": 4, "max_seq_len": 5, "fcnet_hiddens": [8]}
 
@@ -151,3 +152,16 @@ def test_a_fault_of_ours_is_reported_and_training_goes_on(build, monkeypatch):
     assert "keeps the env's rewards" in ins.status.errors[0]
     assert ins.batches[-1].to_dataframe()["rewards"].min() > 0
     assert (weights(algo) != before).any()
+
+
+@pytest.mark.parametrize("flattened", [True, False])
+def test_a_function_gets_a_nested_action_as_the_env_did(build, flattened):
+    moves = spaces.Tuple((spaces.Discrete(3), spaces.Box(2, 6, (2,))))
+    config = old_ppo(Ledger, {"action_space": spaces.Dict(turn=spaces.Box(0, 1, (1,)), go=moves)})
+    algo = build(config.experimental(_disable_action_flattening=not flattened))
+    ins, given = rlinspect.attach(algo), []
+    ins.set_reward(lambda reward, info, *, action: given.append(action) or reward)
+    algo.train()
+    assert len(given) == 60
+    np.testing.assert_equal(given, env_log(ins)["action"][:60].tolist())
+    assert all(action in algo.get_policy().action_space for action in given)

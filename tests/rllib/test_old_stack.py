@@ -216,3 +216,22 @@ def test_what_is_only_like_an_array_keeps_its_one_column(build, tmp_path):
     ins.save(tmp_path / "run")
     loaded = rlinspect.load(tmp_path / "run").episodes[0]
     assert loaded.to_dataframe()["info.arrow"][2].tolist() == [3, 7]
+
+
+def test_a_batch_row_from_before_attaching_stands_for_no_recorded_step(build):
+    script = [{"shown": [0, 1]}] + [{"shown": [0, 1], "paid": {0: t, 1: -t}} for t in range(80)]
+    algo = build(per_agent(old_ppo(Game, {"script": script}, batch=32), [0, 1]))
+    algo.train()
+    ins = rlinspect.attach(algo)
+    algo.train()
+    assert ins.batches[0].to_dataframe()["t"].isna().sum() == 2
+    assert "rllib-differs" not in ins.check()
+
+
+def test_a_last_decision_that_waits_for_the_next_batch_is_not_missing(build):
+    # The env is a step ahead, so its sixth episode ends after the batch is full.
+    algo = build(per_agent(old_ppo(Game, {"script": TOGETHER}, batch=35), "ab"))
+    ins = rlinspect.attach(algo)
+    algo.train()
+    assert ins.episodes.summary()["status"].tolist() == ["terminated"] * 6
+    assert "rllib-differs" not in ins.check()

@@ -117,6 +117,20 @@ def test_an_edited_table_is_answered_row_for_row(build, tmp_path, make):
         ins.predict(steps.drop(columns="obs[2]"))
 
 
+def test_a_box_of_whole_numbers_is_explained_by_its_probability(build):
+    spaces = {
+        "observation_space": gym.spaces.Box(-1, 1, (3,)),
+        "action_space": gym.spaces.Box(0, 3, (2,), np.int32),
+    }
+    ins = rlinspect.attach(algo := build(old_ppo(Spaces, spaces)))
+    ins.sample(5)
+    step, policy = ins.episodes[0][1], algo.get_policy()
+    ends = np.stack([np.zeros(3, np.float32), step.obs])
+    logp = policy.compute_log_likelihoods(np.stack([step.action] * 2), ends)
+    change = float(logp[1] - logp[0])
+    assert ins.explain(ins.episodes[0], 1).sum() == pytest.approx(change, rel=1e-2)
+
+
 def test_a_table_goes_through_the_filter(build):
     config = ppo(Drift, batch=600, env_to_module_connector=lambda *_: MeanStdFilter())
     ins = rlinspect.attach(algo := build(config))

@@ -44,7 +44,9 @@ def chosen_output(
     if target == "value" and value is not None:
         return value
     if target == "action" and logp is not None and mean is not None:
-        return mean() if isinstance(space, gym.spaces.Box) else logp(action)
+        # RLlib draws a Box of whole numbers as it does a MultiDiscrete.
+        continuous = isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating)
+        return mean() if continuous else logp(action)
     lacking = "critic" if target == "value" else "action distribution"
     raise UnsupportedError(
         f"This module has no {lacking}, so there is no {target} to explain. One that a runner holds "

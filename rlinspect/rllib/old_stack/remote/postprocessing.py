@@ -8,6 +8,7 @@ buffer may hold batches from before and after.
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -110,7 +111,7 @@ def _more(
         if name in _COLUMNS:
             found[name] = tree.map_structure(itemgetter(row), batch[_COLUMNS[name]])
         if name == "action":
-            found[name] = env_action(found[name], policy.action_space, policy.config)
+            found[name] = _env_action(found[name], policy)
         elif name in OBSERVATIONS and hasattr(policy.observation_space, "original_space"):
             flat = not policy.config["_disable_preprocessor_api"]
             found[name] = (
@@ -120,6 +121,17 @@ def _more(
             )
     found |= {"module_id": policy_id, "agent_id": None if agent == ONLY_AGENT else agent}
     return {name: found[name] for name in asked}
+
+
+def _env_action(action: Any, policy: Any) -> Any:
+    """By default, a batch holds the parts of a Dict or Tuple action end to end in one array."""
+    struct = policy.action_space_struct
+    if tree.is_nested(struct) and not tree.is_nested(action):
+        spaces = tree.flatten(struct)
+        parts = np.split(action, np.cumsum([math.prod(space.shape) for space in spaces])[:-1])
+        leaves = [part.astype(s.dtype).reshape(s.shape)[()] for part, s in zip(parts, spaces)]
+        action = tree.unflatten_as(struct, leaves)
+    return env_action(action, policy.action_space, policy.config)
 
 
 def steps_of(batch: Any) -> list[tuple[int, ...]]:
