@@ -4,9 +4,11 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
 from ray.rllib.connectors.env_to_module.observation_preprocessor import (
     MultiAgentObservationPreprocessor,
 )
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from rlinspect.errors import (
     RLInspectWarning,
@@ -14,6 +16,7 @@ from rlinspect.errors import (
 from tests.replay import buffers
 from tests.replay.buffers import demonstration, dqn, draw, drawable, fill
 from tests.replay.test_conversion import nested
+from tests.support.configs import LSTM, loss_inputs
 
 
 @pytest.mark.parametrize("kind", buffers.ALL)
@@ -128,3 +131,23 @@ def test_a_connector_sees_all_agents_at_once(attached, tmp_path):
     ins.replay.load(tmp_path / "buffer.zip")
     samples = algo.local_replay_buffer.sample(10)
     assert {tuple(sample.get_observations(0)[[0, 3]]) for sample in samples} == {(1, 2)}
+
+
+class Telling(DefaultDQNTorchRLModule):
+    def _forward_exploration(self, batch, t):
+        return super()._forward_exploration(batch, t) | {"hunch": batch["obs"][..., 0]}
+
+
+@pytest.mark.parametrize("own_outputs", [False, True])
+def test_a_recurrent_module_trains_on_added_and_sampled_steps_together(attached, own_outputs):
+    config = dqn(buffers.UNIFORM, model=LSTM, steps=10).training(train_batch_size_per_learner=60)
+    if own_outputs:
+        config.rl_module(rl_module_spec=RLModuleSpec(Telling))
+    algo, ins = attached(config)
+    ins.replay.add(demonstration(1, 30))
+    if not own_outputs:
+        ins.detach()
+    seen = loss_inputs(algo)
+    for _ in range(2):
+        algo.train()
+    assert set((seen[0]["obs"][:, 0, 0] == 1).tolist()) == {True, False}

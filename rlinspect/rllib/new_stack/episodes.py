@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,15 @@ def from_rllib(episode: Any) -> EpisodeData:
         if len(part)
     ]
     return EpisodeData(str(episode.id_), trajectories, processed)
+
+
+def with_runners_mark(data: EpisodeData) -> EpisodeData:
+    """Where it is lacking, the steps count as sampled with the first weights."""
+    trajectories = [
+        replace(t, model_outputs={_RUNNERS_MARK: np.zeros(len(t), int), **t.model_outputs})
+        for t in data.trajectories
+    ]
+    return replace(data, trajectories=trajectories)
 
 
 def as_rllib(data: EpisodeData, episode_id: str | None = None) -> Any:

@@ -16,7 +16,7 @@ from ...buffers.contents import Contents, Steps
 from ...buffers.episodes import padded
 from ...remote.numbering import first_t
 from ..buffer_internals import is_multi_agent, stored_episode
-from ..episodes import as_rllib, is_sampled, parts_of, start_of
+from ..episodes import as_rllib, is_sampled, parts_of, start_of, with_runners_mark
 from ..units import ConnectorUnits
 from .stored_episodes import EpisodeTrajectory, StoredEpisode
 from .structure import Structure
@@ -188,7 +188,8 @@ class EpisodeContents(Contents[StoredEpisode, EpisodeTrajectory]):
             self._locate(module, list(dict.fromkeys(own)))
 
     def build(self, data: EpisodeData, *, keeps_id: bool = False) -> StoredEpisode:
-        return StoredEpisode(as_rllib(data, data.id if keeps_id else None))
+        # Sequences bring their model outputs into the batch, where all must have the same.
+        return StoredEpisode(as_rllib(with_runners_mark(data), data.id if keeps_id else None))
 
     def room_for(self, episodes: Iterable[StoredEpisode], chunks: Sequence[Any] = ()) -> int:
         joined = [self.held[chunk.id_] for chunk in chunks if chunk.id_ in self.held]

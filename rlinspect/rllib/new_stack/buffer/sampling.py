@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from ray.rllib.core.columns import Columns
 
 from ...buffers.episodes import padded
 from ..origins import Origins
@@ -101,6 +102,18 @@ def finish(
             trajectory.counts[start : start + len(sample)] += 1
         else:
             trajectory.count(start)
+    if sequences and samples and contents.edited:
+        _keep_shared_outputs(samples)
+
+
+def _keep_shared_outputs(samples: Sequence[Any]) -> None:
+    """Added episodes lack what a module puts out, and a batch's columns must be equally long."""
+    outputs = [sample.extra_model_outputs for sample in samples]
+    # RLlib reads the states episode by episode, and takes the initial one where they are missing.
+    shared = set.intersection(*map(set, outputs)) | {Columns.STATE_OUT}
+    for own in outputs:
+        for name in own.keys() - shared:
+            del own[name]
 
 
 def _follow_marks(trajectory: EpisodeTrajectory, sample: Any, start: int, sequence: bool) -> None:
