@@ -26,7 +26,8 @@ def _figure(data: list[dict[str, Any]], title: str, x: dict[str, Any], y: dict[s
         "showlegend": False,
         "hovermode": "closest",
         "bargap": 0.05,
-        "uirevision": title,
+        # A zoom lasts from batch to batch, but would show nothing of another column.
+        "uirevision": " ".join(each["title"]["text"] for each in (x, y) if "title" in each),
     }
     return {"data": data, "layout": layout}
 

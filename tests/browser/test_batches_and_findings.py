@@ -18,8 +18,12 @@ def test_from_a_batch_row_and_from_a_finding_to_the_step(lab):
     view = root.get_by_role("tabpanel", name="Batches")
     expect(view.locator(".gtitle").last).to_contain_text("Explained variance")
     view.get_by_label("Batch", exact=True).select_option(label="iteration 2")
+    histogram, zoomed = view.locator(".js-plotly-plot").first, "p => !p._fullLayout.xaxis.autorange"
+    lab.drag(histogram, (0.2, 0.2), (0.5, 0.8))
+    lab.page.wait_for_function(zoomed, arg=histogram.element_handle())
     view.get_by_role("gridcell", name="raw_advantages").click()
     expect(view.locator(".xtitle").first).to_have_text("raw_advantages")
+    assert not histogram.evaluate(zoomed)
     view.get_by_label("Filter the rows").fill("t == 4 and kind == 'step'")
     lab.page.keyboard.press("Enter")
     rows = "ins.batches[1].to_dataframe().query('t == 4 and kind == \"step\"')"
