@@ -47,7 +47,7 @@ class RLlibDiffers(Check):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._rewards, self._flags, self._missing = Marks(), Marks(), Marks()
-        self._observations = Marks()
+        self._observations, self._time_limits = Marks(), Marks()
         # By module, the last iteration whose observations were compared.
         self._compared: dict[Hashable, int] = {}
 
@@ -117,6 +117,8 @@ class RLlibDiffers(Check):
             reached |= _close(got, sums[:, -1]) & (paid[last] != 0)
         if (lost := window.terminated[last] & ~flags.astype(bool) & reached).any():
             self._flags.add(keys[lost, 0], row=new.row(rows[lost.argmax()]))
+        if (gained := flags.astype(bool) & window.truncated[last] & ~window.terminated[last]).any():
+            self._time_limits.add(keys[gained, 0], row=new.row(rows[gained.argmax()]))
 
     def _find_missing_last_steps(self, new: NewBatch) -> None:
         """An agent's last decision that no batch of its iteration has."""
@@ -188,6 +190,18 @@ class RLlibDiffers(Check):
                 "RLlib's uniform buffer loses the flag when n_step is above 1, and the learner "
                 "then adds the value of a state that has no future. Use the prioritized buffer, "
                 "or n_step=1.",
+                marks,
+            )
+        if (marks := self._time_limits).count:
+            yield Verdict(
+                "note" if own else "warning",
+                "RLlib learns a truncation as a termination",
+                f"The env truncated the episode, but the batch marks {plural(marks.count, 'step')} "
+                "as terminated, first at {where}.",
+                "The learner then expects no further reward there. RLlib does this to all agents "
+                "that are left if one has terminated, and older versions do it whenever each agent "
+                "has its own truncated flag. Show the time that is left in the observation, or keep "
+                "finished agents in the episode until it ends.",
                 marks,
             )
         if (marks := self._missing).count:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ..model.batch import EPISODE_ID, LINEAGE, ModuleBatch, StoredBatch
 from ..model.columns import Array, Blobs, Dense
-from ..model.packet import REWARD, TERMINATED, Block
+from ..model.packet import REWARD, TERMINATED, TRUNCATED, Block
 from ..store.snapshot import Steps
 from ..store.store import Store
 from ..tables.batch_values import StepFinder
@@ -32,11 +32,12 @@ class BatchRow(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """For each of some recorded steps: its key, its reward, its flag, and when it was sampled."""
+    """For each of some recorded steps: its key, its reward, its flags, and when it was sampled."""
 
     keys: Array
     paid: Array
     terminated: Array
+    truncated: Array
     iteration: Array
 
     @staticmethod
@@ -44,7 +45,8 @@ class Outcomes(NamedTuple):
         rewards = steps.after.column(REWARD)
         assert isinstance(rewards, Dense)
         iteration = steps.each(steps.segments["iteration"])
-        return Outcomes(step_keys(steps), rewards.values, steps.ends_with(TERMINATED), iteration)
+        flags = steps.ends_with(TERMINATED), steps.ends_with(TRUNCATED)
+        return Outcomes(step_keys(steps), rewards.values, *flags, iteration)
 
 
 class Recorded:

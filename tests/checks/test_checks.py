@@ -17,7 +17,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 import rlinspect
 from rlinspect.checks import CODES
-from tests.support.configs import BUFFERS, LSTM, dqn, per_agent, ppo
+from tests.support.configs import BUFFERS, LSTM, OLD_RAY, dqn, per_agent, ppo
 from tests.support.envs import COME_AND_GO, TURNS, Game, Ledger, Walk
 
 
@@ -243,6 +243,31 @@ def test_multi_agent_reward_that_rllib_drops(build):
     (last,) = differences(checked(build, game(silent_end, 5), iterations=2))
     assert last.steps[["agent_id", "t", "reward"]].to_numpy().tolist() == [["a", 2, 5]]
     assert differences(checked(build, game(TURNS, 7), iterations=3)) == []
+
+
+class Timed(Game):
+    """Its episodes end at a time limit."""
+
+    def step(self, actions):
+        shown, paid, terminated, _, infos = super().step(actions)
+        truncated = dict.fromkeys([*shown, "__all__"], terminated["__all__"])
+        return shown, paid, {**terminated, "__all__": False}, truncated, infos
+
+
+@pytest.mark.parametrize("make", [ppo, dqn])
+@pytest.mark.parametrize("leaves", [True, False])
+def test_survivors_whose_time_limit_rllib_takes_for_a_termination(build, make, leaves):
+    left = {"shown": ["a"] if leaves else ["a", "b"]}
+    script = [{"shown": ["a", "b"]}, {"shown": ["a", "b"], "done": ["b"] * leaves}, left, left]
+    config = per_agent(make(Timed, {"script": script}, batch_mode="complete_episodes"), "ab")
+    if make is dqn:
+        config.training(replay_buffer_config=BUFFERS["multi"])
+    found = differences(checked(build, config.environment(disable_env_checking=True)))
+    steps = {
+        tuple(row) for f in found for row in f.steps[["agent_id", "t", "truncated"]].to_numpy()
+    }
+    misread = "a" if leaves else "ab" if OLD_RAY else ""
+    assert steps == {(agent, 2, True) for agent in misread}
 
 
 def test_terminal_flag_lost_in_n_step_sampling(build):
