@@ -16,6 +16,8 @@ MULTI = [buffers.MULTI_UNIFORM, buffers.MULTI_PRIORITIZED]
 ALONE, BOTH = {"shown": ["a"], "paid": {"a": 1}}, {"shown": ["a", "b"], "paid": {"a": 2, "b": 3}}
 # b first observes at env step 4.
 JOINS = [{"shown": ["a"]}, *[ALONE] * 3, {"shown": ["a", "b"]}, *[BOTH] * 5]
+# And here b is also done six env steps before a.
+VISITS = [*JOINS[:7], {**BOTH, "done": ["b"]}, *[ALONE] * 6]
 # b waits several env steps for each answer.
 WAITS = [{"shown": ["a", "b"]}, *[ALONE] * 3, BOTH, ALONE, ALONE, BOTH, ALONE, BOTH]
 
@@ -67,6 +69,18 @@ def test_added_chunks_have_their_env_steps(build, script):
     table = ins.replay.to_dataframe(["obs"])
     assert set(table["agent_id"]) == set(agents)
     assert table["env_t"].tolist() == table["obs[2]"].tolist()
+
+
+@pytest.mark.skipif(OLD_RAY, reason="This Ray's own buffers cannot sample such an agent.")
+def test_an_episode_that_a_buffer_joined_has_its_env_steps(build):
+    algo = build(dqn(buffers.MULTI_UNIFORM, script=VISITS))
+    for _ in range(5):
+        fill(algo, 3)
+    ins = rlinspect.attach(algo)
+    ins.replay.add(algo.local_replay_buffer.episodes[0])
+    added = ins.replay.to_dataframe(["obs"]).dropna(subset="env_t")
+    assert added.query("agent_id == 'b'")["env_t"].tolist() == [4, 5, 6]
+    assert added["env_t"].tolist() == added["obs[2]"].tolist()
 
 
 @pytest.mark.faulty

@@ -49,8 +49,9 @@ def decision_times(episode: Any, agent: Hashable) -> Array:
     clock, start = episode.env_t_to_agent_t[agent], episode.env_t_started
     count = len(episode.agent_episodes[agent])
     shown = np.flatnonzero([own != episode.SKIP_ENV_TS_TAG for own in clock.data])
-    # For an agent that joins within a chunk, a runner counts from the episode's reset.
-    from_reset = len(clock.data) > episode.env_t and (shown > clock.lookback).all()
+    # For an agent that joins within a chunk, a runner counts from the episode's reset. A buffer
+    # that joins chunks leaves that clock short if the agent is done before the others.
+    from_reset = (not start or len(clock.data) > episode.env_t) and (shown > clock.lookback).all()
     shown += 0 if from_reset else start - clock.lookback
     # A chunk may open with an observation from the chunk before it.
     times = [*shown[shown <= start][-1:], *shown[shown > start]]
