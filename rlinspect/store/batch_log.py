@@ -28,14 +28,23 @@ class BatchLog:
         self.held: deque[StoredBatch] = deque()
         # How many were ever added, so `held[i]` is number `added - len(held) + i`.
         self.added = 0
-        # As `moments` gives them, over rows of kind step.
-        self.statistics: dict[Key, Array] = {}
+        # Under the last iteration of their span, which a module may not have reached yet.
+        self._by_span: dict[Key, Array] = {}
+        self._last_iterations: dict[Hashable, int] = {}
         self._held_bytes = 0
         self._span = 1
 
     @property
     def nbytes(self) -> int:
-        return self._held_bytes + len(self.statistics) * _POINT_BYTES
+        return self._held_bytes + len(self._by_span) * _POINT_BYTES
+
+    @property
+    def statistics(self) -> dict[Key, Array]:
+        """As `moments` gives them, over rows of kind step."""
+        return {
+            (min(iteration, self._last_iterations[module]), module, name): figures
+            for (iteration, module, name), figures in self._by_span.items()
+        }
 
     def count_in(self, batches: Sequence[StoredBatch]) -> list[tuple[Key, Array]]:
         """Add batches to the statistics, and return their own."""
@@ -61,16 +70,18 @@ class BatchLog:
         while self.is_over(budget):
             self.forget_oldest()
         limit = min(budget * _MAX_STATISTICS_SHARE, 2 * 10**7) // _POINT_BYTES
-        while len(self.statistics) > limit and len({key[0] for key in self.statistics}) > 2:
+        while len(self._by_span) > limit and len({key[0] for key in self._by_span}) > 2:
             self._span *= 2
-            finer, self.statistics = self.statistics, {}
+            finer, self._by_span = self.statistics, {}
             for key, figures in finer.items():
                 self.count(key, figures)
 
     def count(self, key: Key, figures: Array) -> None:
-        key = (-(-key[0] // self._span) * self._span, *key[1:])
-        earlier = self.statistics.get(key)
-        self.statistics[key] = figures if earlier is None else merged(earlier, figures)
+        iteration, module, name = key
+        self._last_iterations[module] = max(iteration, self._last_iterations.get(module, 0))
+        key = -(-iteration // self._span) * self._span, module, name
+        earlier = self._by_span.get(key)
+        self._by_span[key] = figures if earlier is None else merged(earlier, figures)
 
 
 def _statistics(batches: Sequence[StoredBatch]) -> Iterator[tuple[Key, Array]]:

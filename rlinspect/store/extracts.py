@@ -106,7 +106,7 @@ def _history(store: Store) -> History:
         curve=[(series, point) for (series, _), point in store.curve.points.items()],
         batches=list(store.batches.held),
         batches_added=store.batches.added,
-        statistics=dict(store.batches.statistics),
+        statistics=store.batches.statistics,
         counts={
             "recorded_steps": store.recorded_steps,
             "dropped_steps": store.dropped_steps,

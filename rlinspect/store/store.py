@@ -237,7 +237,8 @@ class Store(EpisodeStore):
         for batch in history.batches:
             self.batches.hold(batch)
         self.batches.added = history.batches_added
-        self.batches.statistics.update(history.statistics)
+        for key, figures in history.statistics.items():
+            self.batches.count(key, figures)
         self.facts.update(history.facts)
         for trial, metrics in history.metrics.items():
             self.add_metrics(trial, metrics)
@@ -266,6 +267,12 @@ class Store(EpisodeStore):
         if self.nbytes > self.budget or self._unchecked_bytes > _MAX_UNCHECKED_BYTES:
             self._check(conclude=self.nbytes > self.budget)
         fill = _FILL_AFTER_EVICTION
+        if self.nbytes > self.budget and self._other_bytes > self.budget * fill:
+            self.report.notice(
+                "no-room",
+                f"The metrics, curves and batches take {format_bytes(self._other_bytes)} of memory="
+                f"{format_bytes(self.budget)}, which leaves no room for episodes. Give more memory.",
+            )
         while self.nbytes > self.budget and fill > 0.01:
             costs = self.costs()
             # What belongs to no episode, such as each block's overhead, is shared out by size.

@@ -9,6 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlinspect
+from rlinspect.model.batch import ModuleBatch, StoredBatch
+from rlinspect.model.columns import from_array
+from rlinspect.model.events import Metrics, TrainBatches
+from rlinspect.model.packet import Block
 from tests.support.packets import inspector_of, packet
 
 
@@ -80,6 +84,29 @@ def test_what_stays_when_it_is_full():
     assert taken.observations[:, 0].tolist() == [7] * 21
     with pytest.raises(rlinspect.NotFoundError, match="may have been evicted"):
         ins.episodes[f"e{min(set(range(2000)) - held)}"]
+
+
+def test_metrics_that_leave_no_room_for_episodes_are_told_of():
+    metrics = Metrics(1, {f"metric{i}": 1.0 for i in range(300)})
+    with pytest.warns(rlinspect.RLInspectWarning, match="no room for episodes"):
+        assert not inspector_of([metrics, packet(0, 10)], memory=60_000).episodes
+    assert len(inspector_of([metrics, packet(0, 10)], memory=100_000).episodes) == 1
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 70), st.integers(1, 70))
+def test_merged_batch_statistics_stand_under_their_last_iteration(first, second):
+    def batch(module, iteration):
+        columns = {("kind",): np.zeros(1, np.int8), ("number",): np.array([iteration])}
+        rows = Block({path: from_array(values) for path, values in columns.items()}, 1)
+        return TrainBatches((StoredBatch(iteration, (ModuleBatch(module, rows, {}),)),))
+
+    lasts = {"first": first, "second": second}
+    batches = [batch(name, i) for name, last in lasts.items() for i in range(1, last + 1)]
+    table = inspector_of(batches, memory=100_000).batches.statistics()
+    assert len(table) <= 10
+    assert table["iteration"].tolist() == table["max"].tolist()
+    assert table.groupby("module_id")["count"].sum().to_dict() == lasts
 
 
 def test_an_endless_episode_keeps_its_end():
