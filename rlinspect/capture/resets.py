@@ -109,12 +109,16 @@ def set_generator(env: Any, bits: np.random.PCG64) -> None:
         simulator.np_random = np.random.Generator(bits)
 
 
+def guarding_resets(report: Report) -> AbstractContextManager[None]:
+    return report.guarded("resets", "A reset could not be noted, so its episode has no branches.")
+
+
 def hear_resets(vector: Any, patches: Patches, note: Note, report: Report) -> Callable[[], None]:
     """Tell `note` before each single env's reset. A subprocess tells it through the info.
 
     Call the result before each reset and step, since the user may replace a single env.
     """
-    guard = report.guarded("resets", "A reset could not be noted, so its episode has no branches.")
+    guard = guarding_resets(report)
 
     def in_subprocesses(function: Callable[[Any], None]) -> None:
         with guard:

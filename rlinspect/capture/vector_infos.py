@@ -18,7 +18,7 @@ from ..model.rows import Row
 from ..model.values import SCALARS, as_array, is_tensor, to_numpy
 from .flat_infos import FlatInfos, Layout, with_flat
 from .patches import Patches
-from .resets import FROM_SUBPROCESS, BeforeReset, hear_resets, reset_row
+from .resets import FROM_SUBPROCESS, BeforeReset, guarding_resets, hear_resets, reset_row
 from .sub_envs import has_sub_envs, is_bare
 from .vector_extras import Extras
 
@@ -120,7 +120,8 @@ class VectorInfos:
         if self._may_be_flat and not self._merged:
             self._compare_types(info, index)
         if FROM_SUBPROCESS in info:
-            self._note_reset(index, info.pop(FROM_SUBPROCESS))
+            with guarding_resets(self._report):
+                self._note_reset(index, info.pop(FROM_SUBPROCESS))
         # An env that resets in the step that ends its episode has two infos.
         self._own[index] = self._copy(info, self._own.get(index, {}))
         try:

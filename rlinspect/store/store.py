@@ -51,6 +51,7 @@ class Store(EpisodeStore):
         """A store that is to take a `Recording` needs no budget: it gets one that fits."""
         super().__init__(budget)
         self.problems, self.report = Problems(), Report(self)
+        self._guard = self.report.guarded("store", "rlinspect failed to store what it was sent.")
         self.batches = BatchLog()
         # What the checks need to know of the algorithm and its envs, as plain JSON values.
         self.facts: dict[str, Any] = {}
@@ -108,11 +109,15 @@ class Store(EpisodeStore):
         return self._intake.running_numbers()
 
     def take(self, event: Event) -> None:
+        """Only a `Recording` can raise. All else may come from inside the user's training."""
         with uninterrupted():
             if isinstance(event, Fault):
                 self.problems.add(event)
-            else:
+            elif isinstance(event, Recording):
                 with self.lock:
+                    self._restore(event)
+            else:
+                with self._guard, self.lock:
                     self._enter(event)
             # Settings are noted at each read, and a listener that reads would never rest.
             if not isinstance(event, ModuleSettings):
@@ -120,7 +125,10 @@ class Store(EpisodeStore):
 
     def changed(self) -> None:
         for listener in list(self.listeners):
-            listener()
+            try:
+                listener()
+            except Exception as error:  # noqa: BLE001 - a recorded env calls this at every step
+                self.report.error("listener", "The dashboard may not show the newest data.", error)
 
     def add_metrics(self, trial: str, metrics: ByIteration) -> None:
         if metrics.names and not self.metrics.add(trial, metrics):
@@ -187,8 +195,6 @@ class Store(EpisodeStore):
                 note_run_settings(self.facts, values, trial)
             case ModuleSettings(by_module):
                 note_module_settings(self.facts, by_module, self.batches)
-            case Recording():
-                self._restore(event)
 
     def _add_packet(self, packet: Packet) -> None:
         before = self.recorded_steps

@@ -86,9 +86,11 @@ class Pacer:
                 self._start(self._next - time.monotonic())
 
     def _start(self, pause: float) -> None:
-        self._timer = threading.Timer(max(pause, 0.02), self._run)
-        self._timer.name, self._timer.daemon = "rlinspect-refresh", True
-        self._timer.start()
+        # If the process has no thread to spare, the next news must try again.
+        self._timer, timer = None, threading.Timer(max(pause, 0.02), self._run)
+        timer.name, timer.daemon = "rlinspect-refresh", True
+        timer.start()
+        self._timer = timer
 
     def _run(self) -> None:
         started = time.thread_time()

@@ -13,6 +13,7 @@ from ray.rllib.utils.replay_buffers import ReplayBuffer
 
 import rlinspect
 from rlinspect.errors import ArgumentError, UnsupportedError
+from rlinspect.rllib.old_stack.buffer.ring import Ring
 from rlinspect.rllib.old_stack.buffer.row_episodes import RowTrajectory
 from tests.replay import buffers, rings
 from tests.replay.buffers import demonstration
@@ -487,6 +488,19 @@ def test_a_fault_of_ours_leaves_training_and_the_listing_whole(filled, monkeypat
     monkeypatch.setattr(RowTrajectory, "append", append)
     algo.train()
     assert len(check(algo, ins)) == 20
+
+
+@pytest.mark.faulty
+@pytest.mark.parametrize("broken", ["count_draws", "follow_drawn", "note_priorities"])
+def test_a_fault_in_following_draws_leaves_priorities_to_rllib(filled, monkeypatch, broken):
+    algo, ins = filled(dqn())
+    assert len(ins.replay)
+    monkeypatch.setattr(Ring, broken, None)
+    (buffer,) = algo.local_replay_buffer.replay_buffers.values()
+    before = buffer._max_priority
+    with pytest.warns(match="rlinspect failed"):
+        algo.train()
+    assert buffer._max_priority > before
 
 
 def test_the_view_lists_and_edits(filled):

@@ -91,8 +91,9 @@ class _Hooks:
 
     def around_reader(self, piece: Any, *, episodes: Any, **rest: Any) -> Any:
         """RLlib's piece makes a column of each of the episodes' model outputs."""
-        parts = _with_steps(episodes)
+        parts = []
         with self._report.guarded("connectors", _FAILED):
+            parts = _with_steps(episodes)
             numbers = [InfiniteLookbackBuffer(self.numbering.of(episode)) for episode in parts]
             for episode, own in zip(parts, numbers):
                 for name in self._defaults:

@@ -84,11 +84,11 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _before_sample(self) -> None:
         """The runner's env and pipelines may have been changed since the last sample."""
+        self._shortcuts = Shortcuts()
         self._changes.note_sample()
         if self._changes.has_other_env():
             self._follow_env()
         self._forget_infos()
-        self._shortcuts = Shortcuts()
         if isinstance(self._log, SingleAgentLog):
             self._shortcuts = Shortcuts.of(self._runner)
             self._log.take_shortcuts(self._shortcuts)

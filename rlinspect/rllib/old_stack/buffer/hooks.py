@@ -116,7 +116,8 @@ class _Hooks:
 
     def _around_draw(self, ring: Ring, encode: Callable[..., Any], idxes: Sequence[int]) -> Any:
         with self.contents.lock:
-            ring.count_draws(idxes)
+            with self._connection.guard:
+                ring.count_draws(idxes)
             self.contents.version += 1
             return encode(idxes)
 
@@ -124,7 +125,11 @@ class _Hooks:
         self, ring: Ring, update: Callable[..., None], idxes: Any, priorities: Any
     ) -> None:
         with uninterrupted(), self.contents.lock:
-            ring.update_priorities(update, idxes, priorities)
+            with self._connection.guard:
+                idxes, priorities = ring.follow_drawn(idxes, priorities)
+            update(idxes, priorities)
+            with self._connection.guard:
+                ring.note_priorities(idxes, priorities)
             self.contents.version += 1
 
     def _around_get_state(self, get_state: Callable[[], Any]) -> Any:

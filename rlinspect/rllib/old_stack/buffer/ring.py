@@ -118,14 +118,16 @@ class Ring:
             if self.prioritized:
                 self._drawn[slot] = row
 
-    def update_priorities(self, update: Callable[..., None], slots: Any, priorities: Any) -> None:
-        """Call RLlib's `update`. An edit may have moved or unseated a row since it was drawn."""
+    def follow_drawn(self, slots: Any, priorities: Any) -> tuple[Any, Any]:
+        """The same, less the rows that an edit has unseated, and with the slots of those it moved."""
         if self.edited and len(slots) == len(priorities):
             now = [self._drawn[slot].slot if slot in self._drawn else slot for slot in slots]
             priorities = [own for slot, own in zip(now, priorities) if slot != UNSEATED]
             slots = [slot for slot in now if slot != UNSEATED]
         self._drawn.clear()
-        update(slots, priorities)
+        return slots, priorities
+
+    def note_priorities(self, slots: Any, priorities: Any) -> None:
         for slot, priority in zip(slots, priorities) if self.in_step else ():
             self.seated[slot].priority = float(priority)
 

@@ -1,0 +1,53 @@
+"""A fault in any part that a recorded env's call reaches is told, and the call goes through."""
+
+import threading
+
+import pytest
+from gymnasium.vector import AsyncVectorEnv
+
+import rlinspect
+from rlinspect.capture import env_group, vector_infos
+from rlinspect.store.store import Store
+from tests.support.envs import Ledger, assert_matches_log, logs_of
+
+pytestmark = [pytest.mark.faulty, pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")]
+
+
+def fail(*_):
+    raise RuntimeError("can't start new thread")
+
+
+def test_a_dashboard_that_gets_no_thread_tries_again(monkeypatch):
+    env = rlinspect.record(Ledger({"lengths": [9]}))
+    refreshed = threading.Event()
+    env.inspector.dashboard.observe(lambda _: refreshed.set(), "episodes_table")
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", fail)
+        env.reset()
+        env.step(0)
+    env.step(1)
+    assert refreshed.wait(60)
+    assert_matches_log(env.inspector.episodes.to_dataframe(), logs_of([env]))
+    assert "can't start new thread" in env.inspector.status.errors[0]
+
+
+def test_a_store_that_fails_on_an_event(monkeypatch):
+    monkeypatch.setattr(env_group, "CALLS_PER_ITERATION", 2)
+    env = rlinspect.record(Ledger({"lengths": [9]}))
+    env.reset()
+    monkeypatch.setattr(Store, "_enter", fail)
+    assert [env.step(0)[0][2] for _ in range(3)] == [1, 2, 3]
+    assert "failed to store" in env.inspector.status.errors[0]
+
+
+def test_a_subprocess_whose_reset_cannot_be_noted(monkeypatch):
+    env = rlinspect.record(AsyncVectorEnv([Ledger]))
+    monkeypatch.setattr(vector_infos, "reset_row", fail)
+    try:
+        env.reset()
+        env.step([0])
+    finally:
+        env.close(terminate=True)
+    assert env.inspector.status.recorded_steps == 1
+    (error,) = env.inspector.status.errors
+    assert "no branches" in error
