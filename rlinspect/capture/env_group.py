@@ -11,6 +11,7 @@ from ..errors import warn
 from ..forks import in_each_fork
 from ..interrupts import uninterrupted
 from ..model.events import IterationEnded, Sink
+from ..model.report import Report
 from .copies import turn_videos_off
 from .options import Options
 from .recorder import Recorder
@@ -39,6 +40,7 @@ class EnvGroup:
         # Hears True once every env has been closed, and False when one is used after that.
         self.on_idle: Callable[[bool], None] = lambda _: None
         self._idle = False
+        self._guard = Report(sink).guarded("idle", "The folder may lack the newest steps.")
         self._members: weakref.WeakSet[Recorder[Any]] = weakref.WeakSet()
         # Those with something to send, which must outlive their envs until they have.
         self._active: dict[Recorder[Any], None] = {}
@@ -84,8 +86,10 @@ class EnvGroup:
         """A recorder has news. All of them share the room that one log may take."""
         self.keep(recorder)
         if self._idle:
-            self._idle = False
-            self.on_idle(False)
+            # After a fault, the next call tries again.
+            with self._guard:
+                self.on_idle(False)
+                self._idle = False
         if share_used * len(self._active) >= 1:
             self.catch_up()
         self._on_activity()
@@ -94,7 +98,8 @@ class EnvGroup:
         self.keep(recorder)
         if not self._idle and all(member.is_closed for member in list(self._members)):
             self._idle = True
-            self.on_idle(True)
+            with self._guard:
+                self.on_idle(True)
 
     def catch_up(self) -> None:
         with uninterrupted(), self._lock:

@@ -31,6 +31,19 @@ def test_a_dashboard_that_gets_no_thread_tries_again(monkeypatch):
     assert "can't start new thread" in env.inspector.status.errors[0]
 
 
+def test_a_writer_that_gets_no_thread_for_a_reused_env_tries_again(monkeypatch, tmp_path):
+    env = rlinspect.record(Ledger({"lengths": [2]}), path=tmp_path / "run")
+    env.close()
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", fail)
+        env.reset()
+        env.step(0)
+    env.step(1)
+    env.close()
+    assert_matches_log(rlinspect.load(tmp_path / "run").episodes.to_dataframe(), logs_of([env]))
+    assert "can't start new thread" in env.inspector.status.errors[0]
+
+
 def test_a_store_that_fails_on_an_event(monkeypatch):
     monkeypatch.setattr(env_group, "CALLS_PER_ITERATION", 2)
     env = rlinspect.record(Ledger({"lengths": [9]}))
