@@ -394,7 +394,7 @@ def test_frames_after_the_fact_are_those_that_recording_would_have_kept():
     assert np.array_equal(without.render(without.episodes[2]), with_frames.episodes[2].frames)
     # That env has drawn, and cannot be copied.
     as_it_was(with_frames, with_frames.episodes[2], 2)
-    assert pygame.get_init()
+    assert pygame.display.get_init()
 
 
 def test_wrong_arguments_are_named(tmp_path):
