@@ -64,9 +64,9 @@ compat: .venv/oldest/installed .venv/newest/installed
 	.venv/oldest/bin/python $(PYTEST) $(CORE_TESTS) $(PYTEST_FLAGS)
 	.venv/newest/bin/python $(PYTEST) $(CORE_TESTS) $(PYTEST_FLAGS)
 
-.venv/oldest/installed: pyproject.toml
+.venv/oldest/installed: pyproject.toml constraints-oldest.txt
 	$(OLDEST_PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet 'ray[rllib]==2.50.0' 'pandas==2.2.*' torch==2.13.0 --editable '.[tutorials,dev]'
+	$(@D)/bin/python -m pip install --quiet --constraint constraints-oldest.txt --editable '.[tutorials,dev]'
 	touch $@
 
 .venv/newest/installed: pyproject.toml constraints.txt

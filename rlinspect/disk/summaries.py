@@ -23,6 +23,7 @@ from ..store.index import (
     RUNNING,
     SEGMENT_FIELDS,
     Fields,
+    widen_for_ids,
 )
 from ..store.store import Store
 from .contents import NO_PART
@@ -135,11 +136,7 @@ class Summaries:
 
     def _extend_episodes(self, count: int, fields: Fields) -> None:
         episodes = self._store.episodes
-        for name in ("id", "trial"):
-            # The width of `trial` tells whether there are any.
-            width = max(fields[name].itemsize, 2 * bool(fields[name].reshape(-1)[:1].any()))
-            if width > episodes[name].itemsize:
-                episodes.set_type(name, f"S{width}")
+        widen_for_ids(episodes, fields)
         episodes.extend(count, _nonzero(fields))
         self._store.next_serial += count
 

@@ -100,13 +100,13 @@ class EpisodeStore:
 
     def with_ids(self, ids: Iterable[str | bytes]) -> Array:
         """The positions of the episodes that have one of these ids."""
-        wanted, held = pa.array(list(ids), pa.large_binary()), self.episodes["id"]
+        wanted, held = pa.array(list(ids), pa.binary()), self.episodes["id"]
         if len(wanted) == 1:
             return np.flatnonzero(held == wanted[0].as_py())
         found = np.zeros(len(held), bool)
         for start in range(0, len(held) if len(wanted) else 0, _IDS_AT_ONCE):
             rows = slice(start, start + _IDS_AT_ONCE)
-            found[rows] = pc.is_in(pa.array(held[rows], pa.large_binary()), wanted)
+            found[rows] = pc.is_in(pa.array(held[rows], pa.binary()), wanted)
         return np.flatnonzero(found)
 
     def snapshot_by_id(self, ids: Iterable[str | bytes]) -> Snapshot:

@@ -181,5 +181,14 @@ def is_ranked(episodes: Index | Fields) -> Array:
 
 
 def has_trials(episodes: Index | Fields) -> bool:
-    # The field widens with the first trial's id, which is never a single letter.
     return episodes["trial"].itemsize > 1
+
+
+def widen_for_ids(episodes: Index, fields: Fields) -> None:
+    """Make room for the episode and trial ids of rows that are about to be added."""
+    for name in fields.keys() & {"id", "trial"}:
+        ids = fields[name].reshape(-1)
+        # `has_trials` goes by the width, so a single letter takes two bytes.
+        width = max(ids.itemsize, 2 * any(ids[:1].tolist()))
+        if width > episodes[name].itemsize:
+            episodes.set_type(name, f"S{width}")

@@ -12,7 +12,15 @@ from ..model.packet import CRASHED, PROVISIONAL, TERMINATED, TRUNCATED, Packet, 
 from ..model.recording import ByIteration, Point
 from ..model.report import Report
 from .episode_store import EpisodeStore
-from .index import ABANDONED, ENDED_TERMINATED, ENDED_TRUNCATED, PHASES, REPLACED, Fields
+from .index import (
+    ABANDONED,
+    ENDED_TERMINATED,
+    ENDED_TRUNCATED,
+    PHASES,
+    REPLACED,
+    Fields,
+    widen_for_ids,
+)
 from .info_totals import info_sums, last_values, totals
 from .journal import Numbered
 from .renaming import Renamer
@@ -115,9 +123,7 @@ class Intake:
         store = self._store
         ids = np.array([segment.episode_id.encode() for segment in firsts], "S")
         trial = np.array(packet.trial.encode())
-        for name, texts in (("id", ids), ("trial", trial)):
-            if texts.itemsize > store.episodes[name].itemsize:
-                store.episodes.set_type(name, texts.dtype)
+        widen_for_ids(store.episodes, {"id": ids, "trial": trial})
         fields = {
             "serial": store.next_serial + np.arange(len(firsts)),
             "id": ids,

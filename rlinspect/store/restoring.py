@@ -11,7 +11,7 @@ from ..model.columns import Array
 from ..model.packet import Block
 from ..model.recording import History, Point, Recording
 from .episode_store import EpisodeStore
-from .index import PHASES, SEGMENT_FIELDS, STATUSES, by_block, is_ranked
+from .index import PHASES, SEGMENT_FIELDS, STATUSES, by_block, is_ranked, widen_for_ids
 
 # Finding an episode's segments looks through those of its packet.
 _EPISODES_PER_PACKET = 64
@@ -59,10 +59,7 @@ def _fill_index(store: EpisodeStore, recording: Recording) -> None:
         recording.blocks,
     )
     count, owners = len(episodes["id"]), segments["episode"].astype(np.int64)
-    for name, values in episodes.items():
-        if values.dtype.kind == "S":
-            # The width of `trial` tells whether there are any.
-            store.episodes.set_type(name, f"S{max(values.itemsize, 2 * bool(values[:1].any()))}")
+    widen_for_ids(store.episodes, episodes)
     packets = np.arange(count) // _EPISODES_PER_PACKET
     derived = {"serial": np.arange(count), "first_packet": packets, "last_packet": packets}
     store.episodes.extend(count, episodes | derived)

@@ -120,7 +120,7 @@ def test_the_slider_the_zoom_and_the_box_match_their_python():
         ask(board, "states", "box", x=[0, None], y=[0, 1])
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:Deprecated in traitlets")
 @pytest.mark.parametrize(
     ("values", "on_map"),
     [
