@@ -62,7 +62,8 @@ def map_figure(grid: StateMap) -> Figure:
         "dx": across.width,
         "y0": up.centres()[0],
         "dy": up.width,
-        "customdata": grid.visits(),
+        # plotly 6.0 does not read a packed grid for the hover text.
+        "customdata": grid.visits().tolist(),
         "hovertemplate": "<br>".join(lines) + "<extra></extra>",
         "hoverongaps": False,
         **scale,
