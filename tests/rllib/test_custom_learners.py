@@ -1,9 +1,7 @@
 """Learners and learner connectors of the user's own, and what a capture holds on to."""
 
 import gc
-import time
 import weakref
-from contextlib import suppress
 from functools import partial
 
 import gymnasium as gym
@@ -155,10 +153,9 @@ def test_a_batch_larger_than_memory_keeps_its_narrow_columns(build, runners):
 
 
 def test_episodes_of_a_runner_that_died_are_left_out_as_rllib_leaves_them(ray_cluster):
-    runner = ray.remote(type("Runner", (), {"sample": lambda _: [ray.put(["lost"])]})).remote()
+    # A finished result can outlive its owner in the object store, so this task never starts.
+    episodes = ray.remote(resources={"missing": 1})(lambda: ["lost"])
+    runner = ray.remote(type("Runner", (), {"sample": lambda _: [episodes.remote()]})).remote()
     (lost,) = ray.get(runner.sample.remote())
     ray.kill(runner)
-    with suppress(ray.exceptions.OwnerDiedError):
-        while ray.get(lost):
-            time.sleep(0.1)
     assert [_fetched(ref) for ref in (ray.put(["kept"]), lost)] == [["kept"], []]

@@ -92,7 +92,8 @@ def test_chunks_are_joined_into_whole_episodes(build):
     assert summary["length"].sum() == 400
     assert len(finished) == sum(result["num_episodes"] for result in results)
     assert (finished["length"] == finished["episode_return"]).all()
-    assert finished["length"].max() == max(result["episode_len_max"] for result in results)
+    # RLlib's own length also counts the step that PPO's learner appends to a local runner's chunk.
+    assert finished["length"].max() == max(result["episode_return_max"] for result in results)
     assert (
         ins.episodes.to_dataframe()
         .groupby("episode_id", observed=True)["iteration"]
