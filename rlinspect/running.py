@@ -119,8 +119,13 @@ class _Recorder:
                 os.kill(os.getpid(), number)
 
         signal.signal(number, signal.SIG_DFL)
-        # The interrupted code may hold a lock that writing needs.
-        threading.Thread(target=end, name="rlinspect-ending").start()
+        try:
+            # The interrupted code may hold a lock that writing needs.
+            threading.Thread(target=end, name="rlinspect-ending").start()
+        except RuntimeError:
+            # Raised into the script, this could be caught there, and the signal would be lost.
+            os.write(2, b"rlinspect got no thread to write with. The newest steps may be lost.\n")
+            os.kill(os.getpid(), number)
 
     def _end(self, failure: str) -> None:
         if os.getpid() != self._process or not self._ended.acquire(blocking=False):

@@ -25,8 +25,11 @@ def gentle_interrupt(stop: Callable[[], None]) -> Iterator[None]:
         nonlocal interrupted
         interrupted = True
         signal.signal(signal.SIGINT, usual)
-        # A handler runs between any two bytecodes, so it must take no lock itself.
-        threading.Thread(target=stop_and_say, daemon=True).start()
+        try:
+            # A handler runs between any two bytecodes, so it must take no lock itself.
+            threading.Thread(target=stop_and_say, daemon=True).start()
+        except RuntimeError as error:
+            raise KeyboardInterrupt from error
 
     def stop_and_say() -> None:
         stop()

@@ -42,10 +42,15 @@ class Trainer:
                     f"This algorithm already has a run, which is {self.run.state}. Resume that "
                     "one, or end it with run.stop() or the dashboard's Stop button."
                 )
-            self.run = run
+            last, self.run = self.run, run
         self._connection.store.changed()
         if background:
-            threading.Thread(target=_drive_until_exit, args=[run], daemon=True).start()
+            try:
+                threading.Thread(target=_drive_until_exit, args=[run], daemon=True).start()
+            except RuntimeError:
+                # A run that nothing drives would never end, and so would bar all later ones.
+                self.run = last
+                raise
             return run
         with gentle_interrupt(lambda: run._end_between_iterations("interrupted")):
             with self._connection.guarded():

@@ -213,11 +213,12 @@ class Dashboard(_Parts):
             if attachment is None:
                 action()
             elif self.pending or not attachment.connection.gap.run_if_free(action):
-                self.pending.append((label, action))
-                if len(self.pending) == 1:
+                # An action that got no thread must not be pending, or it would hold up all later ones.
+                if not self.pending:
                     threading.Thread(
                         target=self._land, args=[attachment.connection.gap], name="rlinspect-edits"
                     ).start()
+                self.pending.append((label, action))
             self.refresh()
 
     @contextmanager

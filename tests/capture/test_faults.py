@@ -9,20 +9,20 @@ import rlinspect
 from rlinspect.capture import env_group, vector_infos
 from rlinspect.store.store import Store
 from tests.support.envs import Ledger, assert_matches_log, logs_of
+from tests.support.threads import no_threads
 
 pytestmark = [pytest.mark.faulty, pytest.mark.filterwarnings("ignore::rlinspect.RLInspectWarning")]
 
 
 def fail(*_):
-    raise RuntimeError("can't start new thread")
+    raise ZeroDivisionError
 
 
-def test_a_dashboard_that_gets_no_thread_tries_again(monkeypatch):
+def test_a_dashboard_that_gets_no_thread_tries_again():
     env = rlinspect.record(Ledger({"lengths": [9]}))
     refreshed = threading.Event()
     env.inspector.dashboard.observe(lambda _: refreshed.set(), "episodes_table")
-    with monkeypatch.context() as patch:
-        patch.setattr(threading.Thread, "start", fail)
+    with no_threads():
         env.reset()
         env.step(0)
     env.step(1)
@@ -31,11 +31,10 @@ def test_a_dashboard_that_gets_no_thread_tries_again(monkeypatch):
     assert "can't start new thread" in env.inspector.status.errors[0]
 
 
-def test_a_writer_that_gets_no_thread_for_a_reused_env_tries_again(monkeypatch, tmp_path):
+def test_a_writer_that_gets_no_thread_for_a_reused_env_tries_again(tmp_path):
     env = rlinspect.record(Ledger({"lengths": [2]}), path=tmp_path / "run")
     env.close()
-    with monkeypatch.context() as patch:
-        patch.setattr(threading.Thread, "start", fail)
+    with no_threads():
         env.reset()
         env.step(0)
     env.step(1)

@@ -228,3 +228,19 @@ def test_a_signal_ends_the_script_once_the_folder_is_whole(cluster, tmp_path):
     assert (job.returncode, status.job, status.recorded_steps) == (-signal.SIGTERM, "dead", 20)
     assert "The recording is in" in err
     assert "SIGTERM" in status.notices[0]
+
+
+NO_THREADS = """
+import signal
+from tests.support.threads import no_threads
+
+with no_threads():
+    signal.raise_signal(signal.SIGTERM)
+"""
+
+
+def test_a_signal_ends_a_script_that_has_no_thread_to_spare(tmp_path):
+    (tmp_path / "train.py").write_text(NO_THREADS)
+    with run(tmp_path, "--path", "out", "train.py") as job:
+        assert "newest steps may be lost" in job.communicate()[1]
+    assert job.returncode == -signal.SIGTERM

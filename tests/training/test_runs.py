@@ -12,9 +12,10 @@ import rlinspect
 from rlinspect import ArgumentError, UnsupportedError
 from rlinspect.widgets import pacing
 from tests.support.configs import OLD_RAY, dqn, per_agent, ppo, weights
-from tests.support.dashboards import ask, showing
+from tests.support.dashboards import ask, mid_run, showing
 from tests.support.envs import TOGETHER, Game, Ledger, assert_matches_log, env_log
 from tests.support.packets import packet
+from tests.support.threads import no_threads
 
 
 def at_step(ins, number, action):
@@ -177,6 +178,33 @@ def test_an_interrupt_lets_the_iteration_finish(ins, algo):
     algo.train()
     assert "abandoned" not in set(ins.episodes.summary()["status"])
     assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
+
+
+def test_an_interrupt_that_gets_no_thread_stops_at_once(ins, algo):
+    def interrupt():
+        with no_threads():
+            signal.raise_signal(signal.SIGINT)
+
+    at_step(ins, 5, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        ins.train()
+    assert algo.train()["training_iteration"] == 1
+
+
+def test_a_background_run_that_gets_no_thread_bars_no_other(ins):
+    with no_threads(), pytest.raises(RuntimeError, match="thread"):
+        ins.train(background=True)
+    assert ins.train(1).reason == "iterations"
+
+
+def test_a_dashboards_action_that_gets_no_thread_holds_up_no_other(ins):
+    dashboard, done = ins.dashboard, []
+    with mid_run(ins):
+        with no_threads(), pytest.raises(RuntimeError):
+            dashboard.in_gap("first", lambda: done.append(1))
+        assert not dashboard.pending
+        dashboard.in_gap("second", lambda: done.append(2))
+    assert done == [2]
 
 
 @pytest.mark.parametrize(
