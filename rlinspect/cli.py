@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import itertools
 import json
 import os
@@ -216,6 +217,9 @@ def _act(given: argparse.Namespace, flags: Sequence[str]) -> int:
         return _open_lab(copy_tutorials(local_path(given.folder)), flags)
     from . import headless
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on stderr. A user's names may not fit the encoding, as in a redirect on Windows.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if given.command == "check":
         return headless.check(
             given.path,

@@ -1,5 +1,6 @@
 """`rlinspect run`, `check`, `export` and `view`."""
 
+import io
 import json
 import signal
 import subprocess
@@ -44,6 +45,13 @@ def test_check_exits_by_severity(folder, capsys):
     with Job(folder) as job:
         job.write(packet(2, 3, reward=np.nan))
     assert command(capsys, "check", folder)[0] == 1
+
+
+def test_names_that_the_output_cannot_encode_are_escaped(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert cli.main(["export", str(folder), "-o", str(tmp_path / "größe-歩.parquet")]) == 0
+    out.seek(0)
+    assert "größe-\\u6b69.parquet" in out.read()
 
 
 def test_check_takes_a_file_and_a_dataset_too(folder, tmp_path, capsys):
