@@ -53,7 +53,7 @@ def to_table(
     """
     fields, arrays, names = [], [], set()
     for path, column in columns.items():
-        name = path_name(path).encode(errors="backslashreplace").decode()
+        name = path_name(path)
         if isinstance(column, Clips):
             array, about = _clip_cells(column, group_rows), {"kind": "clips"}
         else:

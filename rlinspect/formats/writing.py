@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from ..errors import ArgumentError, RLInspectWarning
 from ..model.copier import MAX_DEPTH
 from ..model.trajectory import Trajectory
+from ..model.values import encodable
 from ..store.snapshot import Snapshot
 from ..store.trajectories import model_outputs
 from .alike import alike_trajectories
@@ -88,10 +89,12 @@ def _plain(value: Any, changes: Counter[str], depth: int = 0) -> Any:
     if isinstance(value, int) and abs(value) < 2**63:
         return value
     if isinstance(value, Mapping) and depth < 2 * MAX_DEPTH:
-        return {str(key): _plain(item, changes, depth + 1) for key, item in value.items()}
+        return {
+            encodable(str(key)): _plain(item, changes, depth + 1) for key, item in value.items()
+        }
     if isinstance(value, (list, tuple)) and depth < 2 * MAX_DEPTH:
         return [_plain(item, changes, depth + 1) for item in value]
     if not isinstance(value, str):
         changes["{} values in infos are not plain data, and were written as text."] += 1
         value = repr(value)
-    return value.encode(errors="backslashreplace").decode()
+    return encodable(value)

@@ -16,10 +16,15 @@ NUMBERS_AND_ARRAYS = SCALARS | {np.ndarray}
 _ADDED_TYPE = 2
 
 
+def encodable(text: str) -> str:
+    """With escapes for lone surrogates, which a file's name can have and Arrow's text cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def path_name(path: Path) -> str:
     """The table's name for a path, such as `obs.goal` or `obs[1]`."""
     steps = (f"[{key[0]}]" if isinstance(key, tuple) else f".{key}" for key in path[1:])
-    return str(path[0]) + "".join(steps)
+    return encodable(str(path[0]) + "".join(steps))
 
 
 def bracketed_name(path: Path) -> str:

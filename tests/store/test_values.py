@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rlinspect
 from rlinspect.model.columns import concat, from_array
 from rlinspect.model.copier import MAX_VALUE_BYTES, Copier
 from rlinspect.model.packet import INFO, Block
@@ -122,6 +123,16 @@ def test_two_keys_with_one_name_are_told_apart_as_in_the_step_table():
     last = episodes.to_dataframe().filter(like="info").iloc[-1]
     assert sorted(last) == [-2, 2]
     assert episodes.summary().filter(like="info").iloc[0].to_dict() == last.to_dict()
+
+
+def test_a_key_from_an_undecodable_file_name_is_named_with_escapes(tmp_path):
+    key = b"gr\xf6n".decode(errors="surrogateescape")
+    ins = inspector_of([packet(0, 2, infos=lambda t: {key: t})])
+    ins.save(tmp_path / "saved")
+    for episodes in ins.episodes, rlinspect.load(tmp_path / "saved").episodes:
+        assert episodes.to_dataframe()["info.gr\\udcf6n"].tolist() == [1, 2]
+        assert episodes.summary()["info.gr\\udcf6n"].tolist() == [2]
+        assert episodes[0].infos[-1] == {key: 2}
 
 
 def test_masked_arrays_and_narrow_tensors():
