@@ -1,24 +1,25 @@
 """After a failure the envs begin new episodes, and not their first ones again."""
 
 import pytest
-from ray.rllib.examples.envs.classes.multi_agent import MultiAgentCartPole
+from ray.rllib.examples.envs.classes.multi_agent import MultiAgentPendulum
 
 import rlinspect
 from tests.support.configs import old_ppo, per_agent, ppo
 
 
-def two_poles(make):
-    return per_agent(make(MultiAgentCartPole, {"num_agents": 2}, batch=52), [0, 1])
+def two_pendulums(make):
+    return per_agent(make(MultiAgentPendulum, {"num_agents": 2}, batch=52), [0, 1])
 
 
+# Episodes of 200 steps, so that one is running at the failure whatever the weights are.
 CONFIGS = {
-    "remote": lambda: ppo("CartPole-v1", num_env_runners=1),
-    "evaluation": lambda: ppo("CartPole-v1").evaluation(
+    "remote": lambda: ppo("Pendulum-v1", batch=52, num_env_runners=1),
+    "evaluation": lambda: ppo("Pendulum-v1", batch=52).evaluation(
         evaluation_interval=1, evaluation_duration=30, evaluation_duration_unit="timesteps"
     ),
-    "multi-agent": lambda: two_poles(ppo),
-    "old": lambda: old_ppo("CartPole-v1", batch=52),
-    "old-multi-agent": lambda: two_poles(old_ppo),
+    "multi-agent": lambda: two_pendulums(ppo),
+    "old": lambda: old_ppo("Pendulum-v1", batch=52),
+    "old-multi-agent": lambda: two_pendulums(old_ppo),
 }
 
 
