@@ -23,6 +23,7 @@ from .formats.recording import is_recording
 from .inspector import Inspector
 from .model.events import IterationEnded
 from .model.recording import Recording
+from .model.values import encodable
 from .sizes import parse_memory
 from .store.extracts import gathered, recording_of
 from .store.store import Store
@@ -130,7 +131,7 @@ def _is_folder(given: Any, folder: Folder) -> bool:
 
 def _labels(folders: list[Folder]) -> list[str]:
     """As few of the paths' last parts as tell them apart."""
-    parts = [folder.path.removesuffix(".rlinspect").split("/") for folder in folders]
+    parts = [encodable(folder.path).removesuffix(".rlinspect").split("/") for folder in folders]
     for count in range(1, max(map(len, parts)) + 1):
         if len(set(labels := ["/".join(each[-count:]) for each in parts])) == len(labels):
             return labels

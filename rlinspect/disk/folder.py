@@ -17,6 +17,7 @@ from pyarrow import fs
 from ..formats.atomic import replacing
 from ..formats.errors import FileError
 from ..formats.paths import is_remote, local_path
+from ..model.values import encodable
 
 FORMAT = 1
 MARKER = "rlinspect.json"
@@ -57,12 +58,18 @@ class Folder:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
+    @property
+    def is_utf8(self) -> bool:
+        """Arrow's file systems take no other path."""
+        return encodable(self.path) == self.path
+
     def has(self, name: str) -> bool:
         return self.system.get_file_info(f"{self.path}/{name}").is_file
 
     def entries(self, *, recursive: bool = False) -> list[fs.FileInfo]:
+        """Less those that are not named in UTF-8, which cannot be ours."""
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return self.system.get_file_info(selector)
+        return list(filter(_has_utf8_path, self.system.get_file_info(selector)))
 
     def open(self, name: str) -> IO[bytes]:
         return self.system.open_input_file(f"{self.path}/{name}")
@@ -100,6 +107,9 @@ class Folder:
 
     def is_recording(self) -> bool:
         """Raises if it is one that this version cannot read."""
+        # Saved files and datasets open under any path.
+        if not self.is_utf8 and not Path(self.path, MARKER).exists():
+            return False
         with reaching(self):
             if self.system.get_file_info(self.path).is_file or not self.has(MARKER):
                 return False
@@ -136,6 +146,13 @@ class Folder:
             self.mark()
 
 
+def _has_utf8_path(entry: fs.FileInfo) -> bool:
+    try:
+        return bool(entry.path)
+    except UnicodeDecodeError:
+        return False
+
+
 def claimed(given: object | None) -> Folder | None:
     """The folder that `path=` names, ready to be written to."""
     if given is None:
@@ -151,6 +168,11 @@ def address_of(given: object) -> str:
 
 @contextmanager
 def reaching(folder: Folder) -> Iterator[None]:
+    if not folder.is_utf8:
+        raise FileError(
+            f"Cannot use {encodable(folder.shown)}: a recording folder's path must be valid UTF-8. "
+            "Give another path, such as a symbolic link to it."
+        )
     try:
         yield
     except FileError:

@@ -143,3 +143,43 @@ def test_a_dashboard_follows_by_itself(tmp_path):
             assert dashboard.header_counts["state"] == "live"
             stack.close()
             wait_for(lambda: dashboard.header_counts["state"] == "finished")
+
+
+@pytest.fixture
+def latin1(tmp_path):
+    """A path with a name that is not UTF-8, as an old archive can leave."""
+    path = tmp_path / b"gr\xf6n".decode(errors="surrogateescape")
+    try:
+        path.mkdir()
+    except OSError:
+        pytest.skip("This file system takes only UTF-8.")
+    return path
+
+
+def test_files_open_under_a_path_that_is_not_utf8(latin1):
+    ins = inspector_of([packet(0, 3)])
+    ins.save(inside := latin1 / "grön.rlinspect")
+    ins.save(beside := latin1.with_suffix(".rlinspect"))
+    ins.episodes.write(latin1 / "data")
+    assert len(rlinspect.load(inside).episodes[0]) == len(rlinspect.read(latin1 / "data")[0]) == 3
+    trials = rlinspect.load([inside, beside]).episodes.summary()["trial"]
+    assert trials.tolist() == ["grön", "gr\\udcf6n"]
+
+
+def test_a_folder_whose_path_is_not_utf8_is_refused_and_opens_by_a_link(latin1, tmp_path):
+    with pytest.raises(rlinspect.RLInspectError, match="must be valid UTF-8"):
+        Job(latin1)
+    (link := tmp_path / "link").symlink_to(latin1)
+    with Job(link) as job:
+        job.write(packet(0, 3))
+    with pytest.raises(rlinspect.RLInspectError, match="must be valid UTF-8"):
+        rlinspect.load(latin1)
+    assert len(rlinspect.load(link).episodes[0]) == 3
+
+
+def test_a_stray_name_that_is_not_utf8_is_ignored(latin1, tmp_path):
+    for number in 0, 1:
+        with Job(tmp_path / "run") as job:
+            job.write(packet(number, 3))
+        (tmp_path / "run" / latin1.name).touch()
+    assert len(rlinspect.load(tmp_path / "run").episodes) == 2
