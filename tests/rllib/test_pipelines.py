@@ -1,9 +1,11 @@
 """RLlib's default connector pieces allow shortcuts, which change nothing that is stored."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
+from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
@@ -11,8 +13,8 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 import rlinspect
 from rlinspect.rllib.remote.pipelines import Shortcuts
-from tests.support.configs import LSTM, ppo
-from tests.support.envs import Ledger
+from tests.support.configs import LSTM, per_agent, ppo
+from tests.support.envs import TOGETHER, Ledger, NothingInCommon
 
 NESTED = spaces.Dict(gear=spaces.Discrete(3), push=spaces.Discrete(2))
 
@@ -30,11 +32,26 @@ class ZeroLogp(ConnectorV2):
         return batch
 
 
+def negate(*, episode, **_):
+    for own in getattr(episode, "agent_episodes", {None: episode}).values():
+        own.set_observations(new_data=-own.get_observations(-1), at_indices=-1)
+
+
 class Negate(ConnectorV2):
     def __call__(self, *, episodes, batch, **_):
         for episode in episodes:
-            episode.set_observations(new_data=-episode.get_observations(-1), at_indices=-1)
+            negate(episode=episode)
         return batch
+
+
+class NegatingSteps(RLlibCallback):
+    def on_episode_step(self, **given):
+        negate(**given)
+
+
+class NegatingStarts(RLlibCallback):
+    def on_episode_start(self, **given):
+        negate(**given)
 
 
 class NegatingRunner(SingleAgentEnvRunner):
@@ -46,6 +63,11 @@ class NegatingRunner(SingleAgentEnvRunner):
 def ledgers(action_space=None, **runners):
     env_config = {"uid": 1, "action_space": action_space or spaces.Discrete(3)}
     return ppo(Ledger, env_config, **{"num_envs_per_env_runner": 3, **runners})
+
+
+def games(**runners):
+    env_config = {"uid": 1, "script": TOGETHER}
+    return per_agent(ppo(NothingInCommon, env_config, num_envs_per_env_runner=2, **runners), "ab")
 
 
 @pytest.mark.parametrize(
@@ -75,6 +97,25 @@ def test_the_same_is_stored_without_them(build, monkeypatch, config, expected):
     monkeypatch.setattr(Shortcuts, "of", lambda _: Shortcuts())
     pd.testing.assert_frame_equal(short, steps(), check_exact=True, check_like=True)
     assert taken == [expected, (False, False)]
+
+
+@pytest.mark.parametrize("make", [ledgers, games])
+@pytest.mark.parametrize(
+    ("callbacks", "at_start"),
+    [
+        ({"callbacks_class": NegatingSteps}, False),
+        ({"callbacks_class": [RLlibCallback, NegatingStarts]}, True),
+        ({"on_episode_step": negate}, False),
+        ({"on_episode_start": negate}, True),
+    ],
+)
+def test_what_a_callback_changed_is_stored_as_the_modules_view(build, make, callbacks, at_start):
+    ins = rlinspect.attach(algo := build(make().callbacks(**callbacks)))
+    algo.env_runner.sample(num_timesteps=30)
+    steps = ins.episodes.to_dataframe()
+    sign = np.where((steps["t"] == 0) == at_start, -1, 1)
+    assert steps["obs[0]"].all()
+    assert (steps["model.obs[0]"] == sign * steps["obs[0]"]).all()
 
 
 def test_pieces_that_come_and_go_between_two_fetches(build, monkeypatch):

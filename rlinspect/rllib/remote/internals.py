@@ -20,6 +20,7 @@ ITERATION_NEEDS = ("_iteration", "_make_on_env_runners_recreated_callbacks")
 weights_seq_no = attrgetter("_weights_seq_no")
 env_to_module_of = attrgetter("_env_to_module")
 module_to_env_of = attrgetter("_module_to_env")
+callbacks_of = attrgetter("_callbacks")
 
 
 def next_module_input(runner: Any) -> Any:

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors import env_to_module, module_to_env
 from ray.rllib.core.columns import Columns
 
-from .internals import env_to_module_of, module_to_env_of, next_module_input, set_module_to_env
+from .internals import (
+    callbacks_of,
+    env_to_module_of,
+    module_to_env_of,
+    next_module_input,
+    set_module_to_env,
+)
 
 
 class Overheard:
@@ -75,7 +82,7 @@ class Shortcuts(NamedTuple):
         # A runner of the user's own may change observations by itself.
         rllibs = type(runner).__module__.startswith("ray.rllib.")
         return Shortcuts(
-            rllibs and bool(before) and before <= _KEEP_OBSERVATIONS,
+            rllibs and bool(before) and before <= _KEEP_OBSERVATIONS and not _calls_back(runner),
             flat and after <= _KEEP_OUTPUTS and _UNBATCH in after,
         )
 
@@ -105,6 +112,17 @@ class Overhearing:
             set_module_to_env(self._runner, self._pipeline)
         elif self._heard in (pieces := self._pipeline.connectors):
             pieces[pieces.index(self._heard)] = self._own
+
+
+def _calls_back(runner: Any) -> bool:
+    """Whether a callback gets an episode after the env's answer, and could change what it shows."""
+    if runner.config.callbacks_on_episode_start or runner.config.callbacks_on_episode_step:
+        return True
+    return any(
+        getattr(getattr(callback, name), "__func__", None) is not getattr(RLlibCallback, name)
+        for callback in callbacks_of(runner)
+        for name in ("on_episode_start", "on_episode_step")
+    )
 
 
 def _kinds(pipeline: Any) -> set[type]:

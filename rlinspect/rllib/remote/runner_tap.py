@@ -44,6 +44,7 @@ class RunnerTap(Tap[RunnerLog]):
     NEEDS = (
         "make_env",
         "_sample",
+        "_callbacks",
         "_env_to_module",
         "_module_to_env",
         "_needs_initial_reset",
