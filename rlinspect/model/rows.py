@@ -78,7 +78,7 @@ def sparse_columns(numbers: list[int], rows: Sequence[Row], length: int) -> Colu
     return {path: to_column(places, items, length) for path, (places, items) in found.items()}
 
 
-def to_column(places: list[int], items: list[Any], length: int) -> Column:
+def to_column(places: list[int] | Array, items: list[Any], length: int) -> Column:
     """The column that has a `Copier`'s leaves in the rows `places`, and nothing in the others."""
     kinds = set(map(type, items))
     if InClip in kinds:
@@ -92,7 +92,7 @@ def to_column(places: list[int], items: list[Any], length: int) -> Column:
             np.zeros((length, *stacked.shape[1:]), stacked.dtype),
             np.zeros(length, bool),
         )
-        rows = np.array(places)
+        rows = np.asarray(places)
         values[rows], present[rows] = stacked, True
         return dense(values, present, Listed in kinds)
     codecs = {item.codec if isinstance(item, Encoded) else "object" for item in items}
@@ -104,7 +104,7 @@ def to_column(places: list[int], items: list[Any], length: int) -> Column:
     return blobs(codec, encoded)
 
 
-def _clip_column(places: list[int], items: list[Any], length: int) -> Column:
+def _clip_column(places: list[int] | Array, items: list[Any], length: int) -> Column:
     if not all(type(item) is InClip for item in items):
         alone = [
             Encoded("image", encode("image", item.image())) if type(item) is InClip else item

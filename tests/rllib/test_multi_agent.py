@@ -116,7 +116,7 @@ def test_late_attach(build, script, env):
     algo.env_runner.sample(num_timesteps=9)
     assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
     assert not ins.episodes[0].from_start
-    assert algo.env_runner._rlinspect_tap._log._steps._holding == (script is TOGETHER)
+    assert algo.env_runner._rlinspect_tap._log._steps.holding == (script is TOGETHER)
 
 
 class Masked(NothingInCommon):
@@ -143,7 +143,7 @@ def test_nested_values_need_no_rows_and_are_stored_the_same(build, model):
         ins = rlinspect.attach(algo, state=state)
         for _ in range(2):
             algo.env_runner.sample(num_timesteps=8)
-        assert algo.env_runner._rlinspect_tap._log._steps._holding == (state is None)
+        assert algo.env_runner._rlinspect_tap._log._steps.holding == (state is None)
         tables.append(ins.episodes.to_dataframe().filter(regex="^(?!episode_id|.*state$)"))
     assert tables[0]["obs.mask[1]"].tolist() == tables[0]["env_t"].tolist()
     pd.testing.assert_frame_equal(*tables, check_exact=True, check_like=True)

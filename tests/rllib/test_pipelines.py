@@ -13,8 +13,8 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 import rlinspect
 from rlinspect.rllib.remote.pipelines import Shortcuts
-from tests.support.configs import LSTM, per_agent, ppo
-from tests.support.envs import TOGETHER, Ledger, NothingInCommon
+from tests.support.configs import LSTM, ppo
+from tests.support.envs import COME_AND_GO, TOGETHER, Ledger, NothingInCommon
 
 NESTED = spaces.Dict(gear=spaces.Discrete(3), push=spaces.Discrete(2))
 
@@ -65,9 +65,11 @@ def ledgers(action_space=None, **runners):
     return ppo(Ledger, env_config, **{"num_envs_per_env_runner": 3, **runners})
 
 
-def games(**runners):
-    env_config = {"uid": 1, "script": TOGETHER}
-    return per_agent(ppo(NothingInCommon, env_config, num_envs_per_env_runner=2, **runners), "ab")
+def games(script=TOGETHER, **runners):
+    config = ppo(
+        NothingInCommon, {"uid": 1, "script": script}, num_envs_per_env_runner=2, **runners
+    )
+    return config.multi_agent(policies={"all"}, policy_mapping_fn=lambda *_, **__: "all")
 
 
 @pytest.mark.parametrize(
@@ -80,8 +82,14 @@ def games(**runners):
         (lambda: ledgers(module_to_env_connector=lambda *_: ZeroLogp()), (True, False)),
         (lambda: ledgers(env_to_module_connector=lambda *_: MeanStdFilter()), (False, True)),
         (lambda: ledgers(env_runner_cls=NegatingRunner), (False, True)),
+        (games, (True, False)),
+        (lambda: games(COME_AND_GO), (True, False)),
+        (lambda: games(env_to_module_connector=lambda *_: Negate()), (False, False)),
     ],
-    ids=["one env", "nested actions", "odd outputs", "recurrent", "own piece", "filter", "runner"],
+    ids=[
+        *("one env", "nested actions", "odd outputs", "recurrent", "own piece", "filter", "runner"),
+        *("agents together", "agents that come and go", "agents with a filter"),
+    ],
 )
 def test_the_same_is_stored_without_them(build, monkeypatch, config, expected):
     def steps():

@@ -20,6 +20,7 @@ MODULES = {"a": "one", "b": "one", "c": "other", "m": "masked"}
 # Each changes one step. The first ones leave it fit for columns.
 REGULAR = {
     "infos": lambda step: step["infos"].update(a={"cost": 0.5, "hit": True}, c={}),
+    "seen as shown": id,
     "unpaid": lambda step: step["rewards"].pop("b"),
     "filtered": lambda step: step["seen"].update(a=-step["seen"]["a"]),
     "scaled": lambda step: step["outputs"]["actions"].update(b=np.int32(9)),
@@ -103,7 +104,8 @@ class Both:
 
         actions, seen, outputs, *answer, extras = copy.deepcopy(step).values()
         seen = {agent: seen[agent] for agent in actions}
-        self.columns.decide(index, episode_id, MODULES, (actions, seen, outputs, self.count))
+        view = {} if change == "seen as shown" and self.columns.holding else seen
+        self.columns.decide(index, episode_id, MODULES, (actions, view, outputs, self.count))
         overwrite([actions, seen])
         self.columns.step(index, answer, extras)
         overwrite(answer)
@@ -170,7 +172,7 @@ def calls_with(changes):
 @settings(max_examples=60)
 @given(calls_with(REGULAR), st.integers(0, 3), st.booleans())
 def test_regular_steps_need_no_rows(calls, first_t, last):
-    assert assert_stored_alike(calls, first_t, last)._holding
+    assert assert_stored_alike(calls, first_t, last).holding
 
 
 @pytest.mark.parametrize("change", IRREGULAR)
@@ -178,4 +180,4 @@ def test_regular_steps_need_no_rows(calls, first_t, last):
 @given(calls_with(REGULAR), st.booleans(), calls_with(REGULAR))
 def test_an_irregular_step_hands_all_over_to_rows(change, before, cut, after):
     irregular = [(1, change, None, False), (0, None, "left", cut)]
-    assert not assert_stored_alike([*before, *irregular, *after], 2)._holding
+    assert not assert_stored_alike([*before, *irregular, *after], 2).holding

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import is_not, itemgetter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...capture.episode_rows import ALL, block_of, output_path
-from ...model.columns import Column, Dense, Path
+from ...model.columns import Array, Column, Dense, Path, ranges
 from ...model.copier import Copier, is_plain
 from ...model.packet import (
     ACTION,
@@ -61,6 +63,8 @@ class Chunk:
     steps: list[tuple[Decided, ByAgent, ByAgent, ByAgent, Flags]] = field(default_factory=list)
     # For the step that is under way.
     decided: Decided | None = None
+    # Whether a module ever saw anything but what the env showed.
+    seen_differs: bool = False
 
     @property
     def ending(self) -> int:
@@ -77,9 +81,9 @@ class _Gathered:
     """One block's values, by path."""
 
     def __init__(self, number: int) -> None:
-        self.seen_differs = False
         self._number = number
         self._extras: list[Row | None] = []
+        # The first row and the length of each run of values, and all of the values.
         self._found: dict[Path, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
 
     def add_segment(self, chunk: Chunk, extras: list[Row | None], paid: list[float]) -> Segment:
@@ -91,15 +95,14 @@ class _Gathered:
         return Segment(*place, len(paid), chunk.first.t, sum(paid), chunk.ending)
 
     def add(self, path: Path, row: int, values: Sequence[Any]) -> None:
-        places, own = self._found[path]
-        places += range(row, row + len(values))
+        runs, own = self._found[path]
+        runs += row, len(values)
         own += values
 
     def block(self, copier: Copier) -> Block:
         rows, columns = len(self._extras), {}
-        if not self.seen_differs:
-            self._found.pop(MODEL_OBS, None)
-        for path, (places, values) in self._found.items():
+        for path, (runs, values) in self._found.items():
+            places = ranges(np.array(runs[::2]), np.array(runs[1::2]))
             if (column := _dense(places, values, rows)) is not None:
                 columns[path] = column
                 continue
@@ -113,11 +116,16 @@ def by_column(
 ) -> tuple[tuple[Block, ...], tuple[Segment, ...]]:
     """What `EpisodeRows` would make of these chunks, unless it raises `IrregularError`."""
     blocks: dict[Hashable, _Gathered] = defaultdict(lambda: _Gathered(len(blocks)))
-    segments = [s for chunk in chunks if chunk.steps for s in _gather(chunk, blocks, copier)]
+    with_seen = any(chunk.seen_differs for chunk in chunks)
+    segments = [
+        s for chunk in chunks if chunk.steps for s in _gather(chunk, blocks, copier, with_seen)
+    ]
     return tuple(gathered.block(copier) for gathered in blocks.values()), tuple(segments)
 
 
-def _gather(chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier) -> Iterator[Segment]:
+def _gather(
+    chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier, with_seen: bool
+) -> Iterator[Segment]:
     first, length = chunk.first, len(chunk.steps)
     decided, shown, rewards, infos, flags = zip(*chunk.steps)
     actions, seen, outputs, weights = zip(*decided)
@@ -143,8 +151,8 @@ def _gather(chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier) -> 
         row = segment.row
         gathered.add(ENV_T, row, range(first.t, first.t + length + 1))
         gathered.add(OBS, row, list(map(pick, shown)))
-        gathered.add(MODEL_OBS, row, list(map(pick, seen)))
-        gathered.seen_differs |= any(map(is_not, seen, shown))
+        if with_seen:
+            gathered.add(MODEL_OBS, row, list(map(pick, seen)))
         gathered.add(ACTION, row + 1, list(map(pick, actions)))
         for key in outputs[0]:
             gathered.add(output_path(key), row + 1, _of_agent(outputs, key, agent))
@@ -164,7 +172,7 @@ def _shapes(value: Any) -> Hashable:
     return tuple((path, getattr(leaf, "shape", ())) for path, leaf in leaves(value, ()))
 
 
-def _dense(places: list[int], values: list[Any], rows: int) -> Column | None:
+def _dense(places: Array, values: list[Any], rows: int) -> Column | None:
     """None unless they are numbers, or arrays of one shape that a `Copier` keeps as they are."""
     if NUMBERS_AND_ARRAYS.issuperset(map(type, values)):
         column = to_column(places, values, rows)

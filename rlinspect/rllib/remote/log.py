@@ -10,6 +10,7 @@ from ...capture.log import Log
 from ...capture.probe import Probe
 from ...capture.sub_envs import SubEnvs
 from ...model.copier import Copier
+from .pipelines import Shortcuts
 
 
 class RunnerLog(Log):
@@ -20,9 +21,14 @@ class RunnerLog(Log):
         self._runner, self._copier, self._probe, self._envs = runner, copier, probe, envs
         # False until the log knows what each env is showing.
         self.started = False
+        self._shortcuts = Shortcuts()
 
     def note_wrappers(self) -> None:
         """The same vector env has other wrappers from now on."""
+
+    def take_shortcuts(self, shortcuts: Shortcuts) -> None:
+        """From the next step on."""
+        self._shortcuts = shortcuts
 
     @abstractmethod
     def begin(self, observations: Any, infos: Any) -> None:

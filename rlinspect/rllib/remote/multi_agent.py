@@ -57,10 +57,12 @@ class MultiAgentLog(RunnerLog):
             if starting:
                 self._steps.leave(index)
                 continue
-            agents, seen = episode.agent_episodes, {}
-            for agent in actions[index]:
-                seen[agent] = agents[agent].observations.data[-1]
-            own = {key: by_env[index] for key, by_env in outputs.items()}
+            seen, own = {}, {}
+            if not (self._shortcuts.sees_as_shown and self._steps.holding):
+                agents = episode.agent_episodes
+                seen = {agent: agents[agent].observations.data[-1] for agent in actions[index]}
+            for key, by_env in outputs.items():
+                own[key] = by_env[index]
             decided = actions[index], seen, own, weights
             self._steps.decide(index, episode.id_, modules_of(episode), decided)
 

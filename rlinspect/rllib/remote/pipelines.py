@@ -60,13 +60,14 @@ _KEEP_OBSERVATIONS = {
     env_to_module.AddObservationsFromEpisodesToBatch,
     env_to_module.AddTimeDimToBatchAndZeroPad,
     env_to_module.AddStatesFromEpisodesToBatch,
+    env_to_module.AgentToModuleMapping,
     env_to_module.BatchIndividualItems,
     env_to_module.NumpyToTensor,
 }
 
 
 class Shortcuts(NamedTuple):
-    """What RLlib's default pieces spare a single-agent runner's log, for each env at each step."""
+    """What RLlib's default pieces spare a runner's log, for each env at each step."""
 
     # The module sees what the envs show, so the two need not be compared.
     sees_as_shown: bool = False

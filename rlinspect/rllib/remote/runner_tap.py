@@ -75,11 +75,10 @@ class RunnerTap(Tap[RunnerLog]):
 
     def _new_log(self) -> RunnerLog:
         parts = self._runner, self._copier, self._probe, self._envs
-        if self._runner.config.is_multi_agent:
-            return MultiAgentLog(*parts)
-        if autoreset_mode(self._runner.env.unwrapped) == "SameStep":
+        multi_agent = self._runner.config.is_multi_agent
+        if not multi_agent and autoreset_mode(self._runner.env.unwrapped) == "SameStep":
             return SameStepLog(*parts, self._report)
-        log = SingleAgentLog(*parts)
+        log = MultiAgentLog(*parts) if multi_agent else SingleAgentLog(*parts)
         log.take_shortcuts(self._shortcuts)
         return log
 
@@ -90,7 +89,7 @@ class RunnerTap(Tap[RunnerLog]):
         if self._changes.has_other_env():
             self._follow_env()
         self._forget_infos()
-        if isinstance(self._log, SingleAgentLog):
+        if not isinstance(self._log, SameStepLog):
             self._shortcuts = Shortcuts.of(self._runner)
             self._log.take_shortcuts(self._shortcuts)
 
@@ -138,8 +137,8 @@ class RunnerTap(Tap[RunnerLog]):
         self._env_patches.wrap(env, "reset", self._around_reset)
         self._env_patches.wrap(env, "step", self._around_step)
         # These turn the infos that the env returned into the form that the log takes.
-        self._infos: Callable[[Any], Any] = list
-        self._step_infos: Callable[[Any], Any] = list
+        self._infos: Callable[[Any], Any] = lambda by_env: by_env
+        self._step_infos: Callable[[Any], Any] = self._infos
         self._forget_infos: Callable[[], None] = lambda: None
         if self._runner.config.is_multi_agent:
             self._follow_sub_envs = hear_resets(

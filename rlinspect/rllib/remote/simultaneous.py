@@ -41,7 +41,7 @@ class SimultaneousSteps:
 
     def __init__(self, copier: Copier) -> None:
         self._copier, self._rows = copier, EpisodeRows(copier, multi_agent=True)
-        self._holding = True
+        self.holding = True
         self._current: dict[int, Chunk] = {}
         # In the order they began.
         self._chunks: list[Chunk] = []
@@ -49,7 +49,7 @@ class SimultaneousSteps:
         self._step_bytes = 0
 
     def start(self, index: int, shown: Shown, agent_ts: ByAgent | None = None) -> None:
-        if self._holding:
+        if self.holding:
             with suppress(IrregularError):
                 return self._hold_start(index, shown, agent_ts)
             self._hand_over()
@@ -61,7 +61,8 @@ class SimultaneousSteps:
 
     # These two run at every step, where `suppress` would show in the cost.
     def decide(self, index: int, episode_id: str, modules: ByAgent, decided: Decided) -> None:
-        if self._holding:
+        """While it is `holding`, what the modules saw may be empty if it is what the env showed."""
+        if self.holding:
             actions, seen, outputs, weights = decided
             try:
                 chunk = self._current[index]
@@ -70,17 +71,21 @@ class SimultaneousSteps:
                 else:
                     shown = chunk.first.obs
                     self._step_bytes = _STEP_OVERHEAD * len(actions) + _nbytes(outputs)
-                seen = shown if _are_same(seen, shown) else self._copied(seen)
+                if not seen or _are_same(seen, shown):
+                    seen = shown
+                else:
+                    seen, chunk.seen_differs = self._copied(seen), True
                 chunk.decided = self._copied(actions), seen, outputs, weights
             except IrregularError:
                 self._hand_over()
+                decided = actions, seen, outputs, weights
             else:
                 chunk.id, chunk.modules = episode_id, modules
                 return
         self._rows.decide(index, episode_id, _decisions(modules, decided))
 
     def step(self, index: int, answer: Sequence[Any], extras: Row) -> None:
-        if self._holding and not extras:
+        if self.holding and not extras:
             shown, rewards, terminated, truncated, infos = answer
             chunk, flags = self._current[index], NO_FLAGS
             assert chunk.decided is not None
@@ -103,7 +108,7 @@ class SimultaneousSteps:
         self._rows.end_if_all_are_done(index)
 
     def cut(self, *, last: bool) -> Cut:
-        if self._holding:
+        if self.holding:
             with suppress(IrregularError):
                 blocks, segments = by_column(self._chunks, self._copier)
                 self._chunks = [c for c in self._chunks if self._is_current(c) and not c.ending]
@@ -160,10 +165,10 @@ class SimultaneousSteps:
         return self._current.get(chunk.env_index) is chunk
 
     def _hand_over(self) -> None:
-        if not self._holding:
+        if not self.holding:
             return
         with uninterrupted():
-            self._holding = False
+            self.holding = False
             for chunk in self._chunks:
                 index, modules = chunk.env_index, chunk.modules
                 self.start(index, chunk.first, dict.fromkeys(chunk.first.obs, chunk.first.t))
@@ -184,7 +189,7 @@ def _decisions(modules: ByAgent, decided: Decided) -> dict[Hashable, Decision]:
     for agent, action in actions.items():
         own = {key: by_agent[agent] for key, by_agent in outputs.items() if agent in by_agent}
         own["weights_seq_no"] = weights
-        decisions[agent] = Decision(action, modules.get(agent), seen[agent], own)
+        decisions[agent] = Decision(action, modules.get(agent), seen.get(agent), own)
     return decisions
 
 

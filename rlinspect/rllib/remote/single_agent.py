@@ -31,7 +31,6 @@ class SingleAgentLog(RunnerLog):
     def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
         super().__init__(runner, copier, probe, envs)
         self._steps = ModuleSteps(copier, runner.env.num_envs)
-        self._shortcuts = Shortcuts()
         self.note_wrappers()
 
     def note_wrappers(self) -> None:
@@ -39,10 +38,9 @@ class SingleAgentLog(RunnerLog):
         self._typed_outcomes = is_bare(users_vector(self._runner))
 
     def take_shortcuts(self, shortcuts: Shortcuts) -> None:
-        """From the next step on."""
         if shortcuts != self._shortcuts:
             self._steps.expect(by_batch=shortcuts.by_batch)
-            self._shortcuts = shortcuts
+        super().take_shortcuts(shortcuts)
 
     def begin(self, observations: Any, infos: Extras) -> None:
         self._start(observations, infos)
