@@ -37,6 +37,8 @@ REGULAR = {
 IRREGULAR = {
     "waits": lambda step: step["actions"].pop("a"),
     "unobserved": lambda step: step["shown"].pop("b"),
+    "replaced": lambda step: step["shown"].update(d=step["shown"].pop("b")),
+    "listed action": lambda step: step["actions"].update(a=[1, 2]),
     "joins": lambda step: step["shown"].update(d=np.ones(2, np.float32)),
     "stranger paid": lambda step: step["rewards"].update(d=3.0),
     "leaves": lambda step: step["terminated"].update(a=True, b=False),
@@ -49,7 +51,13 @@ IRREGULAR = {
     "state": lambda step: step["extras"].update({STATE: 7}),
     "output of one agent": lambda step: step["outputs"].update(value={"a": 1.0}),
 }
-CHANGES = REGULAR | IRREGULAR
+# These are irregular only after a step without them.
+OTHER_OUTPUTS = {
+    "more": lambda step: step["outputs"].update(value=dict.fromkeys(MODULES, 1.0)),
+    "fewer": lambda step: step["outputs"].pop("logits"),
+    "reordered": lambda step: step["outputs"].update(actions=step["outputs"].pop("actions")),
+}
+CHANGES = REGULAR | IRREGULAR | OTHER_OUTPUTS
 
 
 class Both:
@@ -181,3 +189,10 @@ def test_regular_steps_need_no_rows(calls, first_t, last):
 def test_an_irregular_step_hands_all_over_to_rows(change, before, cut, after):
     irregular = [(1, change, None, False), (0, None, "left", cut)]
     assert not assert_stored_alike([*before, *irregular, *after], 2).holding
+
+
+@pytest.mark.parametrize("change", OTHER_OUTPUTS)
+@pytest.mark.parametrize("cut", [False, True])
+def test_the_outputs_may_change_at_a_cut(change, cut):
+    calls = [(0, None, None, cut), (0, change, None, False), (0, change, None, False)]
+    assert assert_stored_alike(calls).holding == cut

@@ -30,7 +30,6 @@ from ...model.values import NUMBERS_AND_ARRAYS, leaves
 
 ByAgent = Mapping[Hashable, Any]
 # The actions, what the modules saw, their outputs by key and agent, and the weights' number.
-# Where they saw just what the env showed, the second is that very dict.
 Decided = tuple[ByAgent, ByAgent, Mapping[str, ByAgent], int]
 # The terminations and the truncations.
 Flags = tuple[ByAgent, ByAgent]
@@ -51,6 +50,23 @@ class Shown(NamedTuple):
     t: int
 
 
+class Steps(NamedTuple):
+    """A chunk's steps, each with an entry in every list."""
+
+    outputs: dict[str, list[ByAgent]]
+    weights: list[int]
+    actions: list[ByAgent]
+    seen: list[ByAgent]
+    shown: list[ByAgent]
+    rewards: list[ByAgent]
+    infos: list[ByAgent]
+    flags: list[Flags]
+
+
+# Where a chunk's values have the newest observations.
+LAST_SHOWN = Steps._fields.index("shown") - len(Steps._fields)
+
+
 @dataclass
 class Chunk:
     """One episode's steps since the last cut."""
@@ -59,22 +75,46 @@ class Chunk:
     first: Shown
     id: str = ""
     modules: ByAgent = field(default_factory=dict)
-    # Each has the observations, rewards and infos between its decisions and its flags.
-    steps: list[tuple[Decided, ByAgent, ByAgent, ByAgent, Flags]] = field(default_factory=list)
-    # For the step that is under way.
-    decided: Decided | None = None
+    output_keys: tuple[str, ...] = ()
+    # Step after step, its outputs and then its other values, in the order of `Steps`. A tuple for
+    # each step would bring on the garbage collector's full collections, at 0.6% of the time.
+    values: list[Any] = field(default_factory=list)
+    # Those of the step that is under way, up to what the modules saw.
+    decided: tuple[Any, ...] = ()
     # Whether a module ever saw anything but what the env showed.
     seen_differs: bool = False
 
     @property
     def ending(self) -> int:
-        terminated, truncated = self.steps[-1][-1] if self.steps else NO_FLAGS
+        terminated, truncated = self.values[-1] if self.values else NO_FLAGS
         return ending(terminated.get(ALL), truncated.get(ALL))
 
+    @property
+    def _width(self) -> int:
+        return len(self.output_keys) + len(Steps._fields) - 1
+
+    def steps(self) -> Steps:
+        keys, width = self.output_keys, self._width
+        lists = [self.values[first::width] for first in range(width)]
+        return Steps(dict(zip(keys, lists)), *lists[len(keys) :])
+
+    def each_step(self) -> Iterator[tuple[Decided, tuple[Any, ...]]]:
+        """What was decided, and the env's answer. A step that is under way has none."""
+        values, width = [*self.values, *self.decided], self._width
+        for start in range(0, len(values), width):
+            step = iter(values[start : start + width])
+            outputs = dict(zip(self.output_keys, step))
+            weights, actions, seen, *answer = step
+            if answer:
+                shown, rewards, infos, flags = answer
+                answer = [shown, rewards, *flags, infos]
+            yield (actions, seen, outputs, weights), tuple(answer)
+
     def drop_steps(self) -> None:
-        if self.steps:
-            _, obs, _, infos, _ = self.steps[-1]
-            self.first, self.steps = Shown(obs, infos, {}, self.first.t + len(self.steps)), []
+        if self.values:
+            steps = self.steps()
+            now = Shown(steps.shown[-1], steps.infos[-1], {}, self.first.t + len(steps.shown))
+            self.first, self.values = now, []
 
 
 class _Gathered:
@@ -117,23 +157,21 @@ def by_column(
     """What `EpisodeRows` would make of these chunks, unless it raises `IrregularError`."""
     blocks: dict[Hashable, _Gathered] = defaultdict(lambda: _Gathered(len(blocks)))
     with_seen = any(chunk.seen_differs for chunk in chunks)
-    segments = [
-        s for chunk in chunks if chunk.steps for s in _gather(chunk, blocks, copier, with_seen)
-    ]
+    stepped = (chunk for chunk in chunks if chunk.values)
+    segments = [s for chunk in stepped for s in _gather(chunk, blocks, copier, with_seen)]
     return tuple(gathered.block(copier) for gathered in blocks.values()), tuple(segments)
 
 
 def _gather(
     chunk: Chunk, blocks: dict[Hashable, _Gathered], copier: Copier, with_seen: bool
 ) -> Iterator[Segment]:
-    first, length = chunk.first, len(chunk.steps)
-    decided, shown, rewards, infos, flags = zip(*chunk.steps)
-    actions, seen, outputs, weights = zip(*decided)
-    shown, infos, agents = (first.obs, *shown), (first.infos, *infos), first.obs.keys()
+    outputs, weights, actions, seen, shown, rewards, infos, flags = chunk.steps()
+    first, length = chunk.first, len(actions)
+    shown, infos, agents = [first.obs, *shown], [first.infos, *infos], first.obs.keys()
     if (
-        any(by_agent.keys() != agents for by_agent in (*shown, *actions))
+        # `_of_agent` finds out if they are other agents.
+        set(map(len, shown + actions)) != {len(agents)}
         or not agents >= set().union(*rewards, *infos)
-        or any(own.keys() != outputs[0].keys() for own in outputs)
         # Only the step that ends the whole episode may have flags.
         or flags.count(NO_FLAGS) + bool(chunk.ending) < length
     ):
@@ -143,27 +181,27 @@ def _gather(
     yield blocks[None].add_segment(chunk, [first.extras, *[None] * length], totals)
     terminated, truncated = flags[-1]
     for agent in agents:
-        pick, module = itemgetter(agent), chunk.modules.get(agent)
+        taken, module = _of_agent(actions, agent), chunk.modules.get(agent)
         # Agents with other spaces get other blocks, so that a column keeps one shape.
-        gathered = blocks[module, _shapes(first.obs[agent]), _shapes(actions[0][agent])]
+        gathered = blocks[module, _shapes(first.obs[agent]), _shapes(taken[0])]
         told = [copier.copy(own[agent], INFO, {}) if agent in own else None for own in infos]
         segment = gathered.add_segment(chunk, told, [float(own.get(agent, 0)) for own in rewards])
         row = segment.row
         gathered.add(ENV_T, row, range(first.t, first.t + length + 1))
-        gathered.add(OBS, row, list(map(pick, shown)))
+        gathered.add(OBS, row, _of_agent(shown, agent))
         if with_seen:
-            gathered.add(MODEL_OBS, row, list(map(pick, seen)))
-        gathered.add(ACTION, row + 1, list(map(pick, actions)))
-        for key in outputs[0]:
-            gathered.add(output_path(key), row + 1, _of_agent(outputs, key, agent))
+            gathered.add(MODEL_OBS, row, _of_agent(seen, agent))
+        gathered.add(ACTION, row + 1, taken)
+        for key, by_step in outputs.items():
+            gathered.add(output_path(key), row + 1, _of_agent(by_step, agent))
         gathered.add(WEIGHTS_SEQ_NO, row + 1, weights)
         end = ending(terminated.get(agent), truncated.get(agent)) or segment.ending
         yield segment._replace(ending=end, agent=agent, module=module)
 
 
-def _of_agent(outputs: Sequence[Mapping[str, ByAgent]], key: str, agent: Hashable) -> list[Any]:
+def _of_agent(by_step: Sequence[ByAgent], agent: Hashable) -> list[Any]:
     try:
-        return [own[key][agent] for own in outputs]
+        return list(map(itemgetter(agent), by_step))
     except KeyError:
         raise IrregularError from None
 

@@ -16,6 +16,7 @@ from ...model.packet import OBS, RESET, under
 from ...model.rows import Row
 from ...model.values import SCALARS, leaves
 from .agent_chunks import (
+    LAST_SHOWN,
     NO_FLAGS,
     ByAgent,
     Chunk,
@@ -62,44 +63,43 @@ class SimultaneousSteps:
     # These two run at every step, where `suppress` would show in the cost.
     def decide(self, index: int, episode_id: str, modules: ByAgent, decided: Decided) -> None:
         """While it is `holding`, what the modules saw may be empty if it is what the env showed."""
+        actions, seen, outputs, weights = decided
         if self.holding:
-            actions, seen, outputs, weights = decided
+            chunk, keys = self._current[index], tuple(outputs)
+            if chunk.values:
+                shown = chunk.values[LAST_SHOWN]
+            else:
+                shown, chunk.output_keys, chunk.decided = chunk.first.obs, keys, ()
+                self._step_bytes = _STEP_OVERHEAD * len(actions) + _nbytes(outputs)
             try:
-                chunk = self._current[index]
-                if chunk.steps:
-                    shown = chunk.steps[-1][1]
-                else:
-                    shown = chunk.first.obs
-                    self._step_bytes = _STEP_OVERHEAD * len(actions) + _nbytes(outputs)
                 if not seen or _are_same(seen, shown):
                     seen = shown
                 else:
                     seen, chunk.seen_differs = self._copied(seen), True
-                chunk.decided = self._copied(actions), seen, outputs, weights
+                if keys == chunk.output_keys:
+                    chunk.decided = *outputs.values(), weights, self._copied(actions), seen
+                    chunk.id, chunk.modules = episode_id, modules
+                    return
             except IrregularError:
-                self._hand_over()
-                decided = actions, seen, outputs, weights
-            else:
-                chunk.id, chunk.modules = episode_id, modules
-                return
-        self._rows.decide(index, episode_id, _decisions(modules, decided))
+                pass
+            self._hand_over()
+        self._rows.decide(index, episode_id, _decisions(modules, (actions, seen, outputs, weights)))
 
     def step(self, index: int, answer: Sequence[Any], extras: Row) -> None:
         if self.holding and not extras:
             shown, rewards, terminated, truncated, infos = answer
             chunk, flags = self._current[index], NO_FLAGS
-            assert chunk.decided is not None
+            assert chunk.decided
             if any(terminated.values()) or any(truncated.values()):
                 flags = _raised(terminated), _raised(truncated)
             try:
                 told = self._copied_infos(infos) if infos and any(infos.values()) else {}
-                chunk.steps.append(
-                    (chunk.decided, self._copied(shown), _copied_numbers(rewards), told, flags)
-                )
+                answered = self._copied(shown), _copied_numbers(rewards), told, flags
             except IrregularError:
                 pass
             else:
-                chunk.decided = None
+                chunk.values += chunk.decided + answered
+                chunk.decided = ()
                 self._copier.nbytes += self._step_bytes
                 return
         self._hand_over()
@@ -170,14 +170,13 @@ class SimultaneousSteps:
         with uninterrupted():
             self.holding = False
             for chunk in self._chunks:
-                index, modules = chunk.env_index, chunk.modules
+                index = chunk.env_index
                 self.start(index, chunk.first, dict.fromkeys(chunk.first.obs, chunk.first.t))
                 self._rows.rename(index, chunk.id)
-                for decided, shown, rewards, infos, flags in chunk.steps:
-                    self.decide(index, chunk.id, modules, decided)
-                    self.step(index, (shown, rewards, *flags, infos), {})
-                if chunk.decided is not None:
-                    self.decide(index, chunk.id, modules, chunk.decided)
+                for decided, answer in chunk.each_step():
+                    self.decide(index, chunk.id, chunk.modules, decided)
+                    if answer:
+                        self.step(index, answer, {})
                 if not self._is_current(chunk):
                     self._rows.leave(index)
             self._chunks, self._current = [], {}
@@ -214,9 +213,12 @@ def _are_same(seen: ByAgent, shown: ByAgent) -> bool:
 
 
 def _copied_numbers(values: Any) -> ByAgent:
-    if isinstance(values, dict) and SCALARS.issuperset(map(type, values.values())):
-        return dict(values)
-    raise IrregularError
+    if not isinstance(values, dict):
+        raise IrregularError
+    for value in values.values():
+        if type(value) not in SCALARS:
+            raise IrregularError
+    return dict(values)
 
 
 def _raised(flags: ByAgent) -> ByAgent:
