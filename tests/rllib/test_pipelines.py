@@ -146,6 +146,20 @@ def test_pieces_that_come_and_go_between_two_fetches(build, monkeypatch):
     assert (steps["model.obs[2]"] == steps["obs[2]"]).tolist() == [True] * 3 + [False] * 3
 
 
+@pytest.mark.parametrize("make", [ledgers, games])
+def test_a_removed_piece_has_changed_the_next_samples_first_observation(build, make):
+    algo = build(make(env_to_module_connector=lambda *_: Negate()))
+    ins, runner = rlinspect.attach(algo), algo.env_runner
+    runner.sample(num_timesteps=runner.env.num_envs)
+    runner._env_to_module.remove("Negate")
+    for _ in range(2):
+        runner.sample(num_timesteps=runner.env.num_envs)
+    steps = ins.episodes.to_dataframe()
+    signs = set(zip(steps["t"], steps["model.obs[0]"] / steps["obs[0]"]))
+    assert signs == {(0, -1), (1, -1), (2, 1)}
+    assert runner._rlinspect_tap._shortcuts.sees_as_shown
+
+
 def test_a_remote_runner_takes_them_too(build):
     group = build(ledgers(num_env_runners=1)).env_runner_group
     group.foreach_env_runner(lambda runner: len(runner.sample()), local_env_runner=False)

@@ -55,6 +55,7 @@ class RunnerTap(Tap[RunnerLog]):
         self._envs = SubEnvs(runner.env.unwrapped)
         # They hold for a whole sample, in which the log may be replaced.
         self._shortcuts = Shortcuts()
+        self._saw_as_shown = True
         super().__init__(runner, settings)
         self._overheard: Any = Overheard(None)
         self._noted_infos: TrueInfos | None = None
@@ -90,7 +91,10 @@ class RunnerTap(Tap[RunnerLog]):
             self._follow_env()
         self._forget_infos()
         if not isinstance(self._log, SameStepLog):
-            self._shortcuts = Shortcuts.of(self._runner)
+            sees_as_shown, by_batch = Shortcuts.of(self._runner)
+            # A sample's first observation has passed the pieces of the one before.
+            self._shortcuts = Shortcuts(sees_as_shown and self._saw_as_shown, by_batch)
+            self._saw_as_shown = sees_as_shown
             self._log.take_shortcuts(self._shortcuts)
 
     def _after_sample(self) -> None:
