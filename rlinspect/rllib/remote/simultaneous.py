@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -69,7 +69,9 @@ class SimultaneousSteps:
             if chunk.values:
                 shown = chunk.values[LAST_SHOWN]
             else:
-                shown, chunk.output_keys, chunk.decided = chunk.first.obs, keys, ()
+                shown = chunk.first.obs
+                # A decision that got no answer is laid out by the old keys, so it goes with them.
+                chunk.output_keys, chunk.decided = keys, ()
                 self._step_bytes = _STEP_OVERHEAD * len(actions) + _nbytes(outputs)
             try:
                 if not seen or _are_same(seen, shown):
@@ -83,7 +85,7 @@ class SimultaneousSteps:
             except IrregularError:
                 pass
             self._hand_over()
-        self._rows.decide(index, episode_id, _decisions(modules, (actions, seen, outputs, weights)))
+        self._rows.decide(index, episode_id, _decisions(modules, actions, seen, outputs, weights))
 
     def step(self, index: int, answer: Sequence[Any], extras: Row) -> None:
         if self.holding and not extras:
@@ -182,8 +184,9 @@ class SimultaneousSteps:
             self._chunks, self._current = [], {}
 
 
-def _decisions(modules: ByAgent, decided: Decided) -> dict[Hashable, Decision]:
-    actions, seen, outputs, weights = decided
+def _decisions(
+    modules: ByAgent, actions: ByAgent, seen: ByAgent, outputs: Mapping[str, ByAgent], weights: int
+) -> dict[Hashable, Decision]:
     decisions = {}
     for agent, action in actions.items():
         own = {key: by_agent[agent] for key, by_agent in outputs.items() if agent in by_agent}
@@ -215,6 +218,7 @@ def _are_same(seen: ByAgent, shown: ByAgent) -> bool:
 def _copied_numbers(values: Any) -> ByAgent:
     if not isinstance(values, dict):
         raise IrregularError
+    # Just after an env's step, a plain loop costs less than `map` does.
     for value in values.values():
         if type(value) not in SCALARS:
             raise IrregularError
