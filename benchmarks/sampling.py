@@ -74,9 +74,11 @@ def jobs(workload):
     @contextmanager
     def attached():
         with rlinspect.attach(algo) as ins:
+            # A log may change its ways at its first cut, and a run consists of later samples.
+            sample()
             yield sample
             status = ins.status
-        assert status.held_steps >= workload.steps, status
+        assert status.held_steps >= 2 * workload.steps, status
         assert not status.errors, status
 
     @contextmanager

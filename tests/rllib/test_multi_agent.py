@@ -116,7 +116,8 @@ def test_late_attach(build, script, env):
     algo.env_runner.sample(num_timesteps=9)
     assert_matches_log(ins.episodes.to_dataframe(), env_log(ins))
     assert not ins.episodes[0].from_start
-    assert algo.env_runner._rlinspect_tap._log._steps.holding == (script is TOGETHER)
+    steps = algo.env_runner._rlinspect_tap._log._steps
+    assert (steps.holding, steps.simultaneous) == (True, script is TOGETHER)
 
 
 class Masked(NothingInCommon):
@@ -143,7 +144,8 @@ def test_nested_values_need_no_rows_and_are_stored_the_same(build, model):
         ins = rlinspect.attach(algo, state=state)
         for _ in range(2):
             algo.env_runner.sample(num_timesteps=8)
-        assert algo.env_runner._rlinspect_tap._log._steps.holding == (state is None)
+        steps = algo.env_runner._rlinspect_tap._log._steps
+        assert (steps.holding and steps.simultaneous) == (state is None)
         tables.append(ins.episodes.to_dataframe().filter(regex="^(?!episode_id|.*state$)"))
     assert tables[0]["obs.mask[1]"].tolist() == tables[0]["env_t"].tolist()
     pd.testing.assert_frame_equal(*tables, check_exact=True, check_like=True)
@@ -188,3 +190,17 @@ def test_a_pettingzoo_game_is_rendered(build):
     episode = ins.episodes[theirs.id_]
     assert episode.frames.shape == (len(theirs) + 1, 60, 60, 3)
     assert (episode.frames[0] != episode.frames[1]).any()
+
+
+def test_an_agent_that_left_in_an_earlier_sample_keeps_its_module(build):
+    algo = build(game(COME_AND_GO, NothingInCommon, num_env_runners=1))
+    ins = rlinspect.attach(algo)
+    # RLlib forgets such an agent at the end of a sample, and nothing is fetched between these.
+    algo.env_runner_group.foreach_env_runner(
+        lambda runner: [len(runner.sample(num_timesteps=1)) for _ in COME_AND_GO[1:]],
+        local_env_runner=False,
+    )
+    agents = ins.episodes[0].agents
+    assert {agent: own.module_id for agent, own in agents.items()} == {
+        agent: f"module_{agent}" for agent in "abc"
+    }

@@ -21,6 +21,8 @@ weights_seq_no = attrgetter("_weights_seq_no")
 env_to_module_of = attrgetter("_env_to_module")
 module_to_env_of = attrgetter("_module_to_env")
 callbacks_of = attrgetter("_callbacks")
+# A MultiAgentEpisode's own dict of each agent's module. Reading it calls no mapping function.
+modules_of = attrgetter("_agent_to_module_mapping")
 
 
 def next_module_input(runner: Any) -> Any:
@@ -139,11 +141,6 @@ def missing_episodes(runner: Any) -> list[str]:
 def last_answer(vector: Any, index: int) -> tuple[Any, Any]:
     """The observations and infos that one env of a multi-agent vector env gave last."""
     return vector._observations[index], vector._infos[index]
-
-
-def modules_of(episode: Any) -> dict[Hashable, Hashable]:
-    """A MultiAgentEpisode's own dict of each agent's module. Reading it calls no mapping function."""
-    return episode._agent_to_module_mapping
 
 
 def awaits_answer(episode: Any, agent: Hashable) -> bool:

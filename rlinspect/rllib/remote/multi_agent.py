@@ -1,4 +1,4 @@
-"""Feeds the steps of a MultiAgentEnvRunner to `SimultaneousSteps`."""
+"""Feeds the steps of a MultiAgentEnvRunner to `AgentSteps`."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from ...capture.sub_envs import SubEnvs
 from ...model.copier import Copier
 from ...model.rows import Row
 from .agent_chunks import Shown
+from .agent_steps import AgentSteps
 from .internals import awaits_answer, last_answer, modules_of, ongoing_episodes, weights_seq_no
 from .log import RunnerLog
-from .simultaneous import SimultaneousSteps
 
 
 class MultiAgentLog(RunnerLog):
     def __init__(self, runner: Any, copier: Copier, probe: Probe, envs: SubEnvs) -> None:
         super().__init__(runner, copier, probe, envs)
-        self._steps = SimultaneousSteps(copier)
+        self._steps = AgentSteps(copier)
         self._resets: dict[int, Row] = {}
         # By env, whether the step that is under way resets it.
         self._starting: list[bool] = []
@@ -63,8 +63,8 @@ class MultiAgentLog(RunnerLog):
                 seen = {agent: agents[agent].observations.data[-1] for agent in actions[index]}
             for key, by_env in outputs.items():
                 own[key] = by_env[index]
-            decided = actions[index], seen, own, weights
-            self._steps.decide(index, episode.id_, modules_of(episode), decided)
+            decided = own, modules_of(episode), weights, actions[index], seen
+            self._steps.decide(index, episode.id_, decided)
 
     def after_step(self, result: Sequence[Any], infos: Sequence[Any]) -> int:
         probed = self._probe.rows(self._envs, self._starting) if self._probe.active else None

@@ -1,4 +1,4 @@
-"""Logs agents that all act at every step, without the rows that other multi-agent envs need."""
+"""Logs a multi-agent runner's steps, with as little as possible done between them."""
 
 from __future__ import annotations
 
@@ -33,16 +33,16 @@ _MAX_ARRAY_BYTES = 1_000_000
 _ARRAY = np.ndarray
 
 
-class SimultaneousSteps:
-    """It holds copies of an env's answers, and makes columns of them at a cut.
+class AgentSteps:
+    """It holds copies of an env's answers until a cut, where the same work takes half the time.
 
-    At the first thing that it cannot hold, it hands all of them to `EpisodeRows`, and from then on
-    only passes calls on.
+    While all agents act at every step, the copies go straight into columns. Otherwise they go
+    through `EpisodeRows`. From the first value that it cannot hold, each call goes there at once.
     """
 
     def __init__(self, copier: Copier) -> None:
         self._copier, self._rows = copier, EpisodeRows(copier, multi_agent=True)
-        self.holding = True
+        self.holding = self.simultaneous = True
         self._current: dict[int, Chunk] = {}
         # In the order they began.
         self._chunks: list[Chunk] = []
@@ -57,13 +57,15 @@ class SimultaneousSteps:
         return self._rows.start(index, *shown, agent_ts)
 
     def leave(self, index: int) -> None:
-        self._current.pop(index, None)
-        self._rows.leave(index)
+        if self.holding:
+            self._current.pop(index, None)
+        else:
+            self._rows.leave(index)
 
     # These two run at every step, where `suppress` would show in the cost.
-    def decide(self, index: int, episode_id: str, modules: ByAgent, decided: Decided) -> None:
+    def decide(self, index: int, episode_id: str, decided: Decided) -> None:
         """While it is `holding`, what the modules saw may be empty if it is what the env showed."""
-        actions, seen, outputs, weights = decided
+        outputs, modules, weights, actions, seen = decided
         if self.holding:
             chunk, keys = self._current[index], tuple(outputs)
             if chunk.values:
@@ -79,13 +81,13 @@ class SimultaneousSteps:
                 else:
                     seen, chunk.seen_differs = self._copied(seen), True
                 if keys == chunk.output_keys:
-                    chunk.decided = *outputs.values(), weights, self._copied(actions), seen
-                    chunk.id, chunk.modules = episode_id, modules
+                    chunk.id = episode_id
+                    chunk.decided = *outputs.values(), modules, weights, self._copied(actions), seen
                     return
             except IrregularError:
                 pass
             self._hand_over()
-        self._rows.decide(index, episode_id, _decisions(modules, actions, seen, outputs, weights))
+        self._rows.decide(index, episode_id, _decisions(outputs, modules, weights, actions, seen))
 
     def step(self, index: int, answer: Sequence[Any], extras: Row) -> None:
         if self.holding and not extras:
@@ -105,20 +107,18 @@ class SimultaneousSteps:
                 self._copier.nbytes += self._step_bytes
                 return
         self._hand_over()
-        self._rows.step(index, answer, extras)
-        # RLlib ends such an episode, whatever "__all__" says.
-        self._rows.end_if_all_are_done(index)
+        self._step_in_rows(index, answer, extras)
 
     def cut(self, *, last: bool) -> Cut:
-        if self.holding:
+        if self.holding and self.simultaneous:
             with suppress(IrregularError):
                 blocks, segments = by_column(self._chunks, self._copier)
-                self._chunks = [c for c in self._chunks if self._is_current(c) and not c.ending]
-                for chunk in self._chunks:
-                    chunk.drop_steps()
+                self._drop_steps()
                 running = () if last else tuple(chunk.id for chunk in self._chunks if chunk.id)
                 return Cut(blocks, segments, running)
-            self._hand_over()
+            self.simultaneous = False
+        self._add_to_rows()
+        self._drop_steps()
         return self._rows.cut(last=last)
 
     def positions(self) -> dict[int, Position]:
@@ -128,13 +128,14 @@ class SimultaneousSteps:
 
     def _hold_start(self, index: int, shown: Shown, agent_ts: ByAgent | None) -> None:
         obs = self._copied(shown.obs)
-        if (
-            agent_ts not in (None, dict.fromkeys(obs, shown.t))
-            or not all(is_plain(leaf) for _, leaf in leaves(obs, OBS))
-            or not all(under(path, RESET) for path in shown.extras)
+        if not (
+            all(is_plain(leaf) for _, leaf in leaves(obs, OBS))
+            and all(under(path, RESET) for path in shown.extras)
         ):
             raise IrregularError
         chunk = Chunk(index, shown._replace(obs=obs, infos=self._copied_infos(shown.infos or {})))
+        if agent_ts not in (None, dict.fromkeys(obs, shown.t)):
+            self.simultaneous, chunk.agent_ts = False, agent_ts
         self._current[index] = chunk
         self._chunks.append(chunk)
 
@@ -166,26 +167,40 @@ class SimultaneousSteps:
     def _is_current(self, chunk: Chunk) -> bool:
         return self._current.get(chunk.env_index) is chunk
 
+    def _drop_steps(self) -> None:
+        self._chunks = [c for c in self._chunks if self._is_current(c) and not c.ending]
+        for chunk in self._chunks:
+            chunk.drop_steps()
+
+    def _add_to_rows(self) -> None:
+        rows = self._rows
+        for chunk in self._chunks:
+            index, first = chunk.env_index, chunk.first
+            if not chunk.in_rows:
+                rows.start(index, *first, chunk.agent_ts or dict.fromkeys(first.obs, first.t))
+                rows.rename(index, chunk.id)
+                chunk.in_rows = True
+            for decided, answer in chunk.each_step():
+                rows.decide(index, chunk.id, _decisions(*decided))
+                if answer:
+                    self._step_in_rows(index, answer, {})
+            if not self._is_current(chunk):
+                rows.leave(index)
+
+    def _step_in_rows(self, index: int, answer: Sequence[Any], extras: Row) -> None:
+        self._rows.step(index, answer, extras)
+        # RLlib ends such an episode, whatever "__all__" says.
+        self._rows.end_if_all_are_done(index)
+
     def _hand_over(self) -> None:
-        if not self.holding:
-            return
-        with uninterrupted():
-            self.holding = False
-            for chunk in self._chunks:
-                index = chunk.env_index
-                self.start(index, chunk.first, dict.fromkeys(chunk.first.obs, chunk.first.t))
-                self._rows.rename(index, chunk.id)
-                for decided, answer in chunk.each_step():
-                    self.decide(index, chunk.id, chunk.modules, decided)
-                    if answer:
-                        self.step(index, answer, {})
-                if not self._is_current(chunk):
-                    self._rows.leave(index)
-            self._chunks, self._current = [], {}
+        if self.holding:
+            with uninterrupted():
+                self._add_to_rows()
+                self.holding, self._chunks, self._current = False, [], {}
 
 
 def _decisions(
-    modules: ByAgent, actions: ByAgent, seen: ByAgent, outputs: Mapping[str, ByAgent], weights: int
+    outputs: Mapping[str, ByAgent], modules: ByAgent, weights: int, actions: ByAgent, seen: ByAgent
 ) -> dict[Hashable, Decision]:
     decisions = {}
     for agent, action in actions.items():

@@ -1,4 +1,4 @@
-"""Agents that act together are stored by column, with just what rows would have stored."""
+"""Steps that are held until a cut are stored just as rows would have stored them at once."""
 
 import copy
 
@@ -13,7 +13,7 @@ from rlinspect.capture.episode_rows import Decision, EpisodeRows
 from rlinspect.model.copier import Copier
 from rlinspect.model.packet import RESET_SEED, STATE, Packet
 from rlinspect.rllib.remote.agent_chunks import Shown
-from rlinspect.rllib.remote.simultaneous import SimultaneousSteps
+from rlinspect.rllib.remote.agent_steps import AgentSteps
 from tests.support.packets import inspector_of
 
 MODULES = {"a": "one", "b": "one", "c": "other", "m": "masked"}
@@ -28,6 +28,10 @@ REGULAR = {
     "array in info": lambda step: step["infos"].update(b={"mask": np.ones(2), "cost": 1.5}),
     "nested info": lambda step: step["infos"].update(a={"at": (1, {"room": np.ones(2)}), "no": {}}),
     "text in info": lambda step: step["infos"].update(c={"said": "hello"}),
+    "text under a known key": lambda step: step["infos"].update(a={"cost": "high", "hit": False}),
+    "known key beside text": lambda step: step["infos"].update(b={"cost": 2.5, "said": "hi"}),
+    "image in info": lambda step: step["infos"].update(b={"view": np.ones((16, 16, 3), np.uint8)}),
+    "info that is no dict": lambda step: step["infos"].update(c=(1, 2.0)),
     "nested output": lambda step: step["outputs"]["logits"].update(a={"h": np.ones(2)}),
     "image seen": lambda step: step["seen"].update(c=np.ones((9, 9), np.uint8)),
     "mask changed": lambda step: step["seen"].update(m={**step["seen"]["m"], "mask": np.zeros(2)}),
@@ -35,37 +39,40 @@ REGULAR = {
     "flattened": lambda step: step["seen"].update(m=np.ones(5, np.float32)),
 }
 IRREGULAR = {
-    "waits": lambda step: step["actions"].pop("a"),
     "unobserved": lambda step: step["shown"].pop("b"),
     "replaced": lambda step: step["shown"].update(d=step["shown"].pop("b")),
-    "listed action": lambda step: step["actions"].update(a=[1, 2]),
     "joins": lambda step: step["shown"].update(d=np.ones(2, np.float32)),
     "stranger paid": lambda step: step["rewards"].update(d=3.0),
     "leaves": lambda step: step["terminated"].update(a=True, b=False),
     "common": lambda step: step["infos"].update(__common__={"round": 1}),
+    "output of one agent": lambda step: step["outputs"]["logits"].pop("b"),
+    "all leave": lambda step: step["terminated"].update(dict.fromkeys(MODULES, True)),
+}
+CANNOT_BE_HELD = {
+    "listed action": lambda step: step["actions"].update(a=[1, 2]),
     "object in info": lambda step: step["infos"].update(b={"seen": {1, 2}}),
     "objects in an array": lambda step: step["infos"].update(
         b={"lists": np.array([[1], None], "O")}
     ),
     "large array": lambda step: step["infos"].update(b={"map": np.ones(130_000)}),
     "state": lambda step: step["extras"].update({STATE: 7}),
-    "output of one agent": lambda step: step["outputs"].update(value={"a": 1.0}),
 }
-# These are irregular only after a step without them.
+# These cannot be held after a step without them.
 OTHER_OUTPUTS = {
     "more": lambda step: step["outputs"].update(value=dict.fromkeys(MODULES, 1.0)),
+    "for one agent": lambda step: step["outputs"].update(value={"a": 1.0}),
     "fewer": lambda step: step["outputs"].pop("logits"),
     "reordered": lambda step: step["outputs"].update(actions=step["outputs"].pop("actions")),
 }
-CHANGES = REGULAR | IRREGULAR | OTHER_OUTPUTS
+CHANGES = REGULAR | IRREGULAR | CANNOT_BE_HELD | OTHER_OUTPUTS
 
 
 class Both:
-    """Gives the same calls to both logs. What `SimultaneousSteps` got is then overwritten."""
+    """Gives the same calls to both logs. What `AgentSteps` got is then overwritten."""
 
     def __init__(self):
         self.rows = EpisodeRows(Copier(pytest.fail), multi_agent=True)
-        self.columns = SimultaneousSteps(Copier(pytest.fail))
+        self.columns = AgentSteps(Copier(pytest.fail))
         self.random, self.packets = np.random.default_rng(0), ([], [])
         self.running, self.count = {}, 0
 
@@ -100,6 +107,8 @@ class Both:
             "extras": {},
         }
         CHANGES.get(change, id)(step)
+        # As in RLlib, an agent acts only after it has been shown something.
+        step["actions"] = {agent: own for agent, own in actions.items() if agent in obs}
         actions, seen, outputs, *answer, extras = copy.deepcopy(step).values()
         decisions = {}
         for agent, action in actions.items():
@@ -113,7 +122,7 @@ class Both:
         actions, seen, outputs, *answer, extras = copy.deepcopy(step).values()
         seen = {agent: seen[agent] for agent in actions}
         view = {} if change == "seen as shown" and self.columns.holding else seen
-        self.columns.decide(index, episode_id, MODULES, (actions, view, outputs, self.count))
+        self.columns.decide(index, episode_id, (outputs, MODULES, self.count, actions, view))
         overwrite([actions, seen])
         self.columns.step(index, answer, extras)
         overwrite(answer)
@@ -145,11 +154,11 @@ def assert_stored_alike(calls, first_t=0, last=False):
     for index, change, end, cut in calls:
         if end != "left":
             both.step(index, change, end)
-        if end:
+        if over := end or change == "all leave":
             both.leave(index)
         if cut:
             both.cut()
-        if end:
+        if over:
             both.start(index)
     both.cut(last)
     by_rows, by_columns = (inspector_of(packets).episodes for packets in both.packets)
@@ -180,13 +189,25 @@ def calls_with(changes):
 @settings(max_examples=60)
 @given(calls_with(REGULAR), st.integers(0, 3), st.booleans())
 def test_regular_steps_need_no_rows(calls, first_t, last):
-    assert assert_stored_alike(calls, first_t, last).holding
+    log = assert_stored_alike(calls, first_t, last)
+    assert log.holding
+    assert log.simultaneous
 
 
 @pytest.mark.parametrize("change", IRREGULAR)
 @settings(max_examples=8)
-@given(calls_with(REGULAR), st.booleans(), calls_with(REGULAR))
-def test_an_irregular_step_hands_all_over_to_rows(change, before, cut, after):
+@given(calls_with(REGULAR), st.booleans(), calls_with(REGULAR | IRREGULAR), st.booleans())
+def test_irregular_steps_are_still_held_between_cuts(change, before, cut, after, last):
+    irregular = [(1, change, None, False), (0, None, "left", cut)]
+    log = assert_stored_alike([*before, *irregular, *after], 2, last)
+    assert log.holding
+    assert not log.simultaneous
+
+
+@pytest.mark.parametrize("change", CANNOT_BE_HELD)
+@settings(max_examples=8)
+@given(calls_with(REGULAR | IRREGULAR), st.booleans(), calls_with(REGULAR))
+def test_a_value_that_cannot_be_held_hands_all_over_to_rows(change, before, cut, after):
     irregular = [(1, change, None, False), (0, None, "left", cut)]
     assert not assert_stored_alike([*before, *irregular, *after], 2).holding
 
