@@ -10,15 +10,15 @@ from ..model.columns import Path
 from ..model.packet import ACTION, INFO, OBS, under
 from ..model.recording import Line, Plot
 from ..model.values import path_name
-from .evidence import Check, Marks, Verdict, Window
+from .evidence import Check, Marks, Verdict, Window, any_in_row
 from .new_steps import GroupKey, NewSteps
 from .run_settings import Facts
 from .words import channels, plural, thinned
 
 _WINDOW, _MIN_STEPS = 1000, 200
 LOGITS = ("model", "action_dist_inputs")
-# A logit below this is masked.
-_MASKED = -1e8
+# A logit below this is masked. A plain float would overflow beside logits of 16 bits.
+_MASKED = np.float64(-1e8)
 
 
 class MaskViolation(Check):
@@ -120,17 +120,18 @@ class EntropyCollapse(Check):
         if inputs is None or action is None or len(inputs.shape) != 1:
             return
         _, window = self._recent.setdefault(new.group.key, (new.group.whose, Window(_WINDOW)))
-        usable = new.in_training & inputs.mask() & ~np.isnan(inputs.values).any(axis=1)
-        logits, keys = inputs.values[usable].astype(float), new.keys[usable]
+        usable = new.in_training & inputs.mask() & ~any_in_row(np.isnan(inputs.values))
         if action.values.dtype.kind == "f" and inputs.shape == (2 * action.values[0].size,):
-            spread = np.exp(logits[:, inputs.shape[0] // 2 :].clip(max=20)).max(axis=1)
-            window.add(keys, spread / self._MAX_STD)
+            rows = np.flatnonzero(usable)
+            log_stds = inputs.values[rows[-_WINDOW:], inputs.shape[0] // 2 :].astype(float)
+            window.add(new.keys[rows], np.exp(log_stds.clip(max=20)).max(axis=1) / self._MAX_STD)
         elif action.values.dtype.kind in "iu" and not action.shape:
-            choices = (logits > _MASKED).sum(axis=1)
-            logits = logits[choices > 1].clip(_MASKED, -_MASKED)
+            choices = (inputs.values > _MASKED).sum(axis=1)
+            rows = np.flatnonzero(usable & (choices > 1))
+            logits = inputs.values[rows[-_WINDOW:]].astype(float).clip(_MASKED, -_MASKED)
             logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
-            share = -(np.exp(logits) * logits).sum(axis=1) / np.log(choices[choices > 1])
-            window.add(keys[choices > 1], share / self._MAX_SHARE)
+            share = -(np.exp(logits) * logits).sum(axis=1) / np.log(choices[rows[-_WINDOW:]])
+            window.add(new.keys[rows], share / self._MAX_SHARE)
 
     def verdicts(self) -> Iterator[Verdict]:
         for whose, window in self._recent.values():

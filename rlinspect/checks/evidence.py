@@ -114,6 +114,7 @@ class Window(SharesArrays):
         self._size = size
 
     def add(self, keys: Array, values: Array) -> None:
+        """`values` may lack the first rows, as long as the rest fill the window."""
         self.seen += len(keys)
         if self.values.shape[1:] == values.shape[1:] and len(self.keys):
             keys, values = np.concatenate([self.keys, keys]), np.concatenate([self.values, values])
@@ -137,4 +138,7 @@ def not_among(keys: Array, known: Array) -> Array:
 
 
 def any_in_row(flags: Array) -> Array:
+    # Going row by row takes numpy many times as long, and mostly no flag is set.
+    if not flags.any():
+        return np.zeros(len(flags), bool)
     return np.asarray(flags.reshape(len(flags), -1).any(axis=1))

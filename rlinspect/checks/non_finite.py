@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
 from ..model.columns import Column, non_finite_rows
+from ..model.images import non_finite_images
 from ..model.packet import ACTION, INFO, OBS, REWARD, STATE
 from ..model.values import path_name
 from ..tables.batch_table import value_columns
@@ -35,6 +37,8 @@ class NonFinite(Check):
     def see_steps(self, new: NewSteps) -> None:
         before, after = new.steps.before, new.steps.after
         trained_on = [("", before, OBS), ("", after, ACTION), ("", after, REWARD)]
+        # A step's observation and its next one are mostly in the same clip.
+        of_clip = cache(non_finite_images)
         for marks, sources in (
             (self._env, [*trained_on, ("next_", after, OBS)]),
             (self._side, [("", before, STATE), ("", after, INFO)]),
@@ -43,7 +47,7 @@ class NonFinite(Check):
                 (prefix, path, column, bad)
                 for prefix, rows, root in sources
                 for path, column in new.columns(rows, root)
-                if (bad := non_finite_rows(column)).any()
+                if (bad := non_finite_rows(column, of_clip=of_clip)).any()
             ]
             if found:
                 prefix, path, column, earliest = min(found, key=lambda entry: entry[3].argmax())

@@ -55,6 +55,8 @@ class OutsideSpace(Check):
 
     def _outside(self, given: Array, space: Space) -> Array:
         values = given.astype(float)
+        if not (outside := (values < space.low) | (values > space.high)).any():
+            return np.asarray(outside)
         slack = self._SLACK * np.abs(values)
         with np.errstate(invalid="ignore"):
             outside = (values + slack < space.low) | (values - slack > space.high)

@@ -50,7 +50,7 @@ class NotLearning(Check):
             rows = new.steps.each(first) & new.in_training
             for _, outputs in new.after(LOGITS):
                 if len(own := outputs.values[rows & outputs.mask()]) > 1:
-                    spread = np.nan_to_num(own).clip(-30, 30).std(axis=0)
+                    spread = np.nan_to_num(own.astype(float)).clip(-30, 30).std(axis=0)
                     self._came_trained |= bool(spread.max() > self._UNTRAINED_SPREAD)
 
     def see_finished(self, new: Finished) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import pickle
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeGuard
 
@@ -13,7 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from .images import as_clip, clip_dtype, decode_clip, decode_image, encode_image, image_dtype
+from .images import (
+    as_clip,
+    clip_dtype,
+    decode_clip,
+    decode_image,
+    encode_image,
+    image_dtype,
+    non_finite_images,
+)
 from .pickling import pickled
 
 Array = NDArray[Any]
@@ -181,20 +189,19 @@ def is_image_column(column: Column) -> TypeGuard[Blobs | Clips]:
     return not isinstance(column, Dense) and column.codec == "image"
 
 
-def each_image(column: Blobs | Clips, kinds: str = "buif") -> Iterator[tuple[int, Array]]:
-    """The rows whose images have a type of these kinds, each with its image, in no set order.
+def each_image(column: Blobs | Clips) -> Iterator[tuple[int, Array]]:
+    """The rows that have an image, each with its image, in no set order.
 
     They come one at a time, since an image may be thousands of times its stored size.
     """
     if isinstance(column, Blobs):
         for row, stored in enumerate(column.blobs):
-            if (blob := stored.as_py()) and image_dtype(blob).kind in kinds:
+            if blob := stored.as_py():
                 yield row, decode_image(blob)
         return
     for clip, own in each_clip(column):
-        if clip_dtype(clip).kind in kinds:
-            images = decode_clip(clip)
-            yield from zip(own.tolist(), (images[place] for place in column.places[own].tolist()))
+        images = decode_clip(clip)
+        yield from zip(own.tolist(), (images[place] for place in column.places[own].tolist()))
 
 
 def each_clip(column: Clips) -> Iterator[tuple[bytes, Array]]:
@@ -372,7 +379,13 @@ def row_slices(array: Any, nbytes: int | None = None) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(array), step))
 
 
-def non_finite_rows(column: Column, *, allow_infinity: bool = False) -> Array:
+def non_finite_rows(
+    column: Column,
+    *,
+    allow_infinity: bool = False,
+    of_clip: Callable[[bytes], Array] = non_finite_images,
+) -> Array:
+    """For columns that share clips, give an `of_clip` that remembers its answers."""
     bad = np.zeros(len(column), bool)
     if isinstance(column, Dense) and column.values.dtype.kind in "fc":
         for rows in row_slices(column.values):
@@ -382,7 +395,12 @@ def non_finite_rows(column: Column, *, allow_infinity: bool = False) -> Array:
                 bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))
         if column.present is not None:
             bad &= column.present
-    elif is_image_column(column):
-        for row, image in each_image(column, "f"):
-            bad[row] = not np.isfinite(image).all()
+    elif isinstance(column, Clips):
+        for clip, own in each_clip(column):
+            if clip_dtype(clip).kind == "f":
+                bad[own] = of_clip(clip)[column.places[own]]
+    elif isinstance(column, Blobs) and column.codec == "image":
+        for row, stored in enumerate(column.blobs):
+            if (blob := stored.as_py()) and image_dtype(blob).kind == "f":
+                bad[row] = of_clip(as_clip(blob))[0]
     return bad

@@ -1,3 +1,4 @@
+import dataclasses
 import weakref
 
 import numpy as np
@@ -8,8 +9,12 @@ from hypothesis import strategies as st
 
 import rlinspect
 from rlinspect.checks import own
+from rlinspect.checks.actions import LOGITS
 from rlinspect.checks.finding import batch_row_of
+from rlinspect.model.columns import Dense, clips, non_finite_rows
 from rlinspect.model.events import TrainBatches
+from rlinspect.model.images import UNSTACKED, encode_clip
+from rlinspect.model.packet import Block
 from tests.checks.records import batch, crowd
 from tests.support.dashboards import ask
 from tests.support.packets import inspector_of, packet
@@ -187,3 +192,44 @@ def test_nan_in_an_image_or_an_info():
     image, info = ins.check()
     assert image.message.startswith("next_obs[4][5][0] is nan at step 1")
     assert (info.severity, info.steps["t"].tolist()) == ("note", [0])
+
+
+@given(
+    axis=st.sampled_from([UNSTACKED, 0, 2]),
+    count=st.integers(4, 12),
+    spoiled=st.dictionaries(st.integers(0, 11), st.sampled_from([np.nan, np.inf, -np.inf])),
+)
+def test_a_frame_that_is_not_finite_counts_in_each_stack_that_has_it(axis, count, spoiled):
+    frames, depth = np.ones((count, 9, 9), np.float32), 1 if axis == UNSTACKED else 4
+    for place, value in spoiled.items():
+        frames[place % count, 5, 6] = value
+    images = count - depth + 1
+    shape = {UNSTACKED: (9, 9), 0: (4, 9, 9), 2: (9, 9, 4)}[axis]
+    column = clips([encode_clip(frames, shape, axis)], [0] * images + [-1], [*range(images), 0])
+    expected = [not np.isfinite(frames[first : first + depth]).all() for first in range(images)]
+    assert non_finite_rows(column).tolist() == [*expected, False]
+
+
+def with_logits(number, logits):
+    plain = packet(number, len(logits))
+    columns = plain.blocks[0].columns | {LOGITS: Dense(np.concatenate([logits[:1], logits]))}
+    return dataclasses.replace(plain, blocks=[Block(columns, len(logits) + 1)])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_only_the_last_steps_with_a_choice_say_whether_a_policy_explores(dtype):
+    random, sure, forced = (
+        np.tile(np.array(logits, dtype), (1500, 1)) for logits in ([0, 0], [9, -9], [0, -np.inf])
+    )
+
+    def collapses(*parts):
+        ins = inspector_of([with_logits(0, np.concatenate(parts))])
+        findings = ins.check()
+        assert not ins.status.errors
+        return [finding for finding in findings if finding.code == "entropy-collapse"]
+
+    assert not collapses(sure, random, forced)
+    (finding,) = collapses(random, sure, forced)
+    assert finding._count == 3000
+    assert finding.steps["t"].tolist() == list(range(2000, 3000))
