@@ -230,13 +230,10 @@ class EpisodeRows(Log):
     def cut(self, *, last: bool) -> Cut:
         segments = []
         groups: dict[Hashable, tuple[int, list[Row]]] = {}
-        going_on = [
-            e for e in self._episodes if self._current.get(e.env_index) is e and not e.env.ending
-        ]
         for episode in self._episodes:
             if len(episode.env.rows) == 1:
                 continue
-            closing = last or not any(episode is other for other in going_on)
+            closing = last or not self._goes_on(episode)
             for agent, trajectory in ((None, episode.env), *episode.agents.items()):
                 for rows, t, paid, end in _pieces(trajectory, closing):
                     # Agents with other spaces get other blocks, so that a column keeps one shape.
@@ -251,7 +248,7 @@ class EpisodeRows(Log):
                     segments.append(Segment(*place, t, paid, end, agent, trajectory.module))
                     held.extend(rows)
         blocks = tuple(block_of(to_columns(rows), len(rows)) for _, rows in groups.values())
-        self._episodes = going_on
+        self._episodes = going_on = list(filter(self._goes_on, self._episodes))
         for episode in going_on:
             episode.set_aside_gone()
             self._clips.end(episode.env_index)
@@ -269,6 +266,9 @@ class EpisodeRows(Log):
                 start = {agent: own.rows[0] for agent, own in clocks.items() if own.rows}
                 found[index] = Position(episode.env_t, start)
         return found
+
+    def _goes_on(self, episode: _Episode) -> bool:
+        return self._current.get(episode.env_index) is episode and not episode.env.ending
 
     def _told(self, info: Any, row: Row, *below: str) -> Row:
         return self._copier.copy(info, (*INFO, *below), row) if info else row
