@@ -12,7 +12,7 @@ found = pkgutil.iter_modules([str(Path(__file__).parent)])
 known = [
     module.name
     for module in found
-    if module.name not in ("__main__", "measure", "side_by_side", "workloads")
+    if module.name not in ("__main__", "measure", "packets", "side_by_side", "workloads")
 ]
 if unknown := set(sys.argv[1:]) - set(known):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(known)}.")

@@ -1,33 +1,27 @@
 """Memory, intake, export and browsing, on real CartPole packets repeated under new ids."""
 
-import dataclasses
 import gc
 import itertools
-import pickle
 import time
 import tracemalloc
-import uuid
 
 import numpy as np
 import pandas as pd
 
 import rlinspect
 from benchmarks.measure import interleaved, ratio, show
+from benchmarks.packets import repeated, sampled
 from benchmarks.sampling import KeepingDicts, KeepingEpisodes
 from benchmarks.workloads import WORKLOADS
-from rlinspect.model.packet import Packet
 from rlinspect.store.store import Store
 from tests.support.dashboards import ask
 
 
 def recorded_packets(steps):
     algo = WORKLOADS["CartPole, 1 env"].config().build_algo()
-    ins, packets = rlinspect.attach(algo), []
-    ins._store.take = packets.append
-    for _ in range(5):
-        algo.env_runner.sample(num_timesteps=steps, force_reset=True)
+    packets = sampled(algo, rlinspect.attach(algo), steps)
     algo.stop()
-    return [pickle.dumps(each) for each in packets if isinstance(each, Packet) and each.steps]
+    return packets
 
 
 def memory_of_alternatives(steps):
@@ -36,7 +30,7 @@ def memory_of_alternatives(steps):
     for name, keeping in (("dicts", KeepingDicts()), ("RLlib's episodes", KeepingEpisodes())):
         algo.env_runner._callbacks.append(keeping)
         tracemalloc.start()
-        sampled = sum(map(len, algo.env_runner.sample(num_timesteps=steps)))
+        count = sum(map(len, algo.env_runner.sample(num_timesteps=steps)))
         algo.env_runner.get_metrics()
         gc.collect()
         held = tracemalloc.get_traced_memory()[0]
@@ -44,7 +38,7 @@ def memory_of_alternatives(steps):
         gc.collect()
         show(
             f"bytes per step, as {name}",
-            f"{(held - tracemalloc.get_traced_memory()[0]) / sampled:.0f}",
+            f"{(held - tracemalloc.get_traced_memory()[0]) / count:.0f}",
         )
         tracemalloc.stop()
     algo.stop()
@@ -53,13 +47,11 @@ def memory_of_alternatives(steps):
 def filled(packets, steps):
     """An inspector holding about `steps` steps."""
     store = Store(4 * 10**9)
-    for iteration, pickled in enumerate(itertools.cycle(packets)):
+    for packet in repeated(packets):
         if store.recorded_steps >= steps:
-            return rlinspect.Inspector(store)
-        packet = pickle.loads(pickled)
-        segments = [segment._replace(episode_id=uuid.uuid4().hex) for segment in packet.segments]
-        store.take(dataclasses.replace(packet, segments=segments, iteration=iteration))
-    raise AssertionError
+            break
+        store.take(packet)
+    return rlinspect.Inspector(store)
 
 
 def export(ins):

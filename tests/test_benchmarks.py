@@ -2,7 +2,8 @@
 
 import pytest
 
-from benchmarks import folders, replay, store
+from benchmarks import folders, intake, replay, store
+from benchmarks.workloads import WORKLOADS
 
 
 @pytest.mark.usefixtures("ray_cluster")
@@ -15,6 +16,13 @@ def test_replay(capsys):
 def test_store(capsys):
     store.run(steps=10_000)
     assert "filter: the large store" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("ray_cluster")
+def test_intake():
+    workload = WORKLOADS["CartPole, 16 envs"]._replace(steps=160)
+    _, sampling = intake.upkeep(workload, memory="1MB", evictions=1)
+    assert sampling > 0
 
 
 def test_folders(tmp_path):
