@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from ..model.columns import non_finite_rows
 from ..model.copier import Copier
+from ..model.non_finite import non_finite_rows
 from ..model.packet import CRASH, CRASHED, OBS, Block, Segment, under
 from ..model.rows import Row, to_columns
 from ..tracebacks import summary, traceback_text

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from ..model.columns import Column, non_finite_rows
-from ..model.images import non_finite_images
+from ..model.columns import Column
+from ..model.non_finite import non_finite_images, non_finite_rows
 from ..model.packet import ACTION, INFO, OBS, REWARD, STATE
 from ..model.values import path_name
 from ..tables.batch_table import value_columns

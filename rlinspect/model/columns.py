@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import pickle
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeGuard
 
@@ -13,15 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from .images import (
-    as_clip,
-    clip_dtype,
-    decode_clip,
-    decode_image,
-    encode_image,
-    image_dtype,
-    non_finite_images,
-)
+from .images import as_clip, decode_clip, decode_image, encode_image
 from .pickling import pickled
 
 Array = NDArray[Any]
@@ -377,30 +369,3 @@ def row_slices(array: Any, nbytes: int | None = None) -> Iterator[slice]:
     """Slices that cover an array or a tensor, each small enough to make copies of."""
     step = max((nbytes or _BYTES_PER_SLICE) * len(array) // max(array.nbytes, 1), 1)
     return (slice(start, start + step) for start in range(0, len(array), step))
-
-
-def non_finite_rows(
-    column: Column,
-    *,
-    allow_infinity: bool = False,
-    of_clip: Callable[[bytes], Array] = non_finite_images,
-) -> Array:
-    """For columns that share clips, give an `of_clip` that remembers its answers."""
-    bad = np.zeros(len(column), bool)
-    if isinstance(column, Dense) and column.values.dtype.kind in "fc":
-        for rows in row_slices(column.values):
-            values = column.values[rows]
-            flags = np.isnan(values) if allow_infinity else ~np.isfinite(values)
-            if flags.any():
-                bad[rows] = flags.any(axis=tuple(range(1, flags.ndim)))
-        if column.present is not None:
-            bad &= column.present
-    elif isinstance(column, Clips):
-        for clip, own in each_clip(column):
-            if clip_dtype(clip).kind == "f":
-                bad[own] = of_clip(clip)[column.places[own]]
-    elif isinstance(column, Blobs) and column.codec == "image":
-        for row, stored in enumerate(column.blobs):
-            if (blob := stored.as_py()) and image_dtype(blob).kind == "f":
-                bad[row] = of_clip(as_clip(blob))[0]
-    return bad

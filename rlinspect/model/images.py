@@ -96,13 +96,6 @@ def decode_frames(clip: bytes) -> tuple[NDArray[Any], int]:
     return _pixels(body, [count, *shape]), depth
 
 
-def non_finite_images(clip: bytes) -> NDArray[np.bool_]:
-    """For each of its images, whether a pixel is NaN or infinite. Each frame is looked at once."""
-    frames, depth = decode_frames(clip)
-    bad = ~np.isfinite(frames).reshape(len(frames), -1).all(axis=1)
-    return np.convolve(bad, np.ones(depth, bool), "valid")
-
-
 def _encoded(pixels: NDArray[Any], image_shape: Sequence[int], zstd: pa.Codec) -> bytes:
     header = _HEADER.pack(pixels.dtype.str.encode(), *(*image_shape, 0)[:3])
     return header + zstd.compress(np.ascontiguousarray(pixels).view(np.uint8), asbytes=True)

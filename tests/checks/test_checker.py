@@ -11,9 +11,10 @@ import rlinspect
 from rlinspect.checks import own
 from rlinspect.checks.actions import LOGITS
 from rlinspect.checks.finding import batch_row_of
-from rlinspect.model.columns import Dense, clips, non_finite_rows
+from rlinspect.model.columns import Dense, clips
 from rlinspect.model.events import TrainBatches
 from rlinspect.model.images import UNSTACKED, encode_clip
+from rlinspect.model.non_finite import non_finite_rows
 from rlinspect.model.packet import Block
 from tests.checks.records import batch, crowd
 from tests.support.dashboards import ask
@@ -210,8 +211,8 @@ def test_a_frame_that_is_not_finite_counts_in_each_stack_that_has_it(axis, count
     assert non_finite_rows(column).tolist() == [*expected, False]
 
 
-def with_logits(number, logits):
-    plain = packet(number, len(logits))
+def with_logits(logits):
+    plain = packet(0, len(logits))
     columns = plain.blocks[0].columns | {LOGITS: Dense(np.concatenate([logits[:1], logits]))}
     return dataclasses.replace(plain, blocks=[Block(columns, len(logits) + 1)])
 
@@ -224,7 +225,7 @@ def test_only_the_last_steps_with_a_choice_say_whether_a_policy_explores(dtype):
     )
 
     def collapses(*parts):
-        ins = inspector_of([with_logits(0, np.concatenate(parts))])
+        ins = inspector_of([with_logits(np.concatenate(parts))])
         findings = ins.check()
         assert not ins.status.errors
         return [finding for finding in findings if finding.code == "entropy-collapse"]
